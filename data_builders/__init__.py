@@ -1,0 +1,1 @@
+"""tensorflow-datasets builders of spectral cubes."""

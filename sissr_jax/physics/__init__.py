@@ -1,0 +1,1 @@
+"""How light becomes an RGB image, as pure functions with channels last."""

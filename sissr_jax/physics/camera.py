@@ -1,0 +1,40 @@
+"""A camera, and the image that it forms of a spectrum (Eq. 2)."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Real
+
+from sissr_jax.errors import InputError
+
+
+class Camera(NamedTuple):
+    """A linear camera. It is a pytree, so it can be an argument of `jit` and `vmap`.
+
+    Attributes:
+        wavelengths: The band centres in nm.
+        response: The weight of each band in each channel, the paper's S transposed.
+    """
+
+    wavelengths: Real[ArrayLike, " bands"]
+    response: Float[ArrayLike, "bands 3"]
+
+
+def project(
+    spectra: Real[ArrayLike, "*batch _bands"], response: Real[ArrayLike, "_rows channels"]
+) -> Float[Array, "*batch channels"]:
+    """Returns the camera signal of each spectrum, at full precision on any device."""
+    spectra, response = as_float(spectra), as_float(response)
+    if spectra.shape[-1] != response.shape[0]:
+        raise InputError(
+            f"The spectra have {spectra.shape[-1]} bands but the response has shape "
+            f"{response.shape}. Put the bands last in the spectra and first in the response."
+        )
+    return jnp.matmul(spectra, response, precision=jax.lax.Precision.HIGHEST)
+
+
+def as_float(x: Real[ArrayLike, "*shape"]) -> Float[Array, "*shape"]:
+    """Returns `x` with its values unchanged, in float32 or wider."""
+    x = jnp.asarray(x)
+    return x if x.dtype == jnp.float64 else x.astype(jnp.float32)

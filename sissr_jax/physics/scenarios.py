@@ -1,0 +1,65 @@
+"""The paper's three ways from a cube to an image (Eq. 3)."""
+
+import dataclasses
+
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Real
+
+from sissr_jax.errors import InputError, unknown
+from sissr_jax.physics.camera import Camera, project
+from sissr_jax.physics.sensor import add_noise, demosaic, mosaic, quantize
+
+SCENARIOS = ("ideal", "clean", "real")
+
+
+@dataclasses.dataclass(frozen=True)
+class Scenario:
+    """A scenario with its sensor. The defaults are those of the CAVE benchmark.
+
+    Attributes:
+        name: `ideal` only projects. `clean` also quantises. `real` takes an RGGB mosaic, adds
+            noise, quantises and demosaics.
+        bits: The depth of the quantisation.
+        truncate: Whether the quantisation rounds down, as NTIRE2020 does.
+        electrons: The mean count for a signal of 1.
+        dark_noise: The standard deviation of the dark noise, in electrons.
+    """
+
+    name: str
+    bits: int = 8
+    truncate: bool = False
+    electrons: float = 10_000.0
+    dark_noise: float = 5.0
+
+    def __post_init__(self) -> None:
+        if self.name not in SCENARIOS:
+            raise unknown("scenario", self.name, SCENARIOS)
+        if not (1 <= self.bits <= 24 and self.electrons > 0 and self.dark_noise >= 0):
+            raise InputError(
+                f"A sensor needs 1 to 24 bits, electrons > 0 and dark_noise >= 0, not {self}."
+            )
+
+    @property
+    def margin(self) -> int:
+        """The pixels to simulate around a patch and cut off, so that its border is like any other.
+
+        Demosaicing reaches one pixel; the second keeps red at the top left.
+        """
+        return 2 if self.name == "real" else 0
+
+
+def simulate(
+    key: PRNGKeyArray,
+    spectra: Real[ArrayLike, "*batch bands"],
+    camera: Camera,
+    scenario: str | Scenario = "ideal",
+) -> Float[Array, "*batch 3"]:
+    """Returns the linear RGB that `camera` records of `spectra`. Only `real` uses the key."""
+    if isinstance(scenario, str):
+        scenario = Scenario(scenario)
+    rgb = project(spectra, camera.response)
+    if scenario.name == "ideal":
+        return rgb
+    if scenario.name == "clean":
+        return quantize(rgb, scenario.bits, truncate=scenario.truncate)
+    raw = add_noise(key, mosaic(rgb), scenario.electrons, scenario.dark_noise)
+    return demosaic(quantize(raw, scenario.bits, truncate=scenario.truncate))

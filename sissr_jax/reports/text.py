@@ -1,0 +1,32 @@
+"""Tables and JSON for a terminal."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    """Lays rows out in columns: text to the left, numbers to the right with four digits."""
+    cells = [[f"{v:#.4g}" if isinstance(v, float) else str(v) for v in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
+    sides = ["<" if isinstance(value, str) else ">" for value in (rows[0] if rows else header)]
+    return "\n".join(
+        "  ".join(f"{c:{s}{w}}" for c, s, w in zip(line, sides, widths, strict=True)).rstrip()
+        for line in (header, *cells)
+    )
+
+
+def to_json(value: Any) -> str:
+    """Returns strict JSON: NaN becomes null, and an infinity "Infinity" or "-Infinity"."""
+    return json.dumps(_finite(value), indent=2, allow_nan=False)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else json.dumps(value)
+    return value

@@ -1,0 +1,1 @@
+"""Experiments on a model or a measure. They return tables."""

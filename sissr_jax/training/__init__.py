@@ -1,0 +1,1 @@
+"""From a config to a finished run: data, patches, the step and the loop."""
