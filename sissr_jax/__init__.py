@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sissr_jax import backbones, measures, methods
     from sissr_jax.errors import InputError
-    from sissr_jax.files.colour_tables import load_camera
+    from sissr_jax.files.colour_tables import load_camera, load_conditions
     from sissr_jax.files.cubes import Cube, read_cube
     from sissr_jax.files.models import Model, load_model
     from sissr_jax.measures import losses
@@ -32,6 +32,7 @@ __all__ = [
     "exposure_sweep",
     "gain_sweep",
     "load_camera",
+    "load_conditions",
     "load_model",
     "losses",
     "measures",
@@ -53,7 +54,7 @@ _MODULES = {
 }
 _MEMBERS = {
     "errors": ("InputError",),
-    "files.colour_tables": ("load_camera",),
+    "files.colour_tables": ("load_camera", "load_conditions"),
     "files.cubes": ("Cube", "read_cube"),
     "files.models": ("Model", "load_model"),
     "physics.camera": ("Camera", "project"),

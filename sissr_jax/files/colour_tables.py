@@ -12,7 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sissr_jax.errors import InputError, unknown
+from sissr_jax.measures import Conditions
 from sissr_jax.physics.camera import Camera
+from sissr_jax.physics.colour import xyz_weights
 
 VISIBLE = np.arange(400.0, 701.0, 10.0)
 """The field's usual 31 bands, in nm."""
@@ -39,9 +41,22 @@ def illuminant(name: str = "D65", wavelengths: ArrayLike = VISIBLE) -> np.ndarra
 
 
 def load_camera(name: str = "cie1964", wavelengths: ArrayLike = VISIBLE) -> Camera:
-    """Returns a CIE observer as a camera, each curve summing to 1: a flat spectrum of 1 is white."""
+    """Returns a CIE observer as a camera. Each curve sums to 1, so a spectrum of ones is white."""
     curves = observer(name, wavelengths)
     return Camera(np.asarray(wavelengths, float), (curves / curves.sum(axis=0)).astype(np.float32))
+
+
+def load_conditions(
+    wavelengths: ArrayLike = VISIBLE, *, light: str = "D65", viewer: str = "cie1931"
+) -> Conditions:
+    """Returns what all 15 measures need to compare reflectances under a light.
+
+    The viewer is an observer's name, and serves as BPMRAE's camera too.
+    """
+    wavelengths = np.asarray(wavelengths, float)
+    widths = np.abs(np.gradient(wavelengths)) if wavelengths.size > 1 else 1.0
+    weights = xyz_weights(observer(viewer, wavelengths), illuminant(light, wavelengths), widths)
+    return Conditions(response=weights, xyz_weights=weights)
 
 
 def reflectances(wavelengths: ArrayLike = VISIBLE) -> np.ndarray:

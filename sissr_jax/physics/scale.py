@@ -43,3 +43,8 @@ def propagate_scale(
     direction, length = polar(project(shape, response))
     along = jnp.sum(direction * as_float(rgb), axis=-1, keepdims=True)
     return shape * (along / jnp.where(length == 0, 1, length))
+
+
+def safe_sqrt(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """The square root, with value and gradient 0 for `x <= 0`. NaN stays NaN."""
+    return jnp.where(x <= 0, 0, jnp.sqrt(jnp.where(x <= 0, 1, x)))

@@ -5,6 +5,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from sissr_jax.measures import Measure
+
+
+def heading(measure: Measure) -> str:
+    """Returns a measure's name, with its unit unless that only repeats the input's."""
+    shown = measure.unit in ("%", "dB", "degree", "radian", "nat")
+    return f"{measure.label} ({measure.unit})" if shown else measure.label
+
 
 def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
     """Lays rows out in columns: text to the left, numbers to the right with four digits."""

@@ -1,0 +1,25 @@
+"""The angular measures. SAM, MAngE and APPSA are one quantity under three names."""
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from sissr_jax.measures.base import Conditions, Measure, Spectra, Terms, known_spectra
+from sissr_jax.physics.scale import normalize, safe_sqrt
+
+
+def _angle(reference: Spectra, estimate: Spectra, conditions: Conditions) -> Terms:
+    # The arccosine of a float32 cannot resolve angles under 0.02 degrees; the two diagonals of
+    # the unit vectors' rhombus can. They also make a zero estimate a right angle.
+    reference, known = known_spectra(reference, nonzero=True)
+    u, v = normalize(reference), normalize(estimate)
+    short, long = (safe_sqrt(jnp.sum(d * d, axis=-1, keepdims=True)) for d in (u - v, u + v))
+    return Terms(2 * jnp.arctan2(short, long), known)
+
+
+def _degrees(mean: Array, conditions: Conditions) -> Array:
+    return jnp.degrees(mean)
+
+
+sam = Measure("SAM", "angular", "degree", _angle, _degrees)
+mange = Measure("MAngE", "angular", "degree", _angle, _degrees)
+appsa = Measure("APPSA", "angular", "radian", _angle)

@@ -1,0 +1,156 @@
+"""What all measures share: their conditions, their masks and their reduction to one number."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
+
+from sissr_jax.errors import InputError
+from sissr_jax.physics.camera import as_float
+
+Spectra = Float[Array, "*pixels bands"]
+Input = Real[ArrayLike, "..."]
+
+
+class Conditions(NamedTuple):
+    """What a measure may need beside the two cubes. `sissr_jax.load_conditions` fills it in.
+
+    Attributes:
+        response: The camera that BPMRAE projects with.
+        xyz_weights: The observer times the illuminant, from `physics.colour.xyz_weights`.
+        white: The XYZ of the white point; by default that of a perfect white reflectance.
+        peak: The value that stands for 1: PSNR's peak, MSSIM's range and a reflectance of 100%.
+        floor: MRAE also leaves out reference values under this.
+    """
+
+    response: Real[ArrayLike, "_bands _channels"] | None = None
+    xyz_weights: Real[ArrayLike, "_bands 3"] | None = None
+    white: Real[ArrayLike, "3"] | None = None
+    peak: Real[ArrayLike, ""] = 1.0
+    floor: Real[ArrayLike, ""] = 0.0
+
+
+DEFAULT = Conditions()
+
+
+class Terms(NamedTuple):
+    """The values that a measure averages, and where the reference lets them be defined.
+
+    The last axis runs over bands or channels, or has length 1. Values that are not defined must
+    still be finite, with finite gradients, unless the estimate is NaN there.
+    """
+
+    values: Float[Array, "*pixels terms"]
+    defined: Bool[Array, "*pixels terms"]
+
+    def mean(self, axis: int | tuple[int, ...] | None = None, *, empty: float = jnp.nan) -> Array:
+        """Averages the defined values. A NaN from the estimate is never left out."""
+        kept = jnp.where(self.defined | jnp.isnan(self.values), self.values, 0)
+        total = jnp.sum(kept, axis)
+        count = jnp.sum(self.defined, axis, dtype=total.dtype)
+        return jnp.where(count > 0, total / jnp.maximum(count, 1), total + empty)
+
+
+def _unchanged(mean: Array, conditions: Conditions) -> Array:
+    return mean
+
+
+@dataclasses.dataclass(frozen=True)
+class Measure:
+    """A similarity measure. Call it with a reference and an estimate of the same shape.
+
+    Attributes:
+        label: The name as the literature prints it.
+        group: One of the five groups of Agarla et al. (2021).
+        unit: The unit of the result; empty for a pure number.
+        terms: Computes the unreduced values.
+        finish: Turns their mean into the result.
+        to_loss: Turns their mean into a loss, for a measure whose best value is high.
+        needs: Which of `camera`, `illuminant` and `white point` it takes from the conditions.
+        counts: What a term belongs to, and so what `left_out` counts.
+    """
+
+    label: str
+    group: str
+    unit: str
+    terms: Callable[[Array, Array, Conditions], Terms]
+    finish: Callable[[Array, Conditions], Array] = _unchanged
+    to_loss: Callable[[Array, Conditions], Array] | None = None
+    needs: tuple[str, ...] = ()
+    counts: str = "pixels"
+
+    @property
+    def best(self) -> Literal["low", "high"]:
+        """The direction in which the measure improves."""
+        return "low" if self.to_loss is None else "high"
+
+    def __call__(
+        self, reference: Input, estimate: Input, conditions: Conditions = DEFAULT
+    ) -> Float[Array, "..."]:
+        """Returns one value an image: (..., H, W, B) gives (...), and fewer axes give a scalar."""
+        terms = self.unreduced(reference, estimate, conditions)
+        return self.finish(terms.mean(_image_axes(terms)), conditions)
+
+    def map(
+        self, reference: Input, estimate: Input, conditions: Conditions = DEFAULT
+    ) -> Float[Array, "..."]:
+        """Returns one value a pixel (for MSSIM, a window), NaN where it is left out."""
+        return self.finish(self.unreduced(reference, estimate, conditions).mean(-1), conditions)
+
+    def left_out(self, reference: Input, conditions: Conditions = DEFAULT) -> Int[Array, "..."]:
+        """Counts, for each image, the terms that the reference leaves undefined."""
+        terms = self.unreduced(reference, reference, conditions)
+        return jnp.sum(~terms.defined, _image_axes(terms))
+
+    def loss(
+        self, reference: Input, estimate: Input, conditions: Conditions = DEFAULT
+    ) -> Float[Array, ""]:
+        """Returns one value for the whole batch, which is 0 at a perfect match."""
+        terms = self.unreduced(reference, estimate, conditions)
+        loss = (self.to_loss or self.finish)(terms.mean(empty=0.0), conditions)
+        return jnp.where(jnp.any(terms.defined) | jnp.isnan(loss), loss, 0)
+
+    def unreduced(
+        self, reference: Input, estimate: Input, conditions: Conditions = DEFAULT
+    ) -> Terms:
+        """Checks the input and returns the terms, for a reduction of your own."""
+        reference, estimate = as_float(reference), as_float(estimate)
+        if reference.shape != estimate.shape or not reference.ndim:
+            raise InputError(
+                f"The reference has shape {reference.shape} and the estimate {estimate.shape}. "
+                "They must be equal, with the bands last."
+            )
+        given = {"camera": conditions.response, "illuminant": conditions.xyz_weights}
+        for need, value in given.items():
+            if need in self.needs and value is None:
+                raise InputError(
+                    f"{self.label} needs the {need}. Pass `sissr_jax.load_conditions(wavelengths)`."
+                )
+        return self.terms(reference, estimate, conditions)
+
+
+def known_values(reference: Spectra) -> tuple[Spectra, Bool[Array, "*pixels bands"]]:
+    """Returns the reference with ones for NaN and infinity, and where it is finite."""
+    known = jnp.isfinite(reference)
+    return jnp.where(known, reference, 1), known
+
+
+def known_spectra(
+    reference: Spectra, *, nonzero: bool = False
+) -> tuple[Spectra, Bool[Array, "*pixels 1"]]:
+    """Like `known_values` for whole spectra. With `nonzero`, a zero spectrum is unknown too."""
+    known = jnp.all(jnp.isfinite(reference), axis=-1, keepdims=True)
+    if nonzero:
+        known &= jnp.any(reference != 0, axis=-1, keepdims=True)
+    return jnp.where(known, reference, 1), known
+
+
+def one_minus(mean: Array, conditions: Conditions) -> Array:
+    """The loss of a similarity whose best value is 1."""
+    return 1 - mean
+
+
+def _image_axes(terms: Terms) -> tuple[int, ...]:
+    return (-1, -2, -3)[: terms.values.ndim]

@@ -1,0 +1,70 @@
+"""The mean error measures: MSE, RMSE, MRAE, BPMRAE and PSNR, and two more that serve as losses."""
+
+import functools
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from sissr_jax.measures.base import Conditions, Measure, Spectra, Terms, known_spectra, known_values
+from sissr_jax.physics.camera import project
+from sissr_jax.physics.scale import safe_sqrt
+
+
+def _difference(reference: Spectra, estimate: Spectra) -> Terms:
+    reference, known = known_values(reference)
+    return Terms(estimate - reference, known)
+
+
+def _squared(reference: Spectra, estimate: Spectra, conditions: Conditions) -> Terms:
+    error, known = _difference(reference, estimate)
+    return Terms(error**2, known)
+
+
+def _absolute(reference: Spectra, estimate: Spectra, conditions: Conditions) -> Terms:
+    error, known = _difference(reference, estimate)
+    return Terms(jnp.abs(error), known)
+
+
+def _slope(reference: Spectra, estimate: Spectra, conditions: Conditions) -> Terms:
+    error, known = _difference(reference, estimate)
+    return Terms(jnp.abs(jnp.diff(error)), known[..., 1:] & known[..., :-1])
+
+
+def _relative(reference: Spectra, estimate: Spectra, conditions: Conditions) -> Terms:
+    defined = jnp.isfinite(reference) & (reference > 0) & (reference >= conditions.floor)
+    reference = jnp.where(defined, reference, 1)
+    return Terms(100 * jnp.abs(estimate - reference) / reference, defined)
+
+
+def _back_projected(reference: Spectra, estimate: Spectra, conditions: Conditions) -> Terms:
+    assert conditions.response is not None
+    reference, known = known_spectra(reference)
+    signals = project(reference, conditions.response), project(estimate, conditions.response)
+    errors, positive = _relative(*signals, conditions._replace(floor=0.0))
+    return Terms(errors, positive & known)
+
+
+def _root(mean: Array, conditions: Conditions) -> Array:
+    return safe_sqrt(mean)
+
+
+def _decibels(mean: Array, conditions: Conditions) -> Array:
+    return -10 * jnp.log10(mean / jnp.square(1.0 * conditions.peak))
+
+
+def _short_of_100_decibels(mean: Array, conditions: Conditions) -> Array:
+    """100 dB less the PSNR, bent near 100 dB so that a perfect match gives 0."""
+    return 10 * jnp.log10(1 + 1e10 * mean / jnp.square(1.0 * conditions.peak))
+
+
+_mean_error = functools.partial(Measure, group="mean error", counts="values")
+
+mse = _mean_error("MSE", unit="input squared", terms=_squared)
+rmse = _mean_error("RMSE", unit="input", terms=_squared, finish=_root)
+mrae = _mean_error("MRAE", unit="%", terms=_relative)
+bpmrae = _mean_error("BPMRAE", unit="%", terms=_back_projected, needs=("camera",))
+psnr = _mean_error(
+    "PSNR", unit="dB", terms=_squared, finish=_decibels, to_loss=_short_of_100_decibels
+)
+l1 = _mean_error("L1", unit="input", terms=_absolute)
+derivative = _mean_error("Derivative", unit="input", terms=_slope)

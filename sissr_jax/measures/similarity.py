@@ -1,0 +1,74 @@
+"""The similarity measures, whose best value is 1: GFC and MSSIM."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from sissr_jax.errors import InputError
+from sissr_jax.measures.base import (
+    Conditions,
+    Measure,
+    Spectra,
+    Terms,
+    known_spectra,
+    known_values,
+    one_minus,
+)
+from sissr_jax.physics.scale import normalize
+
+_UNIFORM = np.full(7, 1 / 7)
+_BELL = np.exp(-(np.arange(-5, 6) ** 2) / (2 * 1.5**2))
+
+
+def _cosine(reference: Spectra, estimate: Spectra, conditions: Conditions) -> Terms:
+    reference, known = known_spectra(reference, nonzero=True)
+    cosine = jnp.sum(normalize(reference) * normalize(estimate), axis=-1, keepdims=True)
+    return Terms(jnp.abs(cosine), known)
+
+
+def _ssim(
+    reference: Spectra,
+    estimate: Spectra,
+    conditions: Conditions,
+    window: np.ndarray = _UNIFORM,
+    correction: float = 49 / 48,
+) -> Terms:
+    """SSIM of each band in each window that lies wholly inside the image."""
+    if reference.ndim < 3 or min(reference.shape[-3:-1]) < len(window):
+        raise InputError(
+            f"MSSIM needs images of at least {len(window)}x{len(window)} pixels, "
+            f"not shape {reference.shape}. Use larger ones or another measure."
+        )
+    reference, known = known_values(reference)
+    average = functools.partial(_window_mean, window=window)
+
+    # In terms of the sum and the difference, SSIM takes four window means instead of five, and
+    # the small variance of the difference is not lost to rounding.
+    total = (reference + estimate) / conditions.peak
+    error = (reference - estimate) / conditions.peak
+    mean_total, mean_error = average(total) ** 2, average(error) ** 2
+    spread_total = correction * (average(total**2) - mean_total)
+    spread_error = correction * (average(error**2) - mean_error)
+    luminance = 1 - 2 * mean_error / (mean_total + mean_error + 2 * 0.01**2)
+    structure = 1 - 2 * spread_error / (spread_total + spread_error + 2 * 0.03**2)
+    return Terms(luminance * structure, average((~known).astype(total.dtype)) == 0)
+
+
+def _window_mean(image: Array, window: np.ndarray) -> Array:
+    for axis in (-3, -2):
+        size = image.shape[axis] - len(window) + 1
+        shifted = [jax.lax.slice_in_dim(image, i, i + size, axis=axis) for i in range(len(window))]
+        image = functools.reduce(jnp.add, map(jnp.multiply, window.tolist(), shifted))
+    return image
+
+
+gfc = Measure("GFC", "similarity", "", _cosine, to_loss=one_minus)
+mssim = Measure("MSSIM", "similarity", "", _ssim, to_loss=one_minus, counts="windows")
+gaussian_mssim = dataclasses.replace(
+    mssim, terms=functools.partial(_ssim, window=_BELL / _BELL.sum(), correction=1.0)
+)
+"""MSSIM with the 11x11 Gaussian window of Wang et al. (2004) in place of the uniform 7x7."""
