@@ -1,0 +1,27 @@
+"""The networks: Flax modules from (..., H, W, 3) to (..., H, W, bands), for any H and W."""
+
+from sissr_jax.backbones.awan import AWAN
+from sissr_jax.backbones.fmnet import FMNet
+from sissr_jax.backbones.hscnn_r import HSCNNR
+from sissr_jax.backbones.mst_plus_plus import MSTPlusPlus
+from sissr_jax.backbones.torch_weights import Convention, from_torch
+from sissr_jax.backbones.unet import UNet
+
+__all__ = [
+    "AWAN",
+    "BACKBONES",
+    "HSCNNR",
+    "Convention",
+    "FMNet",
+    "MSTPlusPlus",
+    "UNet",
+    "from_torch",
+]
+
+BACKBONES = {
+    "unet": UNet,
+    "hscnn_r": HSCNNR,
+    "awan": AWAN,
+    "fmnet": FMNet,
+    "mst_plus_plus": MSTPlusPlus,
+}

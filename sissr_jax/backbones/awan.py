@@ -1,0 +1,103 @@
+"""AWAN of Li et al. (2020): dual residual blocks, channel gates and non-local attention."""
+
+import functools
+import math
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from sissr_jax.backbones.layers import RGB, Conv, Cubes, Images, linear, uniform
+
+_conv = functools.partial(Conv, padding="reflect", use_bias=False)
+_prelu = functools.partial(nn.PReLU, negative_slope_init=0.25)
+
+
+class AWAN(nn.Module):
+    """The defaults are the original: 17,461,521 parameters. The MST++ toolbox has width 96.
+
+    Attributes:
+        bands: The number of output bands.
+        width: The channels of every hidden layer.
+        blocks: The number of dual residual attention blocks.
+        reduction: How many times narrower a gate's hidden layer is.
+    """
+
+    bands: int = 31
+    width: int = 200
+    blocks: int = 8
+    reduction: int = 16
+
+    @nn.compact
+    def __call__(self, rgb: RGB) -> Cubes:
+        x = _prelu(name="input_prelu")(_conv(self.width, name="input")(rgb))
+        x = residual = features = _conv(self.width, name="head")(x)
+        for i in range(self.blocks):
+            x, residual = _Block(self.reduction, name=f"block_{i}")(x, residual)
+        x = _prelu(name="output_prelu")(_conv(self.width, name="tail")(x) + features)
+        return _NonLocal(name="non_local")(_conv(self.bands, name="output")(x))
+
+
+class _Block(nn.Module):
+    reduction: int
+
+    @nn.compact
+    def __call__(self, x: Images, residual: Images) -> tuple[Images, Images]:
+        width = x.shape[-1]
+        y = _prelu(name="first_prelu")(_conv(width, name="first")(x))
+        y = _prelu(name="second_prelu")(_conv(width, name="second")(y) + x)
+        residual = _prelu(name="up_prelu")(_conv(width, 5, name="up")(y) + residual)
+
+        attention = nn.softmax(linear(residual, 1, "score"), axis=(-3, -2))
+        gate = jnp.sum(attention * residual, axis=(-3, -2), keepdims=True)
+        gate = _prelu(name="gate_prelu")(linear(gate, max(width // self.reduction, 1), "squeeze"))
+        gate = nn.sigmoid(linear(gate, width, "excite"))
+        return _prelu(name="down_prelu")(_conv(width, name="down")(residual * gate) + x), residual
+
+
+class _NonLocal(nn.Module):
+    """Second-order attention within each quadrant of the image (PSNL). It starts as identity."""
+
+    @nn.compact
+    def __call__(self, x: Images) -> Images:
+        *batch, height, width, bands = x.shape
+        inner = max(bands // 8, 1)
+        dense = functools.partial(nn.Dense, use_bias=False, kernel_init=uniform(bands))
+        keys, values = dense(inner, name="keys")(x), dense(inner, name="values")(x)
+
+        def quadrant(rows: slice, columns: slice) -> Array:
+            k, v = keys[..., rows, columns, :], values[..., rows, columns, :]
+            flat = (math.prod(batch), -1, inner)
+            return attend(k.reshape(flat), v.reshape(flat)).reshape(v.shape) if v.size else v
+
+        def halves(size: int) -> tuple[slice, slice]:
+            return slice(size // 2), slice(size // 2, size)
+
+        strips = [
+            jnp.concat([quadrant(r, c) for c in halves(width)], axis=-2) for r in halves(height)
+        ]
+        mix = dense(bands, kernel_init=nn.initializers.zeros, name="mix")
+        return x + mix(jnp.concat(strips, axis=-3))
+
+
+def attend(
+    keys: Float[Array, "batch pixels inner"],
+    values: Float[Array, "batch pixels inner"],
+    at_once: int = 2**20,
+) -> Float[Array, "batch pixels inner"]:
+    """Mixes the values by the softmax of the keys' covariance between pixels.
+
+    Only about `at_once` entries of the pixels x pixels matrix exist at a time, in the gradient too.
+    """
+    batch, pixels, inner = keys.shape
+    centred = keys - jnp.mean(keys, axis=-1, keepdims=True)
+
+    @jax.checkpoint
+    def row(query: Array) -> Array:
+        scores = jnp.einsum("bc,bnc->bn", query / inner, centred)
+        weights = jnp.exp(scores - jax.lax.stop_gradient(jnp.max(scores, axis=-1, keepdims=True)))
+        return jnp.einsum("bn,bnc->bc", weights, values) / jnp.sum(weights, axis=-1, keepdims=True)
+
+    rows = min(max(at_once // (batch * pixels), 1), pixels)
+    return jax.lax.map(row, centred.swapaxes(0, 1), batch_size=rows).swapaxes(0, 1)

@@ -1,0 +1,95 @@
+"""Brings in weights that the authors' PyTorch code trained. It needs no torch."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+from jaxtyping import Array
+
+from sissr_jax.backbones.torch_layouts import LAYOUTS, StateDict
+from sissr_jax.errors import InputError, unknown
+
+_VARIANTS = {"unet_preproc": "unet", "fmnet_deepmix": "fmnet", "awan_96": "awan"}
+_TORCH_LEAVES = {"kernel": "weight", "scale": "weight", "negative_slope": "weight"}
+
+
+def from_torch(backbone: str, state_dict: StateDict) -> tuple[nn.Module, dict[str, Any]]:
+    """Returns the module and variables that compute what a PyTorch state dict does.
+
+    Width, depth, band count and variant are read off the weights. A `module.` prefix is ignored.
+    """
+    backbone = _VARIANTS.get(backbone, backbone)
+    if backbone not in LAYOUTS:
+        raise unknown("backbone", backbone, LAYOUTS)
+    state = {key.removeprefix("module."): np.asarray(value) for key, value in state_dict.items()}
+
+    def misfit(reason: str) -> InputError:
+        return InputError(f"These are not weights of {backbone}: {reason}. Name their backbone.")
+
+    try:
+        module, names = LAYOUTS[backbone](state)
+    except (KeyError, ValueError, TypeError) as error:
+        raise misfit(f"they lack the layers that give its size ({error})") from error
+    shapes = jax.eval_shape(module.init, jax.random.key(0), jnp.zeros((1, 1, 3)))["params"]
+
+    params = {}
+    for path, wanted in traverse_util.flatten_dict(shapes).items():
+        *layer, leaf = path
+        key = f"{names.get('/'.join(layer))}.{_TORCH_LEAVES.get(leaf, leaf)}"
+        if key not in state:
+            raise misfit(f"{key} is missing")
+        value = state.pop(key)
+        if leaf == "kernel":
+            value = _kernel(value, transposed=layer[-1].startswith("up_"))
+        if value.squeeze().shape != tuple(n for n in wanted.shape if n != 1):
+            raise misfit(f"{key} has the wrong shape")
+        params[path] = jnp.asarray(value.reshape(wanted.shape), jnp.float32)
+    if state:
+        raise misfit(f"{next(iter(state))} has no place in it")
+    return module, {"params": traverse_util.unflatten_dict(params)}
+
+
+def _kernel(weight: np.ndarray, *, transposed: bool) -> np.ndarray:
+    if weight.ndim != 4:
+        return weight.T
+    return weight.transpose(2, 3, 0, 1)[::-1, ::-1] if transposed else weight.transpose(2, 3, 1, 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Convention:
+    """What a network was fed and asked for, relative to upright RGB and cubes with white at 1.
+
+    Attributes:
+        input_range: The network's input value for white, such as 255.
+        output_range: The network's output value for 1, such as 4095.
+        min_max: Whether each image was first stretched to span [0, 1].
+        bgr: Whether blue came first.
+        swap_axes: Whether images were given as (width, height).
+    """
+
+    input_range: float = 1.0
+    output_range: float = 1.0
+    min_max: bool = False
+    bgr: bool = False
+    swap_axes: bool = False
+
+    def adapt(self, apply: Callable[..., Any]) -> Callable[[Any, Array], Array]:
+        """Returns `apply` for upright RGB with white at 1."""
+
+        def turn(x: Array) -> Array:
+            return x.swapaxes(-3, -2) if self.swap_axes else x
+
+        def adapted(variables: Any, rgb: Array) -> Array:
+            if self.min_max:
+                rgb = rgb - jnp.min(rgb, axis=(-3, -2, -1), keepdims=True)
+                span = jnp.max(rgb, axis=(-3, -2, -1), keepdims=True)
+                rgb = rgb / jnp.where(span == 0, 1, span)
+            rgb = turn(rgb[..., ::-1] if self.bgr else rgb) * self.input_range
+            return turn(apply(variables, rgb)) / self.output_range
+
+        return adapted

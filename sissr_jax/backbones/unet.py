@@ -1,0 +1,39 @@
+"""The UNet of Stiebel et al. (2018): no pooling, unpadded convolutions down, transposed ones up."""
+
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from sissr_jax.backbones.layers import RGB, Conv, Cubes, pad
+
+
+class UNet(nn.Module):
+    """The defaults are the original: 1,033,343 parameters.
+
+    Attributes:
+        bands: The number of output bands.
+        widths: The channels of each level; their number is the depth.
+        preprocess: Whether a linear 5x5 layer comes first.
+    """
+
+    bands: int = 31
+    widths: Sequence[int] = (32, 64, 128, 128, 128)
+    preprocess: bool = False
+
+    @nn.compact
+    def __call__(self, rgb: RGB) -> Cubes:
+        height, width = rgb.shape[-3:-1]
+        x = Conv(3, 5, name="preprocess")(rgb) if self.preprocess else rgb
+        # Each level takes two pixels off, so a smaller image is first extended.
+        x = pad(x, 0, max(0, 2 * len(self.widths) + 1 - min(height, width)), "edge")
+
+        skips = []
+        for level, features in enumerate(self.widths):
+            skips.append(x)
+            x = nn.leaky_relu(Conv(features, padding="none", name=f"down_{level}")(x), 0.2)
+        for level, features in reversed(list(enumerate((self.bands, *self.widths[:-1])))):
+            x = nn.relu(Conv(features, padding="full", name=f"up_{level}")(x))
+            if level:
+                x = jnp.concatenate([skips[level], x], axis=-1)
+        return x[..., :height, :width, :]
