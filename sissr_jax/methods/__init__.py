@@ -1,0 +1,28 @@
+"""Ways to turn RGB into spectra. All end as `apply(variables, rgb)`."""
+
+from sissr_jax.methods.baseline import Baseline, Pixels
+from sissr_jax.methods.regression import Linear, RootPolynomial
+from sissr_jax.methods.sparse_coding import SparseCoding
+from sissr_jax.methods.wrappers import Apply, sissr, ssr, ssr_n, ssr_n_input
+
+__all__ = [
+    "BASELINES",
+    "TRAINED_AS",
+    "WRAPPERS",
+    "Apply",
+    "Baseline",
+    "Linear",
+    "Pixels",
+    "RootPolynomial",
+    "SparseCoding",
+    "sissr",
+    "ssr",
+    "ssr_n",
+    "ssr_n_input",
+]
+
+WRAPPERS = {"ssr": ssr, "ssr_n": ssr_n, "ssr_n_input": ssr_n_input, "sissr": sissr}
+TRAINED_AS = {"ssr_n": "ssr", "ssr_n_input": "ssr"}
+"""The wrappers that have no training of their own, and whose weights they use."""
+
+BASELINES = {"linear": Linear, "root_polynomial": RootPolynomial, "sparse_coding": SparseCoding}

@@ -1,0 +1,74 @@
+"""Linear and root-polynomial regression, fitted for relative error (Lin and Finlayson, 2021)."""
+
+import dataclasses
+import itertools
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Real
+
+from sissr_jax.measures import Conditions, mrae
+from sissr_jax.methods.baseline import Pixels
+from sissr_jax.physics.camera import Camera, project
+from sissr_jax.physics.scale import polar
+
+# Ridge strengths, as shares of the largest singular value. Weaker ones give coefficients so large
+# that float32 rounding would show in the spectra.
+_RIDGES = np.logspace(-4.5, 0, 19, dtype=np.float32)
+
+
+def root_polynomial_features(
+    rgb: Real[ArrayLike, "*pixels 3"], degree: int
+) -> Float[Array, "*pixels terms"]:
+    """Returns the k-th root of each monomial of degree k <= `degree`, without repeats.
+
+    Every term follows the gain. Negative channels count as zero.
+    """
+    powers = [p for p in itertools.product(range(degree + 1), repeat=3) if sum(p) <= degree]
+    exponents = np.array([np.divide(p, sum(p)) for p in powers if math.gcd(*p) == 1]).T
+    direction, length = polar(jnp.maximum(rgb, 0))
+    dark = direction == 0
+    terms = jnp.exp(project(jnp.log(jnp.where(dark, 1, direction)), exponents))
+    return length * jnp.where(project(dark.astype(terms.dtype), exponents) > 0, 0, terms)
+
+
+@dataclasses.dataclass(frozen=True)
+class RootPolynomial:
+    """A linear map from root-polynomial features. Degree 1 is plain linear regression."""
+
+    degree: int = 6
+
+    def fit(
+        self, key: PRNGKeyArray, train: Pixels, validation: Pixels, camera: Camera, floor: float
+    ) -> dict[str, Array]:
+        """Minimises each band's squared relative error, with the ridge that validates best."""
+        features = root_polynomial_features(train.rgb, self.degree)
+        held_out = root_polynomial_features(validation.rgb, self.degree)
+
+        def fit_band(band: tuple[Array, Array]) -> Array:
+            target, held_out_target = band
+            counts = (target > 0) & (target >= floor)
+            rows = features / jnp.where(counts, target, jnp.inf)[:, None]
+            u, s, vt = jnp.linalg.svd(rows, full_matrices=False)
+            damped = jnp.where(s > 0, s / (s**2 + (_RIDGES[:, None] * s[0]) ** 2), 0)
+            candidates = project(damped * jnp.sum(u, axis=0), vt)
+            errors = jax.vmap(lambda x: mrae.loss(held_out_target, x, Conditions(floor=floor)))(
+                project(candidates, held_out.T)
+            )
+            return candidates[jnp.argmin(errors)]
+
+        return {"matrix": jax.lax.map(fit_band, (train.spectra.T, validation.spectra.T)).T}
+
+    def apply(self, variables: Any, rgb: Real[ArrayLike, "*pixels 3"]) -> Float[Array, "*pixels b"]:
+        """Returns a spectrum for each pixel."""
+        return project(root_polynomial_features(rgb, self.degree), variables["matrix"])
+
+
+@dataclasses.dataclass(frozen=True)
+class Linear(RootPolynomial):
+    """A linear map from RGB."""
+
+    degree: int = 1
