@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from sissr_jax.errors import InputError
 
-COMMANDS: dict[str, str] = {}
+COMMANDS = {"train": "train", "evaluate": "evaluate"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -26,6 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger = logging.getLogger("sissr_jax")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)
+    logging.getLogger("absl").setLevel(logging.ERROR)  # tfds and orbax warn of routine things.
     try:
         args = _parse(argv)
         return args.run(args) or 0

@@ -1,0 +1,17 @@
+"""The paper's open question: does a scale-invariant loss, or gain augmentation, make SSR invariant?
+
+    sissr sweep --config open_question --workdir runs/question --config.data.source=CAVE
+
+A loss that is blind to scale leaves the scale untrained, so each run is scored as `ssr_n` too.
+"""
+
+from typing import Any
+
+from .cave import get_config as get_config
+
+
+def get_grid() -> list[dict[str, Any]]:
+    variants: list[dict[str, Any]] = [{"train.loss": loss} for loss in ("sam", "sid", "derivative")]
+    variants += [{}, {"train.gain_range": 10.0}]
+    grid = [{"method": method} | variant for variant in variants for method in ("ssr", "ssr_n")]
+    return [*grid, {"method": "sissr"}]

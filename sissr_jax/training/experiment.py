@@ -1,0 +1,105 @@
+"""A config brought to life: its data, its camera and its way of scoring."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sissr_jax.errors import InputError, unknown
+from sissr_jax.files.colour_tables import load_camera, load_conditions
+from sissr_jax.files.runs import RECORD, Run
+from sissr_jax.physics.camera import Camera
+from sissr_jax.physics.scenarios import Scenario
+from sissr_jax.registry import names_code
+from sissr_jax.studies.evaluation import Protocol
+from sissr_jax.training.configs import flatten
+from sissr_jax.training.data import Split, prepare
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Experiment:
+    """A config, as plain data, with its prepared data set and its camera."""
+
+    config: dict[str, Any]
+    builder: Any
+    camera: Camera
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Experiment":
+        """Prepares the data, if that is not done, and samples the camera at its bands."""
+        builder = prepare(config["data"])
+        camera = load_camera(config["camera"]["name"], builder.info.metadata["wavelengths"])
+        response = np.float32(config["camera"]["gain"]) * np.asarray(camera.response)
+        return cls(config, builder, camera._replace(response=response))
+
+    @classmethod
+    def from_run(cls, run: Run, source: str | None = None, name: str | None = None) -> "Experiment":
+        """Reopens the data of a run. Given a `source` or a `name`, it opens those instead."""
+        data = run.config["data"]
+        if name is None and names_code(data["name"]):
+            raise InputError(
+                f"{run.folder} uses the data set {data['name']!r}, and opening a run never runs "
+                "code that it names. If you trust that code, pass it as --data."
+            )
+        # Only the user's own word starts a download, never a stored config.
+        chosen = {"name": name or data["name"], "source": source or data["source"]}
+        builder = prepare(data | chosen | {"download": False})
+        experiment = cls(run.config, builder, run.camera)
+        if source is None and name is None and experiment.digest != run.data_digest:
+            raise InputError(
+                f"The cubes in {data['source'] or data['name']} are not those that {run.folder} "
+                "was trained with. Name the ones to score with --source."
+            )
+        if not np.array_equal(builder.info.metadata["wavelengths"], run.camera.wavelengths):
+            raise InputError(f"These cubes have other bands than {run.folder}. Name matching ones.")
+        return experiment
+
+    @property
+    def digest(self) -> str:
+        """Identifies the cubes by their content."""
+        return self.builder.info.metadata["digest"]
+
+    def split(self, name: str) -> Split:
+        """Returns the cubes of `train`, `validation` or `test`."""
+        if name not in self.builder.info.splits:
+            raise unknown("split", name, self.builder.info.splits)
+        return Split(self.builder, name, self.camera, self.config["data"]["white_percentile"])
+
+    def protocol(self, scenario: str | None = None) -> Protocol:
+        """Returns how images are made and scored, in the config's scenario or in another."""
+        options = dict(self.config["evaluate"])
+        conditions = load_conditions(self.camera.wavelengths)._replace(
+            response=self.camera.response, floor=options.pop("floor")
+        )
+        sensor = Scenario(scenario or self.config["scenario"], **self.config["sensor"])
+        return Protocol(self.camera, sensor, conditions, **options)
+
+    def claim(self, folder: Path) -> Run:
+        """Returns the run in a locked folder: a new one, or this experiment's own to resume."""
+        if not (folder / RECORD).exists():
+            for name in ("checkpoints", "metrics.jsonl"):
+                if (folder / name).exists():
+                    raise InputError(f"{folder} has another program's {name}. Use a new workdir.")
+            run = Run(folder, self.config, self.camera, self.digest)
+            run.write()
+            return run
+
+        run = Run.open(folder)
+        old, new = flatten(run.config), flatten(self.config)
+        # The cubes may have moved; they are compared by content.
+        changed = [
+            f"{key} was {old.get(key)!r} and is now {new.get(key)!r}"
+            for key in sorted((old.keys() | new.keys()) - {"data.source", "data.download"})
+            if old.get(key) != new.get(key)
+        ]
+        if not changed and run.data_digest != self.digest:
+            changed = ["data.source has other cubes"]
+        if changed:
+            raise InputError(
+                f"{folder} holds a run with another config: {'; '.join(changed)}. "
+                "Undo the change to resume it, or use a new workdir."
+            )
+        if old != new:
+            run = run.with_config(self.config)
+        return run

@@ -1,0 +1,74 @@
+"""Training patches: cut, flipped and photographed on the device."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from sissr_jax.physics.camera import Camera
+from sissr_jax.physics.scenarios import Scenario, simulate
+
+
+class Pool(NamedTuple):
+    """Cubes on the device, padded at the bottom and right to one size, and their true sizes."""
+
+    cubes: Float[Array, "count height width bands"]
+    sizes: Int[Array, "count 2"]
+
+
+class Batch(NamedTuple):
+    """Images, their spectra, and the gain at which the method is to see each image."""
+
+    rgb: Float[Array, "*batch patch patch 3"]
+    spectra: Float[Array, "*batch patch patch bands"]
+    gain: Float[Array, "*batch 1 1 1"]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Sampler:
+    """Draws batches from a pool, as a pure function of a key.
+
+    Attributes:
+        camera: The simulated camera.
+        scenario: Its sensor.
+        batch: The patches in a batch.
+        patch: The side of a patch.
+        flip: Whether to take one of the eight flips and turns at random.
+        gain_range: Gains are log-uniform between its inverse and it.
+    """
+
+    camera: Camera
+    scenario: Scenario
+    batch: int
+    patch: int
+    flip: bool = False
+    gain_range: float = 1.0
+
+    @property
+    def side(self) -> int:
+        """The side that is cut from a cube: the patch and its margin."""
+        return self.patch + 2 * self.scenario.margin
+
+    def __call__(self, key: PRNGKeyArray, pool: Pool) -> Batch:
+        return jax.vmap(self._draw, (0, None))(jax.random.split(key, self.batch), pool)
+
+    def _draw(self, key: PRNGKeyArray, pool: Pool) -> Batch:
+        choice_key, noise_key = jax.random.split(key)
+        scene, row, column, gain, *flips = jax.random.uniform(choice_key, (7,))
+        index = (scene * len(pool.cubes)).astype(int)
+        room = pool.sizes[index] - self.side + 1
+        corner = (index, (row * room[0]).astype(int), (column * room[1]).astype(int), 0)
+        size = (1, self.side, self.side, pool.cubes.shape[-1])
+        spectra = jax.lax.dynamic_slice(pool.cubes, corner, size)[0]
+        if self.flip:  # The scene turns, not the sensor, so the mosaic keeps its pattern.
+            spectra = jnp.where(flips[0] < 0.5, spectra[::-1], spectra)
+            spectra = jnp.where(flips[1] < 0.5, spectra[:, ::-1], spectra)
+            spectra = jnp.where(flips[2] < 0.5, spectra.swapaxes(0, 1), spectra)
+
+        rgb = simulate(noise_key, spectra, self.camera, self.scenario)
+        inner = (slice(self.scenario.margin, self.scenario.margin + self.patch),) * 2
+        return Batch(
+            rgb[inner], spectra[inner], (self.gain_range ** (2 * gain - 1)).reshape(1, 1, 1)
+        )
