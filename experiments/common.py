@@ -29,8 +29,8 @@ _PAPER: dict[str, dict[str, Any]] = {
 _CPU: dict[str, tuple[dict[str, Any], int]] = {
     "unet": ({"widths": (16, 24, 32, 32, 32)}, 2500),
     "hscnn_r": ({"width": 24, "blocks": 2}, 2500),
-    "awan": ({"width": 16, "blocks": 1, "reduction": 4}, 1500),
-    "fmnet": ({"width": 8, "blocks": 1, "kernel_sizes": (1, 3, 5)}, 1500),
+    "awan": ({"width": 16, "blocks": 1, "reduction": 4}, 2500),
+    "fmnet": ({"width": 8, "blocks": 1, "kernel_sizes": (1, 3, 5)}, 2500),
     "mst_plus_plus": ({"width": 16, "stages": 1}, 1000),
 }
 
@@ -105,10 +105,6 @@ def base_config(backbone: str, method: str, scenario: str, budget: str) -> Confi
 
 def paper_grid() -> list[dict[str, Any]]:
     """The paper's Table 2, with both readings of SSR-N, and the classical methods."""
-    cells = [(backbone, method) for backbone in PAPER_BACKBONES for method in PAPER_METHODS]
-    cells += [("none", method) for method in BASELINES]
-    return [
-        {"backbone": backbone, "method": method, "scenario": scenario}
-        for backbone, method in cells
-        for scenario in SCENARIOS
-    ]
+    cells = [{"backbone": b, "method": m} for b in PAPER_BACKBONES for m in PAPER_METHODS]
+    cells += [{"method": method} for method in BASELINES]
+    return [cell | {"scenario": scenario} for cell in cells for scenario in SCENARIOS]

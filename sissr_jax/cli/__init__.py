@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from sissr_jax.errors import InputError
 
-COMMANDS = {"train": "train", "evaluate": "evaluate"}
+COMMANDS = {"train": "train", "evaluate": "evaluate", "sweep": "sweep"}
 
 
 class _Parser(argparse.ArgumentParser):

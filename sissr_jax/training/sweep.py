@@ -1,0 +1,80 @@
+"""Runs the grid of a config, each cell in a run folder of its own."""
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+from ml_collections import ConfigDict
+
+from sissr_jax.errors import InputError
+from sissr_jax.methods import TRAINED_AS
+from sissr_jax.training.configs import as_plain, build_config, find_config, flatten
+from sissr_jax.training.experiment import Experiment
+from sissr_jax.training.loop import train
+from sissr_jax.training.results import has_result, result
+
+logger = logging.getLogger(__name__)
+_AXES = ("backbone", "method", "scenario")
+
+
+class Job(NamedTuple):
+    """One training, and the methods to score its weights with."""
+
+    name: str
+    config: ConfigDict
+    methods: list[str]
+
+
+def plan(spec: str, settings: Mapping[str, Any], seeds: Sequence[int] = ()) -> list[Job]:
+    """Returns the trainings that a config's `get_grid` needs, in a fixed order.
+
+    A setting holds for every cell, so one that names an axis of the grid collapses that axis.
+    """
+    module, given = find_config(spec)
+    if not hasattr(module, "get_grid"):
+        raise InputError(
+            f"{spec} has no grid. Define get_grid(), which returns a list of settings."
+        )
+    jobs: dict[str, Job] = {}
+    for seed in [{"seed": seed} for seed in seeds] or [{}]:
+        for cell in module.get_grid():
+            chosen = cell | given | dict(settings) | seed
+            config = build_config(module, chosen)
+            method = config.method
+            if method in TRAINED_AS:
+                config = build_config(module, chosen | {"method": TRAINED_AS[method]})
+            fields = flatten(config.to_dict())
+            words = [fields[axis] for axis in _AXES if fields[axis] != "none"]
+            words += [f"{k}={chosen[k]}" for k in cell if k not in (*_AXES, "seed")]
+            name = re.sub(r"[^\w.=+-]+", "_", "-".join([*words, f"seed{config.seed}"]))
+            job = jobs.setdefault(name, Job(name, config, []))
+            if as_plain(job.config) != as_plain(config):
+                raise InputError(
+                    f"Two cells of the grid would share the folder {name}. Rename one."
+                )
+            if method not in job.methods:
+                job.methods.append(method)
+    return list(jobs.values())
+
+
+def sweep(jobs: Sequence[Job], workdir: Path) -> dict[str, str]:
+    """Trains and scores whatever is not done yet. Returns the error of each job that failed."""
+    if jobs:  # Missing data would fail every job, and is said once.
+        Experiment.from_config(as_plain(jobs[0].config))
+    failures = {}
+    for number, (name, config, methods) in enumerate(jobs, start=1):
+        logger.info("Run %d of %d: %s", number, len(jobs), name)
+        try:
+            run = train(config, workdir / name)
+            for method in methods:
+                if not has_result(run, method):
+                    result(run, method, Experiment.from_config(run.config))
+        except Exception as error:
+            expected = isinstance(error, InputError | FloatingPointError | OSError)
+            logger.error("%s failed: %s", name, error, exc_info=not expected)
+            failures[name] = str(error)
+        jax.clear_caches()
+    return failures
