@@ -51,11 +51,15 @@ def load_conditions(
 ) -> Conditions:
     """Returns what all 15 measures need to compare reflectances under a light.
 
-    The viewer is an observer's name, and serves as BPMRAE's camera too.
+    The viewer is an observer's name, and serves as BPMRAE's camera too. Bands outside 380-780 nm
+    have no weight in a colour.
     """
     wavelengths = np.asarray(wavelengths, float)
-    widths = np.abs(np.gradient(wavelengths)) if wavelengths.size > 1 else 1.0
-    weights = xyz_weights(observer(viewer, wavelengths), illuminant(light, wavelengths), widths)
+    seen = np.clip(wavelengths, 380, 780)
+    if np.count_nonzero(seen == wavelengths) < 3:
+        return Conditions()
+    widths = np.abs(np.gradient(wavelengths)) * (seen == wavelengths)
+    weights = xyz_weights(observer(viewer, seen), illuminant(light, seen), widths)
     return Conditions(response=weights, xyz_weights=weights)
 
 

@@ -22,6 +22,7 @@ _DAMAGE = (
     ValueError,
     TypeError,
     IndexError,
+    NotImplementedError,
     zlib.error,
     zipfile.BadZipFile,
     scipy.io.matlab.MatReadError,

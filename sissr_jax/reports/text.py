@@ -14,11 +14,15 @@ def heading(measure: Measure) -> str:
     return f"{measure.label} ({measure.unit})" if shown else measure.label
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    """Lays rows out in columns: text to the left, numbers to the right with four digits."""
+def table(header: Sequence[str], rows: Sequence[Sequence[Any]], labels: int | None = None) -> str:
+    """Lays rows out in columns, floats with four digits.
+
+    The first `labels` columns are set to the left; by default, those that hold no float.
+    """
     cells = [[f"{v:#.4g}" if isinstance(v, float) else str(v) for v in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
-    sides = ["<" if isinstance(value, str) else ">" for value in (rows[0] if rows else header)]
+    numeric = [any(isinstance(row[i], float) for row in rows) for i in range(len(header))]
+    sides = [">" if (n if labels is None else i >= labels) else "<" for i, n in enumerate(numeric)]
     return "\n".join(
         "  ".join(f"{c:{s}{w}}" for c, s, w in zip(line, sides, widths, strict=True)).rstrip()
         for line in (header, *cells)

@@ -1,0 +1,41 @@
+"""Study how the measures relate on a set of reflectances."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--spectra", type=Path, help="a table of reflectances (default: those of colour-science)")
+    add("--components", type=int, default=6, help="of the PCA reconstruction (default: 6)")
+    add("--as-published", action="store_true", help="use the paper's non-standard conventions")
+    add("--json", action="store_true", help="print JSON")
+    add("-o", "--output", metavar="DIR", type=Path, help="write heat maps, plots and CSV")
+
+
+def run(args: argparse.Namespace) -> None:
+    from sissr_jax.files.colour_tables import VISIBLE, load_conditions, reflectances
+    from sissr_jax.files.spectra import read_spectra
+    from sissr_jax.reports import similarity as report
+    from sissr_jax.reports import text
+    from sissr_jax.studies import similarity
+    from sissr_jax.studies.as_published import published_tables
+
+    spectra = read_spectra(args.spectra).at(VISIBLE) if args.spectra else reflectances()
+    estimate = similarity.pca_reconstruction(spectra, args.components)
+    conditions = load_conditions()
+    if args.as_published:
+        cells = published_tables(spectra, estimate)
+    else:
+        cells = similarity.standard_tables(spectra, estimate, conditions)
+    wrong = similarity.blind_spots(spectra, conditions)
+    cells += similarity.grey_ramp(len(VISIBLE), conditions)
+    cells += similarity.blind_spot_table(spectra, wrong, conditions)
+
+    if args.output:
+        report.write(cells, VISIBLE, spectra, wrong, args.output)
+    if args.json:
+        print(text.to_json([cell._asdict() for cell in cells]))
+    else:
+        print(f"{len(spectra)} spectra, rebuilt from {args.components} principal components\n")
+        print(report.tables(cells))

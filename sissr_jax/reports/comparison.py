@@ -1,0 +1,56 @@
+"""The table, maps and curves of `sissr compare`."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from sissr_jax.files.atomic import replacing
+from sissr_jax.measures import MEASURES
+from sissr_jax.reports import export, plotting, text
+from sissr_jax.studies.comparison import Comparison, Score
+
+
+def table(scores: Mapping[str, Score]) -> str:
+    """Returns the scores by group."""
+    rows, group = [], ""
+    for name, (value, left_out) in scores.items():
+        measure = MEASURES[name]
+        rows.append(
+            (
+                measure.group * (measure.group != group),
+                measure.label,
+                "n/a" if math.isnan(value) else value,
+                measure.unit,
+                measure.best,
+                f"{left_out} {measure.counts}" if left_out else "",
+            )
+        )
+        group = measure.group
+    return text.table(("group", "measure", "value", "unit", "best", "left out"), rows)
+
+
+def write_details(comparison: Comparison, wavelengths: np.ndarray | None, folder: Path) -> None:
+    """Writes the error maps and the errors by band, as pictures and as numbers."""
+    maps = comparison.maps()
+    with replacing(folder / "maps.npz") as partial:
+        np.savez_compressed(partial, allow_pickle=False, **maps)
+    figure, axes = plotting.flow(len(maps), 5, (3.0, 2.5))
+    for ax, (name, values) in zip(axes, maps.items(), strict=True):
+        colours = "magma" if MEASURES[name].best == "low" else "magma_r"
+        figure.colorbar(plotting.show(ax, values, text.heading(MEASURES[name]), cmap=colours))
+    plotting.save(figure, folder / "maps.png")
+
+    curves = comparison.band_curves()
+    headings = [text.heading(MEASURES[name]) for name in curves]
+    axis = "band" if wavelengths is None else "wavelength (nm)"
+    bands = np.arange(comparison.reference.shape[-1]) if wavelengths is None else wavelengths
+    export.write_csv(
+        folder / "bands.csv", [axis, *headings], zip(bands, *curves.values(), strict=True)
+    )
+    figure, axes = plotting.flow(len(curves), 2, (4.5, 3.0))
+    for ax, heading, curve in zip(axes, headings, curves.values(), strict=True):
+        ax.plot(bands, curve, marker=".")
+        ax.set(xlabel=axis, ylabel=heading, ylim=(0, None))
+    plotting.save(figure, folder / "bands.png")

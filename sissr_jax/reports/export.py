@@ -1,0 +1,37 @@
+"""Tables as CSV and LaTeX. A user's text stays text in both."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from sissr_jax.files.atomic import replacing
+
+_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "[": "{[}",
+    "±": r"$\pm$",
+}
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Writes a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def inert(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[-=+@]", cell) else cell
+
+    with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(map(inert, row) for row in (header, *rows))
+
+
+def to_latex(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int) -> str:
+    """Returns a booktabs `tabular` whose first `labels` columns are text."""
+    escape = str.maketrans(_LATEX)
+    head, *body = (" & ".join(c.translate(escape) for c in row) + r" \\" for row in (header, *rows))
+    begin = rf"\begin{{tabular}}{{{'l' * labels}{'r' * (len(header) - labels)}}}"
+    return "\n".join(
+        [begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", "\\end{tabular}\n"]
+    )

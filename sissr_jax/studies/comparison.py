@@ -1,0 +1,101 @@
+"""All measures of one estimate against its reference."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from sissr_jax.errors import InputError
+from sissr_jax.files.colour_tables import VISIBLE
+from sissr_jax.files.cubes import Cube
+from sissr_jax.measures import MEASURES, Conditions, Measure
+
+logger = logging.getLogger(__name__)
+
+
+def common_wavelengths(
+    reference: Cube, estimate: Cube, given: Sequence[float] | None = None
+) -> np.ndarray | None:
+    """Returns the bands that two cubes share, or None if nothing tells them.
+
+    `given` lists all band centres, or the first and the last, for files that have none.
+    """
+    bands = reference.data.shape[-1]
+    grids = [cube.wavelengths for cube in (reference, estimate) if cube.wavelengths is not None]
+    if given:
+        grids.append(np.linspace(given[0], given[1], bands) if len(given) == 2 else np.array(given))
+    for grid in grids:
+        if len(grid) != bands or not np.allclose(grid, grids[0], rtol=0, atol=0.5):
+            spans = " against ".join(f"{len(g)} on {g[0]:g}-{g[-1]:g} nm" for g in grids)
+            raise InputError(
+                f"The bands differ: {spans}, for a reference of {bands}. Bring them to one grid."
+            )
+    if not grids and bands == len(VISIBLE):
+        logger.info("The files give no wavelengths, so their 31 bands are taken as 400-700 nm.")
+        return VISIBLE
+    return next(iter(grids), None)
+
+
+class Score(NamedTuple):
+    """A measure's value, NaN if it cannot be taken, and how many terms were left out."""
+
+    value: float = np.nan
+    left_out: int = 0
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Comparison:
+    """Two cubes of one shape, and how to compare them."""
+
+    reference: np.ndarray
+    estimate: np.ndarray
+    conditions: Conditions
+    measures: Mapping[str, Measure] = dataclasses.field(default_factory=lambda: MEASURES)
+
+    def __post_init__(self) -> None:
+        if self.reference.shape != self.estimate.shape:
+            raise InputError(
+                f"The reference has shape {self.reference.shape} and the estimate "
+                f"{self.estimate.shape}. They must be equal, as (height, width, bands)."
+            )
+        if broken := np.count_nonzero(~np.isfinite(self.estimate)):
+            raise InputError(
+                f"The estimate has {broken} NaN or infinite values, which cannot be scored. "
+                "Mend the method that made it."
+            )
+
+    def scores(self) -> dict[str, Score]:
+        """Returns every measure. One that these cubes or conditions rule out is NaN."""
+        usable = self._usable()
+
+        def take(x: jax.Array, y: jax.Array, c: Conditions) -> dict[str, tuple[jax.Array, ...]]:
+            return {name: (m(x, y, c), m.left_out(x, c)) for name, m in usable.items()}
+
+        found = jax.jit(take)(self.reference, self.estimate, self.conditions)
+        taken = {name: Score(float(value), int(count)) for name, (value, count) in found.items()}
+        return {name: taken.get(name, Score()) for name in self.measures}
+
+    def maps(self) -> dict[str, np.ndarray]:
+        """Returns each measure at each pixel."""
+        inputs = self.reference, self.estimate, self.conditions
+        return {name: np.asarray(jax.jit(m.map)(*inputs)) for name, m in self._usable().items()}
+
+    def band_curves(self) -> dict[str, np.ndarray]:
+        """Returns MRAE and RMSE for each band."""
+        x, y = (np.moveaxis(cube, -1, 0)[..., None] for cube in (self.reference, self.estimate))
+        return {
+            name: np.asarray(MEASURES[name](x, y, self.conditions)) for name in ("mrae", "rmse")
+        }
+
+    def _usable(self) -> dict[str, Measure]:
+        usable = {}
+        for name, measure in self.measures.items():
+            try:
+                jax.eval_shape(measure, self.reference, self.estimate, self.conditions)
+            except InputError:
+                continue
+            usable[name] = measure
+        return usable
