@@ -26,7 +26,7 @@ class Scene(NamedTuple):
     read: Callable[[], np.ndarray]
 
 
-class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
+class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """A data set of cubes with the splits `train`, `validation` and `test`.
 
     A subclass gives its `files` and `scenes`. The prepared folder is named after the files' paths,

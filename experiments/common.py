@@ -31,7 +31,7 @@ _CPU: dict[str, tuple[dict[str, Any], int]] = {
     "hscnn_r": ({"width": 24, "blocks": 2}, 2500),
     "awan": ({"width": 16, "blocks": 1, "reduction": 4}, 2500),
     "fmnet": ({"width": 8, "blocks": 1, "kernel_sizes": (1, 3, 5)}, 2500),
-    "mst_plus_plus": ({"width": 16, "stages": 1}, 1000),
+    "mst_plus_plus": ({"width": 16, "stages": 1}, 600),
 }
 
 _TINY: dict[str, dict[str, Any]] = {

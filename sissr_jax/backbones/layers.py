@@ -20,7 +20,7 @@ def uniform(fan_in: int) -> nn.initializers.Initializer:
         bound = 1 / math.sqrt(fan_in)
         return jax.random.uniform(key, shape, minval=-bound, maxval=bound)
 
-    return init  # type: ignore[return-value]
+    return init
 
 
 def pad(x: Images, before: int, after: int, mode: str = "constant") -> Images:

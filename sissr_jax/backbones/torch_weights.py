@@ -14,7 +14,7 @@ from jaxtyping import Array
 from sissr_jax.backbones.torch_layouts import LAYOUTS, StateDict
 from sissr_jax.errors import InputError, unknown
 
-_VARIANTS = {"unet_preproc": "unet", "fmnet_deepmix": "fmnet", "awan_96": "awan"}
+VARIANTS = {"unet_preproc": "unet", "fmnet_deepmix": "fmnet", "awan_96": "awan"}
 _TORCH_LEAVES = {"kernel": "weight", "scale": "weight", "negative_slope": "weight"}
 
 
@@ -23,7 +23,7 @@ def from_torch(backbone: str, state_dict: StateDict) -> tuple[nn.Module, dict[st
 
     Width, depth, band count and variant are read off the weights. A `module.` prefix is ignored.
     """
-    backbone = _VARIANTS.get(backbone, backbone)
+    backbone = VARIANTS.get(backbone, backbone)
     if backbone not in LAYOUTS:
         raise unknown("backbone", backbone, LAYOUTS)
     state = {key.removeprefix("module."): np.asarray(value) for key, value in state_dict.items()}
@@ -93,3 +93,14 @@ class Convention:
             return turn(apply(variables, rgb)) / self.output_range
 
         return adapted
+
+
+CONVENTIONS = {
+    "unet": Convention(input_range=255.0, output_range=4095.0, bgr=True),
+    "hscnn_r": Convention(swap_axes=True),
+    "awan": Convention(),
+    "fmnet": Convention(),
+    "mst_plus_plus": Convention(min_max=True),
+    "awan_96": Convention(min_max=True),  # The AWAN of the MST++ toolbox.
+}
+"""How the authors' training code feeds each network."""

@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from sissr_jax.errors import InputError
 
-COMMANDS = {"train": "train", "evaluate": "evaluate", "sweep": "sweep"}
+COMMANDS = ("demo", "train", "evaluate", "sweep", "report", "import_", "compare", "study")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -41,10 +41,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(prog="sissr", description="A spectrum for every pixel of an RGB image.")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, module_name in COMMANDS.items():
-        module = importlib.import_module(f"{__name__}.{module_name}")
+    for name in COMMANDS:
+        module = importlib.import_module(f"{__name__}.{name}")
         command = commands.add_parser(
-            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+            name.rstrip("_"), help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
         command.set_defaults(run=module.run, parser=command)
         module.add_arguments(command)

@@ -7,11 +7,12 @@ from pathlib import Path
 from sissr_jax.errors import InputError
 
 
-def add_config(parser: argparse.ArgumentParser) -> None:
+def add_config(parser: argparse.ArgumentParser, default: str | None = None) -> None:
     """Adds --config and --workdir."""
     parser.add_argument(
         "--config",
-        required=True,
+        required=default is None,
+        default=default,
         metavar="NAME[:k=v,...]",
         help="a config file, or one that is shipped: demo, cave, ntire2020, open_question",
     )

@@ -52,7 +52,7 @@ class Run:
         folder: Where it is.
         config: The resolved config, as plain data.
         camera: The camera that it simulates.
-        data_digest: Identifies the cubes by their content.
+        data_digest: Identifies the cubes by their content; empty for imported weights.
     """
 
     folder: Path
@@ -78,8 +78,11 @@ class Run:
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from error
 
-    def write(self) -> None:
-        """Writes the record, with the versions of what runs now."""
+    def create(self) -> None:
+        """Starts the run in a locked folder: writes the record, with the versions in use."""
+        for name in (RECORD, "checkpoints", "metrics.jsonl", "results"):
+            if (self.folder / name).exists():
+                raise InputError(f"{self.folder} already has {name}. Use a new workdir.")
         versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
         record = {
             "format_version": FORMAT_VERSION,

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.colour_tables import load_camera, load_conditions
@@ -15,6 +16,13 @@ from sissr_jax.registry import names_code
 from sissr_jax.studies.evaluation import Protocol
 from sissr_jax.training.configs import flatten
 from sissr_jax.training.data import Split, prepare
+
+
+def make_camera(config: dict[str, Any], wavelengths: ArrayLike) -> Camera:
+    """Returns the camera of a config, at these bands."""
+    camera = load_camera(config["camera"]["name"], wavelengths)
+    gain = np.float32(config["camera"]["gain"])
+    return camera._replace(response=gain * np.asarray(camera.response))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,9 +37,7 @@ class Experiment:
     def from_config(cls, config: dict[str, Any]) -> "Experiment":
         """Prepares the data, if that is not done, and samples the camera at its bands."""
         builder = prepare(config["data"])
-        camera = load_camera(config["camera"]["name"], builder.info.metadata["wavelengths"])
-        response = np.float32(config["camera"]["gain"]) * np.asarray(camera.response)
-        return cls(config, builder, camera._replace(response=response))
+        return cls(config, builder, make_camera(config, builder.info.metadata["wavelengths"]))
 
     @classmethod
     def from_run(cls, run: Run, source: str | None = None, name: str | None = None) -> "Experiment":
@@ -46,7 +52,7 @@ class Experiment:
         chosen = {"name": name or data["name"], "source": source or data["source"]}
         builder = prepare(data | chosen | {"download": False})
         experiment = cls(run.config, builder, run.camera)
-        if source is None and name is None and experiment.digest != run.data_digest:
+        if source is None and name is None and run.data_digest not in ("", experiment.digest):
             raise InputError(
                 f"The cubes in {data['source'] or data['name']} are not those that {run.folder} "
                 "was trained with. Name the ones to score with --source."
@@ -78,11 +84,8 @@ class Experiment:
     def claim(self, folder: Path) -> Run:
         """Returns the run in a locked folder: a new one, or this experiment's own to resume."""
         if not (folder / RECORD).exists():
-            for name in ("checkpoints", "metrics.jsonl"):
-                if (folder / name).exists():
-                    raise InputError(f"{folder} has another program's {name}. Use a new workdir.")
             run = Run(folder, self.config, self.camera, self.digest)
-            run.write()
+            run.create()
             return run
 
         run = Run.open(folder)

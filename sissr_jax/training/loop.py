@@ -98,7 +98,8 @@ class _Trainer(_Learner):
         self.step = jax.jit(make_step(self.apply, loss, self.optimizer, sampler), donate_argnums=0)
         self.init_key, self.key = jax.random.split(jax.random.key(self.config.seed))
 
-        patch = jnp.zeros((train.batch, train.patch, train.patch, len(self.cubes.camera.response)))
+        bands = np.size(experiment.camera.wavelengths)
+        patch = jnp.zeros((train.batch, train.patch, train.patch, bands))
         jax.eval_shape(loss, patch, patch)
 
     def finish(self, run: Run) -> None:

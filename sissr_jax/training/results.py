@@ -30,15 +30,16 @@ def final_step(config: dict) -> int:
     return 1 if config["method"] in BASELINES else config["train"]["steps"]
 
 
-def result(run: Run, method: str, experiment: Experiment | None = None) -> Result:
+def result(run: Run, method: str, *, trusted: bool = False) -> Result:
     """Returns the stored result of a finished run, or computes and stores it.
 
-    Giving the experiment vouches for the run's config, so that code which it names may run.
+    With `trusted`, the caller vouches for the run's config, so that code which it names may run.
     """
     path = _path(run, method)
     if not path.exists():
-        if experiment:
+        if trusted:
             model = load_model(run.folder, method=method, backbone=run.config["backbone"])
+            experiment = Experiment.from_config(run.config)
         else:
             model, experiment = load_model(run.folder), Experiment.from_run(run)
         analysis = analyse(model, experiment.protocol(), experiment.split("test"))
@@ -52,21 +53,16 @@ def result(run: Run, method: str, experiment: Experiment | None = None) -> Resul
     return Result(run, method, Analysis(**arrays))
 
 
-def has_result(run: Run, method: str) -> bool:
-    """Tells whether `result` would only have to read."""
-    return _path(run, method).exists()
-
-
 def collect(folder: Path) -> tuple[list[Result], list[Run]]:
     """Returns the results of a run, or of all runs below a folder, and the unfinished runs."""
     runs = [Run.open(path.parent) for path in sorted(folder.glob(f"**/{RECORD}"))]
     results, unfinished = [], []
     for run in runs:
         own = run.config["method"]
-        if run.saved_step() != final_step(run.config) and not has_result(run, own):
+        if run.saved_step() != final_step(run.config) and not _path(run, own).exists():
             unfinished.append(run)
             continue
-        others = [method for method in TRAINED_AS if method != own and has_result(run, method)]
+        others = [method for method in TRAINED_AS if method != own and _path(run, method).exists()]
         results += [result(run, method) for method in (own, *others)]
     if not results:
         raise InputError(

@@ -14,7 +14,7 @@ from sissr_jax.methods import TRAINED_AS
 from sissr_jax.training.configs import as_plain, build_config, find_config, flatten
 from sissr_jax.training.experiment import Experiment
 from sissr_jax.training.loop import train
-from sissr_jax.training.results import has_result, result
+from sissr_jax.training.results import Result, result
 
 logger = logging.getLogger(__name__)
 _AXES = ("backbone", "method", "scenario")
@@ -60,21 +60,24 @@ def plan(spec: str, settings: Mapping[str, Any], seeds: Sequence[int] = ()) -> l
     return list(jobs.values())
 
 
+def complete(job: Job, workdir: Path) -> list[Result]:
+    """Trains and scores one job, as far as that is not done."""
+    run = train(job.config, workdir / job.name)
+    return [result(run, method, trusted=True) for method in job.methods]
+
+
 def sweep(jobs: Sequence[Job], workdir: Path) -> dict[str, str]:
     """Trains and scores whatever is not done yet. Returns the error of each job that failed."""
     if jobs:  # Missing data would fail every job, and is said once.
         Experiment.from_config(as_plain(jobs[0].config))
     failures = {}
-    for number, (name, config, methods) in enumerate(jobs, start=1):
-        logger.info("Run %d of %d: %s", number, len(jobs), name)
+    for number, job in enumerate(jobs, start=1):
+        logger.info("Run %d of %d: %s", number, len(jobs), job.name)
         try:
-            run = train(config, workdir / name)
-            for method in methods:
-                if not has_result(run, method):
-                    result(run, method, Experiment.from_config(run.config))
+            complete(job, workdir)
         except Exception as error:
             expected = isinstance(error, InputError | FloatingPointError | OSError)
-            logger.error("%s failed: %s", name, error, exc_info=not expected)
-            failures[name] = str(error)
+            logger.error("%s failed: %s", job.name, error, exc_info=not expected)
+            failures[job.name] = str(error)
         jax.clear_caches()
     return failures

@@ -1,0 +1,45 @@
+"""Turn an author's PyTorch checkpoint into a run."""
+
+import argparse
+from pathlib import Path
+
+from sissr_jax.cli import arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("backbone", help="unet, hscnn_r, awan, awan_96, fmnet or mst_plus_plus")
+    parser.add_argument("checkpoint", type=Path, help="a file that torch.save wrote")
+    arguments.add_config(parser, default="ntire2020")
+    add = parser.add_argument_group("the input convention, if it is not the authors'").add_argument
+    switch = argparse.BooleanOptionalAction
+    add("--input-range", type=arguments.positive, help="the input value for white")
+    add("--output-range", type=arguments.positive, help="the output value for 1")
+    add("--min-max", action=switch, help="each image was stretched to [0, 1]")
+    add("--bgr", action=switch, help="blue came first")
+    add("--swap-axes", action=switch, help="images were (width, height)")
+
+
+def run(args: argparse.Namespace) -> None:
+    import dataclasses
+
+    from sissr_jax.backbones import from_torch
+    from sissr_jax.backbones.torch_weights import CONVENTIONS, VARIANTS
+    from sissr_jax.errors import unknown
+    from sissr_jax.files.torch_files import read_state_dict
+    from sissr_jax.training.configs import as_plain, build_config, find_config
+    from sissr_jax.training.importing import import_run
+
+    backbone = VARIANTS.get(args.backbone, args.backbone)
+    if backbone not in CONVENTIONS:
+        raise unknown("backbone", backbone, CONVENTIONS)
+    authors = CONVENTIONS.get(args.backbone, CONVENTIONS[backbone])
+    given = {k: v for k in dataclasses.asdict(authors) if (v := getattr(args, k)) is not None}
+    convention = dataclasses.replace(authors, **given)
+
+    file, settings = find_config(args.config)
+    settings = {"method": "ssr"} | settings | arguments.settings(args) | {"backbone": backbone}
+    config = as_plain(build_config(file, settings))
+    module, variables = from_torch(backbone, read_state_dict(args.checkpoint))
+    import_run(module, variables, convention, config, args.workdir)
+    print(f"Imported {backbone} with {convention}.")
+    print(f"Score it with: sissr evaluate {args.workdir} --source CUBES")

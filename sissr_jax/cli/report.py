@@ -1,0 +1,25 @@
+"""Turn a sweep or a run into a page, with CSV and LaTeX tables."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", type=Path, help="the workdir of a sweep or a run")
+    parser.add_argument("-o", "--output", metavar="DIR", type=Path, help="default: DIR/report")
+
+
+def run(args: argparse.Namespace) -> None:
+    from sissr_jax.reports import tables, text
+    from sissr_jax.reports.page import write_report
+    from sissr_jax.reports.series import group
+    from sissr_jax.training.results import collect
+
+    results, unfinished = collect(args.folder)
+    series, title = group(results), args.folder.resolve().name
+    page = write_report(series, unfinished, title, args.output or args.folder / "report")
+    table = tables.main_table(series)
+    print(text.table(table.header, table.rows, table.labels))
+    if unfinished:
+        print(f"\nNot finished, so left out: {', '.join(run.folder.name for run in unfinished)}")
+    print(f"\nThe report is {page}")
