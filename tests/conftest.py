@@ -1,18 +1,26 @@
 """Settings and fixtures for all tests. Only the pure core's libraries are imported here."""
 
+import json
 import os
+import zlib
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import settings
+
+VECTORS = Path(__file__).parent / "vectors"
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_data_folder(tmp_path_factory):
+def _private_caches(tmp_path_factory):
+    """Prepared data stays out of the user's folder, and a program is compiled once."""
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TFDS_DATA_DIR", str(tmp_path_factory.mktemp("prepared")))
         yield
@@ -44,5 +52,88 @@ def sissr(capsys):
     def run(*argv):
         capsys.readouterr()
         return main([str(argument) for argument in argv]), *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def vector():
+    """Returns a function from a network's name to (state dict, input, output, parameter count)."""
+
+    def load(name):
+        facts = json.loads((VECTORS / f"{name}.json").read_text())
+        state = {}
+        for entry in facts["state_dict"]:
+            random = np.random.RandomState(zlib.crc32(entry["key"].encode()))
+            values = random.standard_normal(entry["shape"]) * entry["std"] + entry["mean"]
+            state[entry["key"]] = values.astype(np.float32)
+        with np.load(VECTORS / f"{name}.npz") as file:
+            return state, file["input"], file["output"], facts["parameters"]
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def write_ntire():
+    """Returns a function that writes simulated cubes in NTIRE2020's layout, in both flavours."""
+    import hdf5storage
+    import scipy.io
+
+    def write(folder, train=(1, 2, 3, 4), test=(451, 453), shape=(18, 20), seed=0):
+        cubes = {}
+        for name, numbers in {"Train": train, "Validation": test}.items():
+            (folder / f"NTIRE2020_{name}_Spectral").mkdir(parents=True, exist_ok=True)
+            for number in numbers:
+                weights = np.random.default_rng([seed, number]).random((*shape, 3)) + 0.1
+                curves = np.cos(np.outer([0, 1.3, 2.9], np.linspace(0, np.pi, 31))) ** 2
+                cubes[number] = weights @ curves / 3.3
+                content = {
+                    "cube": cubes[number],
+                    "bands": np.arange(400, 701, 10),
+                    "norm_factor": 9.0,
+                }
+                path = str(folder / f"NTIRE2020_{name}_Spectral" / f"ARAD_HS_{number:04}.mat")
+                (scipy.io.savemat if name == "Train" else hdf5storage.savemat)(path, content)
+        return cubes
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def ntire(tmp_path_factory, write_ntire):
+    """A small folder in NTIRE2020's layout. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("ntire")
+    write_ntire(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny(ntire):
+    """Returns a function from settings to a config that trains in seconds on that folder."""
+    from sissr_jax.training.configs import load_config
+
+    def config(**settings):
+        fields = {key.replace("__", "."): value for key, value in settings.items()}
+        return load_config("ntire2020:budget=tiny", {"data.source": str(ntire)} | fields)
+
+    return config
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, tiny):
+    """A finished run of `ssr`. Tests must not change it."""
+    from sissr_jax.training.loop import train
+
+    return train(tiny(method="ssr"), tmp_path_factory.mktemp("run")).folder
+
+
+@pytest.fixture
+def refusal(sissr):
+    """Runs a command that must fail with one line and no output, and returns that line."""
+
+    def run(*argv):
+        status, out, err = sissr(*argv)
+        assert (status, out, err.count("\n")) == (1, "", 1), err
+        return err
 
     return run

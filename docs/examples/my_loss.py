@@ -1,0 +1,9 @@
+import jax.numpy as jnp
+
+import sissr_jax
+
+
+def curvature(reference, estimate):
+    """Compares how the shapes of two spectra bend. Both are (..., bands)."""
+    error = sissr_jax.normalize(estimate) - sissr_jax.normalize(reference)
+    return jnp.mean(jnp.abs(jnp.diff(error, n=2)))

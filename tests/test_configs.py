@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+
+from sissr_jax import InputError
+from sissr_jax.training.configs import load_config
+from sissr_jax.training.step import make_schedule
+
+
+@pytest.mark.parametrize(
+    ("backbone", "row"),
+    [
+        ("unet", (10, 32, 1e-3, "mrae")),
+        ("hscnn_r", (64, 50, 2e-4, "mrae")),
+        ("awan", (16, 64, 1e-4, "mrae")),
+        ("fmnet", (128, 64, 1e-4, "l1")),
+    ],
+)
+def test_ntire2020_is_the_papers_table_1(backbone, row):
+    config = load_config(f"ntire2020:backbone={backbone}")
+    train = config.train
+    assert (train.batch, train.patch, train.learning_rate, train.loss) == row
+    assert not config.options
+    with pytest.raises(AttributeError):
+        config.train.stpes = 1
+
+
+def test_both_ways_to_set_a_field_agree(request):
+    by_path = f"{request.config.rootpath}/experiments/cave.py:backbone=awan,options.width=8,seed=3"
+    settings = {"backbone": "awan", "options.width": "8", "seed": "3"}
+    assert load_config(by_path) == load_config("cave", settings)
+    assert load_config(by_path).options.to_dict() == {"width": 8, "blocks": 1, "reduction": 4}
+
+
+def test_text_takes_the_type_of_its_field():
+    config = load_config(
+        "cave:options.widths=(4, 8),train.steps=1e3,train.flip=FALSE,camera.gain=2"
+    )
+    assert (config.options.widths, config.train.steps, config.train.flip) == ((4, 8), 1000, False)
+    assert isinstance(config.camera.gain, float)
+
+
+def test_a_config_of_ones_own(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from sissr_jax.experiments import cave\n"
+        "def get_config(rate=0.1):\n"
+        "    config = cave.get_config()\n"
+        "    config.train.learning_rate = rate\n"
+        "    return config\n"
+    )
+    assert load_config(f"{tmp_path}/mine.py:rate=0.5").train.learning_rate == 0.5
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("cavee", "Did you mean 'cave'"),
+        ("nowhere/cave.py", "no config file"),
+        ("cave:bakbone=unet", "Did you mean 'backbone'"),
+        ("cave:train.stpes=1", "Did you mean 'train.steps'"),
+        ("cave:budget=huge", "tiny, cpu, paper"),
+        ("cave:unet", "key=value"),
+        ("cave:train.steps=many", "train.steps takes a value like 2500"),
+        ("cave:train.steps=2.5", "train.steps takes a value like"),
+        ("cave:train.batch=0", "train.batch must be more than 0"),
+        ("cave:seed=-1", "seed must be from 0"),
+    ],
+)
+def test_mistakes_are_named(spec, message):
+    with pytest.raises(InputError, match=message):
+        load_config(spec)
+
+
+@pytest.mark.parametrize(
+    ("name", "rates"),
+    [
+        ("constant", [1, 1, 1]),
+        ("cosine", [1, 0.5, 0]),
+        ("polynomial", [1, 0.5**1.5, 0]),
+        ("halving", [1, 1 / 4, 1 / 16]),
+    ],
+)
+def test_schedules_follow_the_warm_up(name, rates):
+    schedule = make_schedule(name, 1.0, steps=1010, warmup=10)
+    found = [schedule(step) for step in (0, 9, 10, 510, 1009)]
+    np.testing.assert_allclose(found, [0.1, 1, *rates], atol=1e-4)

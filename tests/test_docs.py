@@ -1,0 +1,39 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from sissr_jax.training.loop import train
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_the_loop_of_ones_own():
+    out = subprocess.check_output([sys.executable, ROOT / "docs/examples/own_loop.py"], text=True)
+    first, last, *errors = (float(line.split(": ")[1]) for line in out.splitlines())
+    assert "on 4 devices" in out
+    assert last < first
+    assert errors == pytest.approx([errors[0]] * 5, abs=0.011)
+
+
+def test_the_loss_of_ones_own(tiny, tmp_path):
+    example = ROOT / "docs/examples/my_loss.py"
+    assert example.read_text() in (ROOT / "docs/extending.md").read_text("utf-8")
+    train(tiny(train__loss=f"{example}:curvature"), tmp_path)
+    first, *_, last = map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines())
+    assert last["loss"] < first["loss"]
+
+
+def test_the_readmes_python(trained, capsys):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+    exec(code.replace("runs/demo/unet-sissr-ideal-seed0", str(trained)), {})
+    assert "(48, 64, 31)" in capsys.readouterr().out
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / link).exists(), f"{page.name}: {link}"
