@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sissr_jax import backbones, measures, methods
     from sissr_jax.errors import InputError
-    from sissr_jax.files.colour_tables import load_camera, load_conditions
-    from sissr_jax.files.cubes import Cube, read_cube
+    from sissr_jax.files.cameras import load_camera
+    from sissr_jax.files.colour_tables import load_conditions
+    from sissr_jax.files.cube import Cube
+    from sissr_jax.files.cubes import open_cube, read_cube, write_cube
     from sissr_jax.files.models import Model, load_model
     from sissr_jax.measures import losses
+    from sissr_jax.physics.bands import resample
     from sissr_jax.physics.camera import Camera, project
     from sissr_jax.physics.scale import normalize, propagate_scale
     from sissr_jax.physics.scenarios import Scenario, simulate
@@ -39,11 +42,14 @@ __all__ = [
     "methods",
     "mosaic",
     "normalize",
+    "open_cube",
     "project",
     "propagate_scale",
     "quantize",
     "read_cube",
+    "resample",
     "simulate",
+    "write_cube",
 ]
 
 _MODULES = {
@@ -54,9 +60,12 @@ _MODULES = {
 }
 _MEMBERS = {
     "errors": ("InputError",),
-    "files.colour_tables": ("load_camera", "load_conditions"),
-    "files.cubes": ("Cube", "read_cube"),
+    "files.cameras": ("load_camera",),
+    "files.colour_tables": ("load_conditions",),
+    "files.cube": ("Cube",),
+    "files.cubes": ("open_cube", "read_cube", "write_cube"),
     "files.models": ("Model", "load_model"),
+    "physics.bands": ("resample",),
     "physics.camera": ("Camera", "project"),
     "physics.scale": ("normalize", "propagate_scale"),
     "physics.scenarios": ("Scenario", "simulate"),

@@ -2,8 +2,10 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+from sissr_jax.errors import InputError
 
 
 @contextlib.contextmanager
@@ -22,3 +24,10 @@ def write_text(path: Path, text: str) -> None:
     """Replaces `path` with `text` in one step."""
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+def refuse_existing(paths: Iterable[Path], force: bool) -> None:
+    """Keeps an output from replacing anything, unless the user has said that it may."""
+    for path in paths:
+        if path.exists() and not force:
+            raise InputError(f"{path} exists. Choose another name, or replace it with --force.")

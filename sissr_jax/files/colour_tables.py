@@ -11,25 +11,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sissr_jax.errors import InputError, unknown
+from sissr_jax.errors import unknown
 from sissr_jax.measures import Conditions
-from sissr_jax.physics.camera import Camera
+from sissr_jax.physics.bands import VISIBLE, resample, widths
 from sissr_jax.physics.colour import xyz_weights
-
-VISIBLE = np.arange(400.0, 701.0, 10.0)
-"""The field's usual 31 bands, in nm."""
 
 OBSERVERS = {
     "cie1931": "CIE 1931 2 Degree Standard Observer",
     "cie1964": "CIE 1964 10 Degree Standard Observer",
 }
+CAMERAS = {"nikon5100": "Nikon 5100 (NPL)", "sigma": "Sigma SDMerill (NPL)"}
 
 
 def observer(name: str = "cie1931", wavelengths: ArrayLike = VISIBLE) -> np.ndarray:
     """Returns the colour matching functions of a CIE observer, of shape (bands, 3)."""
     if name not in OBSERVERS:
         raise unknown("observer", name, OBSERVERS)
-    return _sample(_colour().MSDS_CMFS[OBSERVERS[name]], wavelengths, f"The {name} observer")
+    return _sample(_colour().MSDS_CMFS[OBSERVERS[name]], wavelengths)
 
 
 def illuminant(name: str = "D65", wavelengths: ArrayLike = VISIBLE) -> np.ndarray:
@@ -37,13 +35,18 @@ def illuminant(name: str = "D65", wavelengths: ArrayLike = VISIBLE) -> np.ndarra
     table = _colour().SDS_ILLUMINANTS
     if name not in table:
         raise unknown("illuminant", name, table)
-    return _sample(table[name], wavelengths, f"Illuminant {name}")
+    return _sample(table[name], wavelengths)
 
 
-def load_camera(name: str = "cie1964", wavelengths: ArrayLike = VISIBLE) -> Camera:
-    """Returns a CIE observer as a camera. Each curve sums to 1, so a spectrum of ones is white."""
-    curves = observer(name, wavelengths)
-    return Camera(np.asarray(wavelengths, float), (curves / curves.sum(axis=0)).astype(np.float32))
+def sensitivities(name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the wavelengths and the whole table of one of the `OBSERVERS` or `CAMERAS`."""
+    colour = _colour()
+    table = (
+        colour.MSDS_CMFS[OBSERVERS[name]]
+        if name in OBSERVERS
+        else colour.MSDS_CAMERA_SENSITIVITIES[CAMERAS[name]]
+    )
+    return table.wavelengths, table.values
 
 
 def load_conditions(
@@ -58,8 +61,8 @@ def load_conditions(
     seen = np.clip(wavelengths, 380, 780)
     if np.count_nonzero(seen == wavelengths) < 3:
         return Conditions()
-    widths = np.abs(np.gradient(wavelengths)) * (seen == wavelengths)
-    weights = xyz_weights(observer(viewer, seen), illuminant(light, seen), widths)
+    shares = widths(wavelengths) * (seen == wavelengths)
+    weights = xyz_weights(observer(viewer, seen), illuminant(light, seen), shares)
     return Conditions(response=weights, xyz_weights=weights)
 
 
@@ -70,18 +73,12 @@ def reflectances(wavelengths: ArrayLike = VISIBLE) -> np.ndarray:
         colour.characterisation.read_training_data_rawtoaces_v1(),
         colour.quality.cfi2017.load_TCS_CIE2017(colour.SpectralShape(380, 780, 5)),
     )
-    return np.concatenate([_sample(t, wavelengths, "The reflectance table").T for t in tables])
+    return np.concatenate([_sample(t, wavelengths).T for t in tables])
 
 
-def _sample(table: Any, wavelengths: ArrayLike, what: str) -> np.ndarray:
-    """Reads a table at the band centres, linearly between its rows and never beyond them."""
-    wavelengths, known = np.asarray(wavelengths, float), table.wavelengths
-    if wavelengths.min() < known[0] or wavelengths.max() > known[-1]:
-        raise InputError(
-            f"{what} covers {known[0]:g}-{known[-1]:g} nm, but the bands span "
-            f"{wavelengths.min():g}-{wavelengths.max():g} nm. Keep only the bands that it covers."
-        )
-    return np.apply_along_axis(lambda curve: np.interp(wavelengths, known, curve), 0, table.values)
+def _sample(table: Any, wavelengths: ArrayLike) -> np.ndarray:
+    """Reads a table at the band centres, as the field's published figures do."""
+    return resample(table.values.T, table.wavelengths, wavelengths, integrate=False).T
 
 
 @functools.cache

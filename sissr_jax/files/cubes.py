@@ -1,111 +1,140 @@
-"""Reads spectral cubes."""
+"""Reads and writes spectral cubes, in the format that a path's suffix names."""
 
 import dataclasses
+import functools
 import os
-import zipfile
-import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import h5py
 import numpy as np
-import scipy.io
 
-from sissr_jax.errors import InputError
-
-_WAVELENGTH_NAMES = ("wavelengths", "bands", "band")
-# What the libraries raise for a file that is cut short or is something else.
-_DAMAGE = (
-    OSError,
-    EOFError,
-    ValueError,
-    TypeError,
-    IndexError,
-    NotImplementedError,
-    zlib.error,
-    zipfile.BadZipFile,
-    scipy.io.matlab.MatReadError,
-)
+from sissr_jax.errors import InputError, unknown
+from sissr_jax.files.atomic import refuse_existing, replacing
+from sissr_jax.files.cube import MAX_VALUES, Cube, Rows, check_size
+from sissr_jax.files.damage import reading
+from sissr_jax.files.formats import band_images, envi, exr, hdf5, matlab, numpy_files, tiff
+from sissr_jax.files.formats.arrays import Choice
+from sissr_jax.files.wavelengths import parse_grid
+from sissr_jax.physics.bands import describe, same_bands
 
 
-@dataclasses.dataclass(frozen=True)
-class Cube:
-    """A spectral image.
-
-    Attributes:
-        data: The values as stored, of shape (height, width, bands).
-        wavelengths: The band centres in nm, or None if the file does not give them.
-    """
-
-    data: np.ndarray
-    wavelengths: np.ndarray | None = None
+class _Format(NamedTuple):
+    open: Callable[[Path, Choice], Cube]
+    write: Callable[..., None]
 
 
-def read_cube(path: str | os.PathLike[str]) -> Cube:
-    """Reads a .mat (v5 or v7.3), .npy or .npz file. Values are never rescaled.
-
-    The cube is the array called `cube`, or else the only one with three axes.
-    """
-    path = Path(path)
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Check the path.")
-    if (read := _READERS.get(path.suffix.lower())) is None:
-        raise InputError(f"{path} is not in a known cube format. Use {', '.join(_READERS)}.")
-    try:
-        arrays = read(path)
-    except _DAMAGE as error:
-        raise InputError(
-            f"{path} is truncated or damaged ({error}). Copy or download it again."
-        ) from error
-    data = _find_cube(path, arrays)
-    return Cube(data, _find_wavelengths(path, arrays, data.shape))
-
-
-def _read_mat(path: Path) -> Mapping[str, Any]:
-    if not h5py.is_hdf5(path):
-        return scipy.io.loadmat(path)
-    with h5py.File(path) as file:  # MATLAB is column-major, so HDF5 shows the axes reversed.
-        return {k: np.transpose(v[()]) for k, v in file.items() if isinstance(v, h5py.Dataset)}
-
-
-def _read_npz(path: Path) -> Mapping[str, Any]:
-    with np.load(path) as file:
-        return dict(file)
-
-
-_READERS: dict[str, Callable[[Path], Mapping[str, Any]]] = {
-    ".mat": _read_mat,
-    ".npy": lambda path: {"cube": np.load(path)},
-    ".npz": _read_npz,
+_ENVI = _Format(envi.open_envi, envi.write_envi)
+_MATLAB = _Format(matlab.open_mat, matlab.write_mat)
+_FOLDER = _Format(band_images.open_band_images, band_images.write_band_images)
+FORMATS = {
+    ".mat": _MATLAB,
+    ".npy": _Format(numpy_files.open_npy, numpy_files.write_npy),
+    ".npz": _Format(numpy_files.open_npz, numpy_files.write_npz),
+    ".exr": _Format(exr.open_exr, exr.write_exr),
+    **dict.fromkeys((".h5", ".hdf5", ".he5"), _Format(hdf5.open_hdf5, hdf5.write_hdf5)),
+    **dict.fromkeys((".tif", ".tiff"), _Format(tiff.open_tiff, tiff.write_tiff)),
+    **dict.fromkeys((".hdr", *envi.DATA_SUFFIXES), _ENVI),
 }
 
 
-def _find_cube(path: Path, arrays: Mapping[str, Any]) -> np.ndarray:
-    cubes = {k: v for k, v in arrays.items() if _is_numeric(v) and v.ndim == 3 and v.size}
-    if not cubes:
-        raise InputError(f"{path} holds no cube. Save an array of shape (height, width, bands).")
-    if "cube" not in cubes and len(cubes) > 1:
-        raise InputError(
-            f"{path} holds several cubes: {', '.join(cubes)}. Call one of them 'cube'."
+def read_cube(
+    path: str | os.PathLike[str],
+    *,
+    variable: str | None = None,
+    band_axis: int | None = None,
+    wavelengths: str | None = None,
+) -> Cube:
+    """Reads a cube file, or a folder of band images. docs/files.md has the rules of each format.
+
+    Args:
+        path: The file or folder.
+        variable: Which array to take from a file that holds several.
+        band_axis: Which stored axis is the bands, where the file does not say.
+        wavelengths: The band centres of a file that has none: `400:700:10`, `400,700` or a list.
+    """
+    cube = open_cube(path, variable=variable, band_axis=band_axis, wavelengths=wavelengths)
+    with reading(Path(path)):
+        return cube.loaded()
+
+
+def open_cube(
+    path: str | os.PathLike[str],
+    *,
+    variable: str | None = None,
+    band_axis: int | None = None,
+    wavelengths: str | None = None,
+) -> Cube:
+    """Like `read_cube`, but the values stay on disk until rows of them are asked for."""
+    path = Path(path)
+    if band_axis not in (None, *range(-3, 3)):
+        raise InputError(f"The band axis is 0, 1 or 2, not {band_axis}.")
+    with reading(path):
+        bare_envi = path.is_file() and path.suffix.lower() not in FORMATS
+        kind = _ENVI if bare_envi and envi.envi_files(path)[0].is_file() else _format(path)
+        cube = kind.open(path, Choice(variable, band_axis))
+        check_size(cube.data.shape, MAX_VALUES)
+        if wavelengths:
+            given = parse_grid(wavelengths, cube.data.shape[-1])
+            if cube.wavelengths is None:
+                cube = dataclasses.replace(cube, wavelengths=given)
+            elif not same_bands(cube.wavelengths, given):
+                raise InputError(
+                    f"{path} has {describe(cube.wavelengths)}, not those given. To change them, "
+                    "resample it."
+                )
+
+    def read(rows: slice, data: Rows = cube.data) -> np.ndarray:
+        with reading(path):
+            return data[rows]
+
+    return dataclasses.replace(cube, data=Rows(cube.data.shape, cube.data.dtype, read))
+
+
+def write_cube(
+    path: str | os.PathLike[str],
+    cube: Cube,
+    *,
+    force: bool = False,
+    mat_version: str = "5",
+    interleave: str = "bsq",
+) -> None:
+    """Writes a cube, wholly or not at all. A path without a suffix becomes a folder of bands.
+
+    Args:
+        path: Where to write.
+        cube: From `read_cube` or `open_cube`, or `Cube(data, wavelengths, quantity)`.
+        force: Whether to replace what is there.
+        mat_version: `5` or `7.3`, for .mat.
+        interleave: `bsq`, `bil` or `bip`, for ENVI.
+    """
+    path, kind = Path(path), _format(Path(path))
+    if mat_version not in ("5", "7.3"):
+        raise unknown("MATLAB version", mat_version, ("5", "7.3"))
+    if interleave not in ("bsq", "bil", "bip"):
+        raise unknown("interleave", interleave, ("bsq", "bil", "bip"))
+    refuse_existing(envi.envi_files(path) if kind is _ENVI else [path], force)
+    if not cube.data.dtype.isnative:
+        cube = cube.mapped(lambda x: x.astype(x.dtype.newbyteorder("=")))
+
+    if kind is _ENVI:
+        kind.write(path, cube, interleave)
+    elif kind is _FOLDER:
+        kind.write(path, cube)
+    else:
+        write = (
+            functools.partial(kind.write, version=mat_version) if kind is _MATLAB else kind.write
         )
-    data = cubes.get("cube", next(iter(cubes.values())))
-    return np.ascontiguousarray(data, data.dtype.newbyteorder("="))
+        with replacing(path) as partial:
+            write(partial, cube)
 
 
-def _find_wavelengths(
-    path: Path, arrays: Mapping[str, Any], shape: tuple[int, ...]
-) -> np.ndarray | None:
-    name = next((name for name in _WAVELENGTH_NAMES if _is_numeric(arrays.get(name))), None)
-    if name is None:
-        return None
-    if arrays[name].size != shape[-1]:
+def _format(path: Path) -> _Format:
+    if path.is_dir() or not (path.suffix or path.exists()):
+        return _FOLDER
+    if path.suffix.lower() not in FORMATS:
         raise InputError(
-            f"{path} lists {arrays[name].size} wavelengths in {name!r} for a cube of shape "
-            f"{shape}. Save the cube as (height, width, bands)."
+            f"{path} is not in a known cube format. Use .mat, .hdr, .tif, .exr, .h5, .npz, .npy or "
+            "a folder of band images."
         )
-    return arrays[name].astype(float).ravel()
-
-
-def _is_numeric(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind in "fiu"
+    return FORMATS[path.suffix.lower()]

@@ -31,9 +31,9 @@ class Checkpoint(NamedTuple):
         step: The number of finished steps.
         last: The variables after them.
         optimizer: The leaves of the optimiser's state.
-        best: The variables with the lowest validation MRAE so far, or `last` before any.
+        best: The variables that have validated best so far, or `last` before any.
         best_step: Their step.
-        best_score: Their validation MRAE.
+        best_score: Their validation score.
     """
 
     step: int

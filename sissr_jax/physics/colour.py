@@ -57,8 +57,13 @@ def xyz_to_prolab(xyz: Real[ArrayLike, "*batch 3"], white: Real[ArrayLike, "3"])
 
 
 def xyz_to_srgb(xyz: Real[ArrayLike, "*batch 3"]) -> Colours:
-    """Returns sRGB for display: clipped to [0, 1], with the sRGB curve applied."""
-    linear, knee = jnp.clip(project(xyz, XYZ_TO_SRGB), 0, 1), 0.0031308
+    """Returns sRGB for display."""
+    return encode_srgb(project(xyz, XYZ_TO_SRGB))
+
+
+def encode_srgb(rgb: Real[ArrayLike, "*batch 3"]) -> Colours:
+    """Clips linear sRGB to [0, 1] and applies the sRGB curve."""
+    linear, knee = jnp.clip(as_float(rgb), 0, 1), 0.0031308
     return jnp.where(
         linear > knee, 1.055 * jnp.maximum(linear, knee) ** (1 / 2.4) - 0.055, 12.92 * linear
     )

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Real
 
 from sissr_jax.errors import InputError, unknown
@@ -9,6 +10,7 @@ from sissr_jax.physics.camera import Camera, project
 from sissr_jax.physics.sensor import add_noise, demosaic, mosaic, quantize
 
 SCENARIOS = ("ideal", "clean", "real")
+MEASURED = "measured"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,7 +19,7 @@ class Scenario:
 
     Attributes:
         name: `ideal` only projects. `clean` also quantises. `real` takes an RGGB mosaic, adds
-            noise, quantises and demosaics.
+            noise, quantises and demosaics. `measured` stands for images that a data set brings.
         bits: The depth of the quantisation.
         truncate: Whether the quantisation rounds down, as NTIRE2020 does.
         electrons: The mean count for a signal of 1.
@@ -31,8 +33,8 @@ class Scenario:
     dark_noise: float = 5.0
 
     def __post_init__(self) -> None:
-        if self.name not in SCENARIOS:
-            raise unknown("scenario", self.name, SCENARIOS)
+        if self.name not in (*SCENARIOS, MEASURED):
+            raise unknown("scenario", self.name, (*SCENARIOS, MEASURED))
         if not (1 <= self.bits <= 24 and self.electrons > 0 and self.dark_noise >= 0):
             raise InputError(
                 f"A sensor needs 1 to 24 bits, electrons > 0 and dark_noise >= 0, not {self}."
@@ -53,10 +55,15 @@ def simulate(
     camera: Camera,
     scenario: str | Scenario = "ideal",
 ) -> Float[Array, "*batch 3"]:
-    """Returns the linear RGB that `camera` records of `spectra`. Only `real` uses the key."""
+    """Returns the linear RGB that `camera` records of `spectra`. Only `real` uses the key.
+
+    NaN, which marks what a cube does not know, counts as no light.
+    """
     if isinstance(scenario, str):
         scenario = Scenario(scenario)
-    rgb = project(spectra, camera.response)
+    if scenario.name == MEASURED:
+        raise InputError("Measured images cannot be simulated anew. Use ideal, clean or real.")
+    rgb = project(jnp.where(jnp.isnan(spectra), 0, spectra), camera.response)
     if scenario.name == "ideal":
         return rgb
     if scenario.name == "clean":

@@ -1,0 +1,91 @@
+"""A camera by name or from a file, on any bands."""
+
+import logging
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sissr_jax.errors import InputError, unknown
+from sissr_jax.files import colour_tables
+from sissr_jax.files.camera_files import read_curves, write_curves
+from sissr_jax.physics.bands import VISIBLE, covered, resample, widths
+from sissr_jax.physics.camera import Camera
+from sissr_jax.physics.colour import XYZ_TO_SRGB
+
+logger = logging.getLogger(__name__)
+
+NAMES = (*colour_tables.OBSERVERS, "srgb", *colour_tables.CAMERAS)
+
+
+def is_built_in(name: str) -> bool:
+    """Tells a camera's name from a path."""
+    return name.partition(":")[0] in NAMES
+
+
+def load_camera(
+    name: str | os.PathLike[str] = "cie1964",
+    wavelengths: ArrayLike = VISIBLE,
+    *,
+    balance: bool = True,
+) -> Camera:
+    """Returns a camera on these bands. It is blind where its curves have no data, and says so.
+
+    Args:
+        name: One of `NAMES`, `srgb:ILLUMINANT` (the default is D65), or a file of curves.
+        wavelengths: The band centres in nm.
+        balance: Whether each channel is scaled to sum to 1, so that a flat spectrum of 1 is white.
+    """
+    name, grid = os.fspath(name), np.asarray(wavelengths, float)
+    known, curves = _curves(name)
+    inside, response = covered(known, grid), np.zeros((len(grid), 3))
+    if inside.any():
+        # By convention, the CIE's tables are read at the band centres.
+        integrate = name not in colour_tables.OBSERVERS and not name.startswith("srgb")
+        response[inside] = resample(curves.T, known, grid[inside], integrate=integrate).T
+    response *= _shares(grid, known)[:, None]
+    if not (response.sum(axis=0) > 0).all():
+        raise InputError(
+            f"A channel of the camera {name} sees nothing of {grid.min():g}-{grid.max():g} nm. Use "
+            "a camera for these bands."
+        )
+    camera = Camera(grid, (response / response.sum(axis=0) if balance else response).astype("f4"))
+    if unseen := blind_ranges(camera):
+        logger.info("The camera %s cannot see %s: those bands can only be guessed.", name, unseen)
+    return camera
+
+
+def save_camera(path: Path, camera: Camera) -> None:
+    """Writes a table from which `load_camera(path, bands, balance=False)` gives the camera back."""
+    grid = np.asarray(camera.wavelengths, float)
+    write_curves(path, grid, np.asarray(camera.response) / _shares(grid, grid)[:, None])
+
+
+def blind_ranges(camera: Camera) -> str:
+    """Names the bands that get under 0.1% of the strongest band's weight; empty if none does."""
+    grid = np.asarray(camera.wavelengths)
+    order = np.argsort(grid)
+    strength = (np.abs(camera.response).max(axis=-1) / widths(grid))[order]
+    edges = np.flatnonzero(np.diff(np.r_[0, strength < 1e-3 * strength.max(), 0])).reshape(-1, 2)
+    spans = ((grid[order[start]], grid[order[stop - 1]]) for start, stop in edges)
+    return ", ".join(f"{low:g}{f'-{high:g}' * int(high > low)} nm" for low, high in spans)
+
+
+def _shares(grid: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """How many of the curves' own samples each band stands for."""
+    return widths(grid) / np.median(widths(known))
+
+
+def _curves(name: str) -> tuple[np.ndarray, np.ndarray]:
+    kind, _, light = name.partition(":")
+    if kind == "srgb":
+        known = np.arange(380.0, 781.0)
+        xyz = colour_tables.observer("cie1931", known)
+        xyz = xyz * colour_tables.illuminant(light or "D65", known)[:, None]
+        return known, xyz / xyz[:, 1].sum() @ XYZ_TO_SRGB
+    if name in NAMES:
+        return colour_tables.sensitivities(name)
+    if not Path(name).suffix and not Path(name).exists():
+        raise unknown("camera", name, [*NAMES, "or a file"])
+    return read_curves(Path(name))

@@ -1,0 +1,78 @@
+""".npy and .npz. Nothing is ever unpickled."""
+
+import functools
+import math
+import zipfile
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from sissr_jax.files.cube import Cube
+from sissr_jax.files.formats.arrays import Choice, Stored, facts, find_cube
+from sissr_jax.files.formats.raw import raw_array
+
+
+def open_npy(path: Path, choice: Choice) -> Cube:
+    with path.open("rb") as file:
+        shape, fortran, dtype = _header(file)
+        offset = file.tell()
+    arrays = {}
+    if len(shape) == 3 and dtype.kind in "fiu":
+        arrays["cube"] = raw_array(path, offset, shape, dtype, (2, 1, 0) if fortran else (0, 1, 2))
+    return find_cube(path, arrays, Choice(band_axis=choice.band_axis))
+
+
+def open_npz(path: Path, choice: Choice) -> Cube:
+    return find_cube(path, npz_arrays(path), choice)
+
+
+def npz_arrays(path: Path) -> dict[str, Stored]:
+    """Returns the arrays of an .npz file that hold no Python objects."""
+
+    def load(name: str) -> np.ndarray:
+        with np.load(path, allow_pickle=False) as file:
+            return file[name]
+
+    arrays = {}
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            with archive.open(member) as file:
+                shape, _, dtype = _header(file)
+            if dtype.hasobject:
+                continue
+            if (needed := math.prod(shape) * dtype.itemsize) > member.file_size:
+                raise EOFError(
+                    f"{member.filename} needs {needed:,} bytes, has {member.file_size:,}"
+                )
+            name = member.filename.removesuffix(".npy")
+            arrays[name] = Stored.whole(shape, dtype, functools.partial(load, name))
+    return arrays
+
+
+def write_npy(path: Path, cube: Cube) -> None:
+    with path.open("wb") as file:
+        _stream(file, cube)
+
+
+def write_npz(path: Path, cube: Cube) -> None:
+    with path.open("wb") as file:
+        np.savez(file, **facts(cube))
+    with (
+        zipfile.ZipFile(path, "a") as archive,
+        archive.open("cube.npy", "w", force_zip64=True) as f,
+    ):
+        _stream(f, cube)
+
+
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    first = npy.read_magic(file) == (1, 0)
+    return (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+
+
+def _stream(file: IO[bytes], cube: Cube) -> None:
+    header = {"descr": cube.data.dtype.str, "fortran_order": False, "shape": cube.data.shape}
+    npy.write_array_header_1_0(file, header)
+    for _, block in cube.blocks():
+        file.write(block.tobytes())

@@ -1,0 +1,36 @@
+"""A bare block of numbers in a file, read in parts.
+
+A memory map would do, but it counts in full against a limit on the address space.
+"""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from sissr_jax.files.formats.arrays import Stored
+
+
+def raw_array(
+    path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, order: tuple[int, ...]
+) -> Stored:
+    """Returns an array of three axes, which the file nests in `order`, the outermost first."""
+    needed, size = offset + math.prod(shape) * dtype.itemsize, path.stat().st_size
+    if size < needed:
+        raise EOFError(f"its header asks for {needed:,} bytes, but {path.name} has {size:,}")
+    nested = [shape[axis] for axis in order]
+
+    def read(index: tuple[slice, ...]) -> np.ndarray:
+        outer, *inner = (index[axis] for axis in order)
+        planes, plane_bytes = range(nested[0])[outer], nested[1] * nested[2] * dtype.itemsize
+        lines = range(nested[1])[inner[0]]
+        start = offset + lines.start * nested[2] * dtype.itemsize
+        result = np.empty((len(planes), len(lines), len(range(nested[2])[inner[1]])), dtype)
+        with path.open("rb") as file:
+            for place, plane in enumerate(planes):
+                file.seek(start + plane * plane_bytes)
+                values = np.fromfile(file, dtype, len(lines) * nested[2])
+                result[place] = values.reshape(len(lines), nested[2])[:, inner[1]]
+        return result.transpose([order.index(axis) for axis in range(3)])
+
+    return Stored(tuple(shape), dtype, read)

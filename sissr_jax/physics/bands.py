@@ -1,0 +1,86 @@
+"""Wavelength grids, and the one way to move between them. It needs only numpy."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sissr_jax.errors import InputError
+
+VISIBLE = np.arange(400.0, 701.0, 10.0)
+"""The field's usual 31 bands, in nm."""
+
+TOLERANCE = 0.5
+"""Band centres that differ by no more than this many nm are the same."""
+
+
+def same_bands(first: ArrayLike, second: ArrayLike) -> bool:
+    """Tells whether two grids agree, band by band."""
+    return np.shape(first) == np.shape(second) and np.allclose(first, second, 0, TOLERANCE)
+
+
+def describe(wavelengths: ArrayLike) -> str:
+    """Returns a grid in words."""
+    grid = np.asarray(wavelengths)
+    return f"{grid.size} bands on {grid[0]:g}-{grid[-1]:g} nm"
+
+
+def widths(wavelengths: ArrayLike) -> np.ndarray:
+    """Returns the stretch of the spectrum, in nm, that each band stands for in a sum."""
+    grid = np.asarray(wavelengths, float)
+    if grid.size < 2:
+        return np.ones(grid.size)
+    order = np.argsort(grid)
+    return np.gradient(grid[order])[np.argsort(order)]
+
+
+def covered(source: ArrayLike, target: ArrayLike) -> np.ndarray:
+    """Tells which of the target's bands lie within the source's range."""
+    known, wanted = np.asarray(source, float), np.asarray(target, float)
+    return (wanted >= known.min() - TOLERANCE) & (wanted <= known.max() + TOLERANCE)
+
+
+def resample(
+    values: ArrayLike, source: ArrayLike, target: ArrayLike, *, integrate: bool = True
+) -> np.ndarray:
+    """Moves spectra, with their bands last, to other wavelengths. It never extrapolates.
+
+    A spectrum is taken as linear between its samples. A target band that is at least 1.5 times as
+    wide as the source's is the mean over its width, unless `integrate` is false; any other is the
+    value at its centre. A NaN spoils only the bands that it takes part in.
+    """
+    spectra = np.asarray(values)
+    dtype = np.float64 if spectra.dtype == np.float64 else np.float32
+    matrix = _weights(np.asarray(source, float), np.asarray(target, float), integrate).astype(dtype)
+    unknown = ~np.isfinite(spectra)
+    if not unknown.any():
+        return spectra.astype(dtype, copy=False) @ matrix
+    known_part = np.where(unknown, 0, spectra).astype(dtype) @ matrix
+    return np.where(unknown.astype(dtype) @ matrix > 0, np.nan, known_part)
+
+
+def _weights(source: np.ndarray, target: np.ndarray, integrate: bool) -> np.ndarray:
+    if not covered(source, target).all():
+        raise InputError(
+            f"The data covers {source.min():g}-{source.max():g} nm, but {target.min():g}-"
+            f"{target.max():g} nm is asked for. Keep to the bands that it covers."
+        )
+    order = np.argsort(source)
+    knots = source[order]
+    if (np.diff(knots) == 0).any():
+        raise InputError("A wavelength occurs twice, so the bands cannot be resampled. Drop one.")
+
+    matrix = np.zeros((len(source), len(target)))
+    for band, centre in enumerate(np.clip(target, knots[0], knots[-1])):
+        gaps = np.abs(np.delete(target, band) - target[band])
+        width = gaps.min() if gaps.size else 0.0
+        # The window stays centred, so it narrows at the ends of the source.
+        half = min(width / 2, centre - knots[0], knots[-1] - centre)
+        if integrate and half > 0 and width >= 1.5 * np.interp(centre, knots, widths(knots)):
+            inside = knots[np.abs(knots - centre) < half]
+            edges = np.r_[centre - half, inside, centre + half]
+            points, shares = (edges[1:] + edges[:-1]) / 2, np.diff(edges) / (2 * half)
+        else:
+            points, shares = np.array([centre]), np.ones(1)
+        below, fraction = np.divmod(np.interp(points, knots, np.arange(len(knots))), 1)
+        np.add.at(matrix[:, band], order[below.astype(int)], shares * (1 - fraction))
+        np.add.at(matrix[:, band], order[(below + (fraction > 0)).astype(int)], shares * fraction)
+    return matrix
