@@ -1,6 +1,7 @@
 """What the builders share: one cube a record, and a prepared folder that belongs to its source."""
 
 import abc
+import dataclasses
 import functools
 import hashlib
 import os
@@ -14,16 +15,40 @@ import tensorflow_datasets as tfds
 from tqdm import tqdm
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.colour_tables import VISIBLE
+from sissr_jax.files.cube import Cube
+from sissr_jax.physics.bands import VISIBLE
 
 SPLITS = ("train", "validation", "test")
+MAX_RECORD_BYTES = 2**31 - 2**20  # A record is one protocol buffer.
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """How to read the source. All but `measured` are fields of a config's `data`.
+
+    Attributes:
+        measured: Whether each cube comes with the RGB image that a real camera took.
+        encoding: `linear` or `srgb`, for such images of 8 bits.
+        variable: The array that is the cube, in files that hold several.
+        band_axis: The stored axis of the bands, in files that do not say.
+        wavelengths: The bands of files that have none.
+        resample: The bands to bring all cubes to.
+    """
+
+    measured: bool = False
+    encoding: str = ""
+    variable: str = ""
+    band_axis: int | None = None
+    wavelengths: str = ""
+    resample: str = ""
 
 
 class Scene(NamedTuple):
-    """A name, and a function that reads the cube of shape (height, width, bands)."""
+    """A name, and functions that read the cube and, if it is wanted, the measured linear RGB."""
 
     name: str
-    read: Callable[[], np.ndarray]
+    read: Callable[[], Cube]
+    read_image: Callable[[], np.ndarray] | None = None
 
 
 class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
@@ -33,26 +58,38 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
     sizes and times, so a different or changed source is prepared anew. Each cube is a shard of
     its own, since tfds would otherwise hold a gigabyte of them to shuffle.
 
-    The metadata has the `wavelengths`, each split's `scenes` with name and size, and a `digest` of
-    the content. `VERSION` is the format version of the prepared set.
+    A pixel with any unknown band is stored as all NaN. The metadata has the `wavelengths`, each
+    split's `scenes` with name, size and divisor, and a `digest` of the content. `VERSION` is the
+    format version of the prepared set.
     """
 
     VERSION = tfds.core.Version("1.0.0")
-    wavelengths = VISIBLE
+    auto_exposed = False
+    """Whether each measured image has an unknown exposure of its own."""
 
-    def __init__(self, *, source: str = "", download: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        source: str = "",
+        download: bool = False,
+        reading: Reading | None = None,
+        **kwargs: Any,
+    ) -> None:
         self.source = Path(source).expanduser().resolve() if source else None
-        self.download = download
+        self.download, self.reading = download, reading or Reading()
         if self.source and not self.source.exists():
             raise InputError(f"The data folder {self.source} does not exist. Check data.source.")
         stats = [(path, path.stat()) for path in sorted(self.files())]
         stamps = [(os.fspath(p), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for p, s in stats]
-        name = hashlib.sha256(repr(stamps).encode()).hexdigest()[:16] if stamps else "default"
-        kwargs = {
-            "config": tfds.core.BuilderConfig(name=name),
-            "file_format": "array_record",
-        } | kwargs
-        super().__init__(**kwargs)
+        options = {k: v for k, v in vars(self.reading).items() if v != getattr(Reading, k)}
+        name = hashlib.sha256(repr((stamps, options)).encode()).hexdigest()[:16]
+        defaults = {"config": tfds.core.BuilderConfig(name=name), "file_format": "array_record"}
+        super().__init__(**defaults | kwargs)
+
+    @functools.cached_property
+    def wavelengths(self) -> np.ndarray:
+        """The bands of every cube."""
+        return VISIBLE
 
     @abc.abstractmethod
     def files(self) -> Iterable[Path]:
@@ -72,42 +109,70 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
                 self.info.read_from_directory(self.data_dir)
 
     def _info(self) -> tfds.core.DatasetInfo:
-        cube = tfds.features.Tensor(
-            shape=(None, None, len(self.wavelengths)),
-            dtype=np.float32,
-            encoding=tfds.features.Encoding.BYTES,
-        )
+        channels = {"cube": len(self.wavelengths)} | ({"rgb": 3} if self.reading.measured else {})
+        features = {
+            name: tfds.features.Tensor(shape=(None, None, n), dtype=np.float32, encoding="bytes")
+            for name, n in channels.items()
+        }
         return tfds.core.DatasetInfo(
             builder=self,
             description=self.__doc__,
-            features=tfds.features.FeaturesDict({"name": tfds.features.Text(), "cube": cube}),
+            features=tfds.features.FeaturesDict({"name": tfds.features.Text(), **features}),
             metadata=tfds.core.MetadataDict(),
         )
 
     def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[Callable[[], Any]]]:
         scenes, digest, metadata = self.scenes(dl_manager), hashlib.sha256(), self.info.metadata
         if empty := [split for split in SPLITS if not scenes.get(split)]:
-            raise InputError(
-                f"{self.source} has no {empty[0]} scene. See docs/data.md for the splits."
-            )
+            raise InputError(f"{self.source} has no {empty[0]} scene. docs/data.md has the splits.")
         metadata.update(wavelengths=self.wavelengths.tolist(), scenes={s: [] for s in SPLITS})
         total = sum(map(len, scenes.values()))
         progress = tqdm(desc=f"Preparing {self.name}", total=total, leave=False, disable=None)
 
         def shard(split: str, scene: Scene) -> Iterator[tuple[str, dict[str, Any]]]:
-            cube = np.ascontiguousarray(scene.read(), np.float32)
-            if not np.isfinite(cube).all():
-                raise InputError(f"The scene {scene.name} has NaN or infinite values. Remove it.")
-            digest.update(f"{split}/{scene.name}/{cube.shape}".encode())
-            digest.update(cube.data)
+            cube = scene.read()
+            arrays = self._arrays(scene, cube)
+            digest.update(f"{split}/{scene.name}/{cube.data.shape}".encode())
+            for array in arrays.values():
+                digest.update(array.data)
             metadata["digest"] = digest.hexdigest()
-            metadata["scenes"][split].append({"name": scene.name, "size": cube.shape[:2]})
+            facts = {"name": scene.name, "size": cube.data.shape[:2], "divisor": cube.divisor}
+            metadata["scenes"][split].append(facts)
             progress.update()
             if progress.n == total:
                 progress.close()
-            yield scene.name, {"name": scene.name, "cube": cube}
+            yield scene.name, {"name": scene.name, **arrays}
 
         return {s: [functools.partial(shard, s, scene) for scene in scenes[s]] for s in SPLITS}
+
+    def _arrays(self, scene: Scene, cube: Cube) -> dict[str, np.ndarray]:
+        height, width, bands = shape = cube.data.shape
+        if bands != len(self.wavelengths):
+            raise InputError(
+                f"{scene.name} has shape {shape}, not {len(self.wavelengths)} bands last."
+            )
+        if 4 * height * width * (bands + 3) > MAX_RECORD_BYTES:
+            raise InputError(
+                f"{scene.name} is over the limit of 2 GiB. Crop it or set data.resample."
+            )
+        data = np.array(cube.data[:], np.float32, order="C")
+        unknown = ~np.isfinite(data).all(axis=-1)
+        if unknown.mean() > 0.5:
+            raise InputError(
+                f"Most pixels of {scene.name} have NaN in some band. Remove the scene, or leave "
+                "its empty bands out with data.resample."
+            )
+        data[unknown] = np.nan
+        if not self.reading.measured:
+            return {"cube": data}
+        if scene.read_image is None:
+            raise InputError(
+                f"{scene.name} has no measured image. Add it, or use another scenario."
+            )
+        rgb = np.ascontiguousarray(scene.read_image(), np.float32)
+        if rgb.shape[:2] != (height, width):
+            raise InputError(f"The image of {scene.name} is not {height}x{width} too. Align them.")
+        return {"cube": data, "rgb": rgb}
 
     def _log_download_bytes(self) -> None:
         """Is silent: tfds would announce a download on stdout."""

@@ -15,6 +15,7 @@ import tensorflow_datasets as tfds
 from PIL import Image
 
 from sissr_jax.errors import InputError
+from sissr_jax.files.cube import Cube
 
 from .base import SPLITS, CubeBuilder, Scene
 
@@ -93,16 +94,14 @@ def _open(source: Path) -> tuple[list[str], Callable[[str], bytes]]:
     return archive.namelist(), archive.read
 
 
-def _read_cube(members: list[str], read: Callable[[str], bytes]) -> np.ndarray:
+def _read_cube(members: list[str], read: Callable[[str], bytes]) -> Cube:
     bands: list[np.ndarray] = []
     for member in members:
         try:
             image = Image.open(io.BytesIO(read(member)))
             # One scene, watercolors, is 8-bit RGBA with equal channels.
-            deep = image.mode.startswith("I")
-            bands.append(
-                np.asarray(image) / 65535 if deep else np.asarray(image.convert("L")) / 255
-            )
+            white = 65535 if image.mode.startswith("I") else 255
+            bands.append(np.asarray(image if white > 255 else image.convert("L")) / white)
         except (OSError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
             raise InputError(
                 f"{member} is truncated or damaged. Copy or download it again."
@@ -114,5 +113,5 @@ def _read_cube(members: list[str], read: Callable[[str], bytes]) -> np.ndarray:
     cube = np.stack(bands, axis=-1)
     block = max(min(cube.shape[:2]) // SIDE, 1)
     rows, columns = cube.shape[0] // block, cube.shape[1] // block
-    cube = cube[: rows * block, : columns * block]
-    return cube.reshape(rows, block, columns, block, -1).mean(axis=(1, 3))
+    blocks = cube[: rows * block, : columns * block].reshape(rows, block, columns, block, -1)
+    return Cube(blocks.mean(axis=(1, 3)), divisor=white)

@@ -8,6 +8,7 @@ import scipy.ndimage
 import tensorflow_datasets as tfds
 
 from sissr_jax.files.colour_tables import reflectances
+from sissr_jax.files.cube import Cube
 
 from .base import SPLITS, CubeBuilder, Scene
 
@@ -43,7 +44,7 @@ def palettes() -> dict[str, np.ndarray]:
     )
 
 
-def paint(seed: tuple[int, ...], palette: np.ndarray) -> np.ndarray:
+def paint(seed: tuple[int, ...], palette: np.ndarray) -> Cube:
     """Returns one scene. Each pixel is a reflectance of the palette times a brightness."""
     # Unlike numpy's newer generators, this one promises the same stream in every version.
     random = np.random.RandomState(seed)
@@ -65,4 +66,4 @@ def paint(seed: tuple[int, ...], palette: np.ndarray) -> np.ndarray:
             form = 0.8 + 0.1 * u + random.uniform(0, 0.1) * np.sin(random.uniform(4, 12) * v)
         material[inside], shade[inside] = random.randint(len(palette)), form[inside]
     light = (0.75 + 0.25 * noise(SIDE / 5)) * (0.94 + 0.06 * noise(0.8))
-    return palette[material] * (shade * light)[..., None]
+    return Cube(palette[material] * (shade * light)[..., None])

@@ -57,7 +57,7 @@ def base_config(backbone: str, method: str, scenario: str, budget: str) -> Confi
             "budget": budget,
             "seed": 0,
             "options": {},  # Arguments of the backbone, or of a classical method.
-            "camera": {"name": "cie1964", "gain": 1.0},
+            "camera": {"name": "cie1964", "balance": True, "gain": 1.0, "fit_gains": False},
             "sensor": {"bits": 8, "truncate": False, "electrons": 10_000.0, "dark_noise": 5.0},
             "data": {
                 "name": "patches",
@@ -72,6 +72,7 @@ def base_config(backbone: str, method: str, scenario: str, budget: str) -> Confi
                 "batch": 16,
                 "patch": 24,
                 "loss": "mrae",
+                "select": "mrae",  # The validation measure that picks the best weights.
                 "learning_rate": 3e-3,
                 "schedule": "cosine",
                 "warmup": 0,

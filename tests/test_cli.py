@@ -21,7 +21,7 @@ def test_train_keeps_progress_off_stdout(sissr, ntire, tmp_path):
     config = "--config", "ntire2020:budget=tiny,method=ssr", "--config.data.source", ntire
     status, out, err = sissr("train", *config, "--workdir", tmp_path, "--config.train.flip")
     assert status == 0
-    assert out.startswith("Best validation MRAE")
+    assert out.startswith("Best validation MRAE (%)")
     assert "20/20" in err
 
 

@@ -92,7 +92,11 @@ def test_a_broken_estimate_is_refused(refusal, files, estimate, message):
     assert message in refusal("compare", *files(CUBE, estimate), "--wavelengths=400,700")
 
 
-def test_different_bands_are_refused(refusal, tmp_path):
-    np.savez(tmp_path / "a.npz", cube=CUBE, wavelengths=np.arange(400, 701, 10))
-    scipy.io.savemat(tmp_path / "b.mat", {"rad": CUBE, "bands": np.arange(420, 721, 10)})
-    assert "420-720 nm" in refusal("compare", tmp_path / "a.npz", tmp_path / "b.mat")
+def test_different_bands_are_refused_unless_resampled(sissr, refusal, tmp_path):
+    grid, wider = np.linspace(400, 700, 31), np.linspace(380, 740, 31)
+    np.savez(tmp_path / "a.npz", cube=CUBE[..., :1] * grid / 700, wavelengths=grid)
+    scipy.io.savemat(tmp_path / "b.mat", {"rad": CUBE[..., :1] * wider / 700, "bands": wider})
+    paths = tmp_path / "a.npz", tmp_path / "b.mat"
+    assert "--resample" in refusal("compare", *paths)
+    assert strict_json(sissr("compare", *paths, "--resample", "--json")[1])["mrae"]["value"] < 1e-4
+    assert "covers 400-700 nm" in refusal("compare", *paths[::-1], "--resample")

@@ -42,7 +42,9 @@ def cave_folder(tmp_path):
 
 def contents(builder, camera):
     splits = [Split(builder, name, camera) for name in ("train", "validation", "test")]
-    return [dict(zip(split.names, split, strict=True)) for split in splits]
+    return [
+        {n: scene.spectra for n, scene in zip(split.names, split, strict=True)} for split in splits
+    ]
 
 
 def test_ntire_splits_and_both_mat_flavours(tmp_path, write_ntire, camera):
@@ -60,12 +62,12 @@ def test_a_prepared_set_is_reused_only_for_the_same_files(tmp_path, write_ntire,
     first = prepared("ntire2020", tmp_path / "a")
     assert prepared("ntire2020", tmp_path / "a").data_dir == first.data_dir
     np.testing.assert_allclose(
-        Split(prepared("ntire2020", tmp_path / "b"), "test", camera)[0], other[451]
+        Split(prepared("ntire2020", tmp_path / "b"), "test", camera)[0].spectra, other[451]
     )
 
     shutil.copytree(tmp_path / "b", tmp_path / "a", dirs_exist_ok=True)
     changed = prepared("ntire2020", tmp_path / "a")
-    np.testing.assert_allclose(Split(changed, "test", camera)[0], other[451])
+    np.testing.assert_allclose(Split(changed, "test", camera)[0].spectra, other[451])
     assert changed.info.metadata["digest"] != first.info.metadata["digest"]
 
 
@@ -81,7 +83,7 @@ def test_cave_from_a_folder_and_from_a_zip(cave_folder, tmp_path, camera):
 def test_larger_cave_scenes_are_block_averaged(cave_folder, camera, monkeypatch):
     monkeypatch.setattr(cave, "SIDE", 3)
     cube, original = (
-        Split(prepared("cave", cave_folder[0]), "test", camera)[0],
+        Split(prepared("cave", cave_folder[0]), "test", camera)[0].spectra,
         cave_folder[1]["cd"],
     )
     assert cube.shape == (3, 4, 31)
@@ -135,7 +137,7 @@ def test_the_real_cave_benchmark(shared):
     splits = [Split(builder, name, camera, 99.9) for name in ("train", "validation", "test")]
     assert [len(split) for split in splits] == [20, 4, 8]
     assert splits[1].names == ["clay", "fake_and_real_sushi", "glass_tiles", "pompoms"]
-    cube = splits[0][splits[0].names.index("watercolors")]
+    cube = splits[0][splits[0].names.index("watercolors")].spectra
     assert cube.shape == (256, 256, 31)
     assert np.percentile((cube @ camera.response).max(axis=-1), 99.9) == pytest.approx(1)
 
@@ -147,7 +149,7 @@ def test_the_splits_of_patches_share_no_reflectance(camera):
     palettes, builder = patches.palettes(), prepared("patches")
     assert sum(map(len, palettes.values())) == 289
     for split in palettes:
-        pixels = shapes(Split(builder, split, camera)[0][::4, ::4])
+        pixels = shapes(Split(builder, split, camera)[0].spectra[::4, ::4])
         for name, palette in palettes.items():
             distance = np.linalg.norm(pixels[:, None] - shapes(palette), axis=-1).min(axis=1)
             assert distance.max() < 1e-5 if name == split else distance.min() > 1e-3
@@ -166,7 +168,7 @@ def test_the_pool_depends_only_on_the_step_and_passes_over_every_cube(
             jax.tree.map(np.testing.assert_array_equal, pool, fresh)
             for cube, (height, width) in zip(*jax.tree.map(np.array, pool), strict=True):
                 seen.add(cube[:height, :width].tobytes())
-    assert seen == {cube.tobytes() for cube in cubes}
+    assert seen == {scene.spectra.tobytes() for scene in cubes}
 
 
 def test_patches_come_from_everywhere_inside_a_cube_and_never_from_its_padding(camera):

@@ -31,6 +31,13 @@ def test_sid_pulls_a_dead_band_up(band):
     assert gradient[2] < -0.1
 
 
+def test_alignment_forgives_one_gain_an_image_and_no_more():
+    gains = np.array([0.1, 7], np.float32).reshape(2, 1, 1, 1)
+    assert losses.get("aligned_mrae")(COLOURFUL, gains * COLOURFUL) < 1e-3
+    assert losses.get("aligned_mrae")(COLOURFUL, np.arange(1, 9)[:, None] * COLOURFUL) > 10
+    assert losses.get("aligned_mrae")(COLOURFUL, -COLOURFUL) == pytest.approx(200)
+
+
 def test_l1_and_derivative():
     reference, estimate = np.array([1.0, 2, 4]), np.array([2.0, 3, 2])
     assert losses.get("l1")(reference, estimate) == pytest.approx(4 / 3)
@@ -46,6 +53,7 @@ def test_weighted_sums(spec):
 def test_a_function_of_ones_own(tmp_path):
     (tmp_path / "mine.py").write_text("def cubed(x, y):\n    return abs(x - y) ** 3\n")
     assert losses.get(f"2*{tmp_path}/mine.py:cubed")(GREY, BLACK) == pytest.approx(0.25)
+    assert losses.get(f"{tmp_path}/mine.py:cubed")(np.array([np.nan, 2]), np.zeros(2)) == 4
     with pytest.raises(InputError, match="defines no loss called 'other'"):
         losses.get(f"{tmp_path}/mine.py:other")
 

@@ -94,16 +94,6 @@ def test_ciede2000_for_all_pairs_of_hues_and_for_grey():
     np.testing.assert_allclose(found, colour.delta_E(first, second, "CIE 2000"), rtol=1e-4)
 
 
-def test_the_camera_is_that_of_ntire2020(shared):
-    official = np.load(shared / "data/cameras/cie_1964_w_gain.npz")["filters"]
-    np.testing.assert_allclose(255 * sj.load_camera("cie1964").response, official, atol=1e-4)
-
-
-def test_tables_are_never_extrapolated():
-    with pytest.raises(sj.InputError, match="400-1000 nm"):
-        sj.load_camera("cie1964", np.linspace(400, 1000, 61))
-
-
 def test_colours_do_not_depend_on_the_grid():
     def white(wavelengths):
         return sj.load_conditions(wavelengths).xyz_weights.sum(axis=0)

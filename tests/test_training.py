@@ -144,11 +144,11 @@ def test_another_programs_checkpoints_are_left_alone(tiny, tmp_path):
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_checkpoint(tiny, tmp_path, monkeypatch):
     def poisoned(stream, step, at=loop.PoolStream.at):
         pool = at(stream, step)
-        return pool._replace(cubes=pool.cubes * np.nan) if step == 17 else pool
+        return pool._replace(cubes=pool.cubes * 1e38) if step == 17 else pool
 
     monkeypatch.setattr(loop.PoolStream, "at", poisoned)
     with pytest.raises(FloatingPointError, match=r"non-finite.*step 20"):
-        train(tiny(method="ssr"), tmp_path)
+        train(tiny(method="ssr", train__loss="mse"), tmp_path)
     model = sj.load_model(tmp_path, checkpoint="last")
     assert model.step == 10
     assert np.isfinite(model.reconstruct(np.ones((4, 4, 3)))).all()

@@ -13,7 +13,8 @@ from typing import NoReturn
 
 from sissr_jax.errors import InputError
 
-COMMANDS = ("demo", "train", "evaluate", "sweep", "report", "import_", "compare", "study")
+COMMANDS: tuple[str, ...] = ("demo", "train", "evaluate", "sweep", "report", "import_")
+COMMANDS += ("info", "convert", "simulate", "fit_camera", "compare", "study")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -27,6 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)
     logging.getLogger("absl").setLevel(logging.ERROR)  # tfds and orbax warn of routine things.
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # Damage gets a message of ours.
     try:
         args = _parse(argv)
         return args.run(args) or 0
@@ -44,7 +46,10 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     for name in COMMANDS:
         module = importlib.import_module(f"{__name__}.{name}")
         command = commands.add_parser(
-            name.rstrip("_"), help=module.__doc__, description=module.__doc__, allow_abbrev=False
+            name.rstrip("_").replace("_", "-"),
+            help=module.__doc__,
+            description=module.__doc__,
+            allow_abbrev=False,
         )
         command.set_defaults(run=module.run, parser=command)
         module.add_arguments(command)

@@ -3,6 +3,7 @@
 import argparse
 import math
 from pathlib import Path
+from typing import Any
 
 from sissr_jax.errors import InputError
 
@@ -14,7 +15,7 @@ def add_config(parser: argparse.ArgumentParser, default: str | None = None) -> N
         required=default is None,
         default=default,
         metavar="NAME[:k=v,...]",
-        help="a config file, or one that is shipped: demo, cave, ntire2020, open_question",
+        help="a config file, or one that is shipped: demo, cave, ntire2020, arad_1k, folder, ...",
     )
     parser.add_argument("--workdir", required=True, type=Path, help="the folder to write to")
     parser.epilog = "Set any field of the config with --config.FIELD=VALUE, as in --config.seed=1."
@@ -51,3 +52,21 @@ def positive(text: str) -> float:
 def positives(text: str) -> list[float]:
     """Reads such numbers, with commas between them."""
     return [positive(word) for word in text.split(",")]
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    """Adds the options that settle what a cube file leaves open."""
+    add = parser.add_argument_group("where a cube file does not say").add_argument
+    add("--variable", metavar="NAME", help="the array that is the cube")
+    add("--band-axis", type=int, metavar="AXIS", help="the stored axis of the bands: 0, 1 or 2")
+    add("--wavelengths", metavar="NM", help="its bands: 400:700:10, FIRST,LAST or a list")
+
+
+def reading(args: argparse.Namespace) -> dict[str, Any]:
+    """Returns those options as arguments of `read_cube`."""
+    return {name: getattr(args, name) for name in ("variable", "band_axis", "wavelengths")}
+
+
+def add_force(parser: argparse.ArgumentParser) -> None:
+    """Adds --force."""
+    parser.add_argument("--force", action="store_true", help="replace an existing output")

@@ -12,31 +12,41 @@ logger = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("reference", type=Path, help="the true cube: .mat, .npy or .npz")
+    add("reference", type=Path, help="the true cube")
     add("estimate", type=Path, help="the reconstructed cube")
     add("--peak", type=arguments.positive, default=1.0, help="the value of white (default: 1)")
     add("--floor", type=arguments.positive, default=0.0, help="MRAE skips references under it")
     add("--illuminant", default="D65", help="E for radiance (default: %(default)s)")
     add("--observer", default="cie1931", choices=("cie1931", "cie1964"))
     add("--ssim-window", default="uniform", choices=("uniform", "gaussian"), help="7x7 or 11x11")
-    add("--wavelengths", type=arguments.positives, help="FIRST,LAST or all, in nm")
+    add("--resample", action="store_true", help="bring the estimate to the bands of the reference")
     add("--json", action="store_true", help="print JSON")
     add("-o", "--output", metavar="DIR", type=Path, help="write error maps and errors by band")
+    arguments.add_force(parser)
+    arguments.add_reading(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
+    from sissr_jax.files.atomic import refuse_existing
     from sissr_jax.files.colour_tables import load_conditions
     from sissr_jax.files.cubes import read_cube
     from sissr_jax.measures import MEASURES, Conditions
     from sissr_jax.measures.similarity import gaussian_mssim
     from sissr_jax.reports import comparison as report
     from sissr_jax.reports import text
-    from sissr_jax.studies.comparison import Comparison, common_wavelengths
+    from sissr_jax.studies.comparison import Comparison, on_common_bands
 
-    reference, estimate = read_cube(args.reference), read_cube(args.estimate)
-    wavelengths = common_wavelengths(reference, estimate, args.wavelengths)
+    refuse_existing([args.output / name for name in report.FILES if args.output], args.force)
+    reference, estimate = (
+        read_cube(path, **arguments.reading(args)) for path in (args.reference, args.estimate)
+    )
+    wavelengths, estimate = on_common_bands(reference, estimate, resample=args.resample)
+    if reference.divisor != estimate.divisor:
+        logger.info(
+            "The cubes' sources were divided by %g and %g.", reference.divisor, estimate.divisor
+        )
     conditions = Conditions()
     if wavelengths is not None:
         conditions = load_conditions(wavelengths, light=args.illuminant, viewer=args.observer)

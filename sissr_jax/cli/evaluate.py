@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("folder", metavar="RUN", type=Path, help="the workdir of a training")
     add("--gains", type=arguments.positives, default="0.1,0.5,1,2,10", help="default: %(default)s")
     add("--exposure", action="store_true", help="apply the gains to the light, before the sensor")
-    add("--measures", default="mrae,rmse,sam", help="names, or all (default: %(default)s)")
+    add("--measures", help="names, or all (default: mrae,rmse,sam)")
     add("--split", default="test", choices=("train", "validation", "test"))
     add("--checkpoint", default="best", choices=("best", "last"))
     add("--scenario", help="score in another scenario than the run's")
@@ -28,18 +28,22 @@ def run(args: argparse.Namespace) -> None:
     from sissr_jax import measures
     from sissr_jax.files.models import load_model
     from sissr_jax.files.runs import Run
+    from sissr_jax.physics.scenarios import MEASURED
     from sissr_jax.reports import text
     from sissr_jax.studies.evaluation import evaluator
     from sissr_jax.training.experiment import Experiment
 
-    names = list(measures.MEASURES) if args.measures == "all" else args.measures.split(",")
+    record, names = Run.open(args.folder), list(measures.USUAL)
+    if args.measures:
+        names = list(measures.MEASURES) if args.measures == "all" else args.measures.split(",")
+    elif (args.scenario or record.config["scenario"]) == MEASURED:
+        names += measures.USUAL_ALIGNED
     chosen = {name: measures.get(name) for name in names}
-    record = Run.open(args.folder)
     model = load_model(
         args.folder, checkpoint=args.checkpoint, method=args.method, backbone=args.backbone
     )
-    experiment = Experiment.from_run(record, args.source, args.data)
-    protocol, cubes = experiment.protocol(args.scenario), experiment.split(args.split)
+    experiment = Experiment.from_run(record, args.source, args.data, args.scenario)
+    protocol, cubes = experiment.protocol(), experiment.split(args.split)
     evaluate = evaluator(model.apply, protocol, args.gains, names=names, exposure=args.exposure)
     scores = evaluate(model.variables, tqdm(cubes, unit="scene", leave=False, disable=None))
 

@@ -3,18 +3,24 @@
 import argparse
 from pathlib import Path
 
+from sissr_jax.cli import arguments
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", type=Path, help="the workdir of a sweep or a run")
     parser.add_argument("-o", "--output", metavar="DIR", type=Path, help="default: DIR/report")
+    arguments.add_force(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    from sissr_jax.files.atomic import refuse_existing
     from sissr_jax.reports import tables, text
     from sissr_jax.reports.page import write_report
     from sissr_jax.reports.series import group
     from sissr_jax.training.results import collect
 
+    if args.output:  # The default folder is the report's own, and is rewritten.
+        refuse_existing(args.output.glob("*.*"), args.force)
     results, unfinished = collect(args.folder)
     series, title = group(results), args.folder.resolve().name
     page = write_report(series, unfinished, title, args.output or args.folder / "report")

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from sissr_jax.cli import arguments
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -11,17 +13,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--as-published", action="store_true", help="use the paper's non-standard conventions")
     add("--json", action="store_true", help="print JSON")
     add("-o", "--output", metavar="DIR", type=Path, help="write heat maps, plots and CSV")
+    arguments.add_force(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax.files.colour_tables import VISIBLE, load_conditions, reflectances
+    from sissr_jax.files.atomic import refuse_existing
+    from sissr_jax.files.colour_tables import load_conditions, reflectances
     from sissr_jax.files.spectra import read_spectra
+    from sissr_jax.physics.bands import VISIBLE, resample
     from sissr_jax.reports import similarity as report
     from sissr_jax.reports import text
     from sissr_jax.studies import similarity
     from sissr_jax.studies.as_published import published_tables
 
-    spectra = read_spectra(args.spectra).at(VISIBLE) if args.spectra else reflectances()
+    refuse_existing([args.output / name for name in report.FILES if args.output], args.force)
+    if args.spectra:
+        table = read_spectra(args.spectra)
+        spectra = resample(table.values, table.wavelengths, VISIBLE, integrate=False)
+    else:
+        spectra = reflectances()
     estimate = similarity.pca_reconstruction(spectra, args.components)
     conditions = load_conditions()
     if args.as_published:

@@ -8,11 +8,13 @@ add_arguments = arguments.add_config
 
 
 def run(args: argparse.Namespace) -> None:
+    from sissr_jax import measures
+    from sissr_jax.reports import text
     from sissr_jax.training.configs import load_config
     from sissr_jax.training.loop import train
 
-    saved = train(load_config(args.config, arguments.settings(args)), args.workdir).restore()
-    print(
-        f"Best validation MRAE: {saved.best_score:.2f}% at step {saved.best_step} of {saved.step}."
-    )
+    config = load_config(args.config, arguments.settings(args))
+    saved, measure = train(config, args.workdir).restore(), measures.get(config.train.select)
+    best = f"{saved.best_score:.4g} at step {saved.best_step} of {saved.step}"
+    print(f"Best validation {text.heading(measure)}: {best}")
     print(f"Score the test scenes with: sissr evaluate {args.workdir}")

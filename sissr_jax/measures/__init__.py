@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from jaxtyping import Array
 
+from sissr_jax.measures.aligned import aligned
 from sissr_jax.measures.angular import appsa, mange, sam
 from sissr_jax.measures.base import DEFAULT, Conditions, Input, Measure
 from sissr_jax.measures.colorimetric import de00, de76, de94, prolab
@@ -27,13 +28,16 @@ MEASURES = {
     )
     for measure in group
 }
+ALIGNED = {f"aligned_{name}": aligned(MEASURES[name]) for name in ("mrae", "rmse", "psnr")}
 USUAL = ("mrae", "rmse", "sam")
 """The three that Stiebel and Merhof (2020) report."""
+
+USUAL_ALIGNED = ("aligned_mrae", "aligned_rmse")
 
 
 def get(name: str) -> Measure:
     """Returns the measure of that name."""
-    return lookup("measure", name, MEASURES)
+    return lookup("measure", name, MEASURES | ALIGNED)
 
 
 def score(

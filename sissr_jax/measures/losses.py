@@ -8,14 +8,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from sissr_jax.errors import InputError
-from sissr_jax.measures import MEASURES
+from sissr_jax.measures import ALIGNED, MEASURES
 from sissr_jax.measures.base import DEFAULT, Conditions, Input, Measure
 from sissr_jax.measures.mean_error import derivative, l1
 from sissr_jax.registry import lookup
 
 Loss = Callable[[Input, Input], Array]
 
-LOSSES = MEASURES | {"sid": MEASURES["msid"], "l1": l1, "derivative": derivative}
+LOSSES = MEASURES | ALIGNED | {"sid": MEASURES["msid"], "l1": l1, "derivative": derivative}
 
 _PLUS = re.compile(r"(?<![\d.][eE])\+")  # Not the sign of an exponent.
 _TERM = re.compile(r"(?:((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\*\s*)?([^*]+)")
@@ -25,6 +25,7 @@ def get(spec: str, conditions: Conditions = DEFAULT) -> Loss:
     """Returns `loss(reference, estimate)`, a scalar in the units of the measures it adds up.
 
     A function of your own takes the same two arguments. If it returns an array, its mean is used.
+    Where the reference is NaN, it is given ones in both.
     """
     parts = [_weighted(term.strip(), spec, conditions) for term in _PLUS.split(spec)]
 
@@ -40,5 +41,10 @@ def _weighted(term: str, spec: str, conditions: Conditions) -> tuple[float, Loss
         raise InputError(f"Cannot read the loss {spec!r}. Write it like 'mrae+0.1*sam'.")
     found = lookup("loss", match[2], LOSSES)
     if isinstance(found, Measure):
-        found = functools.partial(found.loss, conditions=conditions)
-    return float(match[1] or 1), found
+        return float(match[1] or 1), functools.partial(found.loss, conditions=conditions)
+
+    def without_nan(reference: Input, estimate: Input) -> Array:
+        known = jnp.isfinite(reference)
+        return found(jnp.where(known, reference, 1), jnp.where(known, estimate, 1))
+
+    return float(match[1] or 1), without_nan

@@ -11,6 +11,8 @@ from sissr_jax.measures import MEASURES
 from sissr_jax.reports import export, plotting, text
 from sissr_jax.studies.comparison import Comparison, Score
 
+FILES = ("maps.npz", "maps.png", "bands.csv", "bands.png")
+
 
 def table(scores: Mapping[str, Score]) -> str:
     """Returns the scores by group."""

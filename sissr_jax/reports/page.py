@@ -27,9 +27,13 @@ def write_report(
     series: Sequence[Series], unfinished: Sequence[Run], title: str, folder: Path
 ) -> Path:
     """Returns the path of the page."""
-    shown = [tables.main_table(series), tables.break_even_table(series)]
+    shown = [
+        tables.main_table(series),
+        tables.aligned_table(series),
+        tables.break_even_table(series),
+    ]
     shown += [tables.brightness_table(series, measure, "gain") for measure in USUAL]
-    shown += [tables.brightness_table(series, "mrae", "exposure")]
+    shown += [tables.brightness_table([s for s in series if not s.measured], "mrae", "exposure")]
     shown = [table for table in shown if table.rows]
     for table in shown:
         export.write_csv(folder / f"{table.name}.csv", table.header, table.rows)
@@ -64,12 +68,13 @@ def _pictures(series: Sequence[Series]) -> Iterator[_Picture]:
         "The finished image and the cube are both multiplied. An invariant method is flat.",
         figures.over_brightness(series, "gain"),
     )
-    yield _Picture(
-        "exposure",
-        "Error over exposure",
-        "The light is scaled before the sensor, so noise, rounding and clipping change too.",
-        figures.over_brightness(series, "exposure"),
-    )
+    if simulated := [entry for entry in series if not entry.measured]:
+        yield _Picture(
+            "exposure",
+            "Error over exposure",
+            "The light is scaled before the sensor, so noise, rounding and clipping change too.",
+            figures.over_brightness(simulated, "exposure"),
+        )
     yield _Picture(
         "threshold",
         "Error over signal threshold and SNR (Figure 6)",

@@ -10,14 +10,14 @@ import numpy as np
 from sissr_jax.backbones import BACKBONES
 from sissr_jax.measures import USUAL
 from sissr_jax.methods import BASELINES, WRAPPERS
-from sissr_jax.physics.scenarios import SCENARIOS
+from sissr_jax.physics.scenarios import MEASURED, SCENARIOS
 from sissr_jax.studies.analysis import GAINS, Analysis
 from sissr_jax.training.configs import flatten
 from sissr_jax.training.results import Result
 
 CLASSICAL = "classical"
 _NOT_A_VARIANT = {"backbone", "method", "scenario", "seed", "data.source", "data.download"}
-_ORDER = [*BACKBONES, CLASSICAL, *WRAPPERS, *BASELINES, *SCENARIOS]
+_ORDER = [*BACKBONES, CLASSICAL, *WRAPPERS, *BASELINES, *SCENARIOS, MEASURED]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -47,6 +47,11 @@ class Series:
     def example(self) -> Analysis:
         """The first seed's analysis, for pictures."""
         return self.results[0].analysis
+
+    @property
+    def measured(self) -> bool:
+        """Whether the images are real, so that their exposure cannot be changed."""
+        return self.scenario == MEASURED
 
     def curve(self, measure: str, over: str = "gain") -> np.ndarray:
         """Returns the mean over scenes against `gain` or `exposure`: (seeds, gains)."""
@@ -85,7 +90,7 @@ def group(results: Sequence[Result]) -> list[Series]:
 def distinct(series: Sequence[Series], attribute: str) -> list[str]:
     """Returns the values of an attribute, each once."""
     values = list(dict.fromkeys(getattr(entry, attribute) for entry in series))
-    return sorted(values, key=SCENARIOS.index) if attribute == "scenario" else values
+    return sorted(values, key=_ORDER.index) if attribute == "scenario" else values
 
 
 def _family(result: Result) -> str:

@@ -19,6 +19,7 @@ TITLES = {
     "ramp": "Grey ramp: the reference rises as the estimate falls",
     "blind_spots": "Blind spots: angles miss a varying gain, and projections miss metamers",
 }
+FILES = ("study.csv", *(f"table_{t}.png" if t[0].isdigit() else f"{t}.png" for t in TITLES))
 
 
 class _Grid(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sissr_jax.measures import MEASURES, USUAL
+from sissr_jax.measures import ALIGNED, MEASURES, USUAL, USUAL_ALIGNED
 from sissr_jax.reports import paper, text
 from sissr_jax.reports.series import Series, distinct
 from sissr_jax.studies.analysis import GAINS, break_even, snr
@@ -37,7 +37,10 @@ def main_table(series: Sequence[Series]) -> Table:
         rows.append([backbone, label, *row])
         entry = next(iter(found.values()))
         if _is_ntire(entry) and (backbone, entry.method, entry.scenario) in paper.TABLE_2:
-            quoted = (paper.TABLE_2[backbone, entry.method, scenario] for scenario in scenarios)
+            quoted = (
+                paper.TABLE_2.get((backbone, entry.method, scenario), [""] * 3)
+                for scenario in scenarios
+            )
             rows.append(
                 [backbone, f"{entry.method}, quoted from the paper", *itertools.chain(*quoted)]
             )
@@ -58,6 +61,19 @@ def brightness_table(series: Sequence[Series], measure: str, over: str) -> Table
     title = f"{text.heading(MEASURES[measure])} over {over}{suffix}"
     header = ["backbone", "method", "scenario", *(f"{over} {gain:g}" for gain in GAINS)]
     return Table(f"{name}_{measure}", title, header, rows, 3)
+
+
+def aligned_table(series: Sequence[Series]) -> Table:
+    """Errors on measured images, raw and after the best gain for each image."""
+    rows = []
+    for entry in (entry for entry in series if entry.measured):
+        aligned = np.array([np.mean(np.asarray(r.analysis.aligned), -1) for r in entry.results]).T
+        raw = [_spread(entry.score(name), name) for name in USUAL[:2]]
+        rows.append([entry.backbone, entry.label, *raw, *map(_spread, aligned, USUAL[:2])])
+    header = [f"raw {text.heading(MEASURES[name])}" for name in USUAL[:2]]
+    header += [text.heading(ALIGNED[name]) for name in USUAL_ALIGNED]
+    title = "Measured images: raw, and after one gain an image"
+    return Table("scale_aligned", title, ["backbone", "method", *header], rows, 2)
 
 
 def break_even_points(series: Sequence[Series]) -> Iterator[tuple[Series, int | None]]:
@@ -89,7 +105,7 @@ def raw_scores(series: Sequence[Series]) -> tuple[list[str], list[list[Any]]]:
         ]
         for s in series
         for seed, result in enumerate(s.results)
-        for over in ("gain", "exposure")
+        for over in (("gain",) if s.measured else ("gain", "exposure"))
         for i, gain in enumerate(GAINS)
     ]
     return ["backbone", "method", "variant", "scenario", "seed", "over", "factor", *USUAL], rows

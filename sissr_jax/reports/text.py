@@ -3,12 +3,13 @@
 import json
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sissr_jax.measures import Measure
+if TYPE_CHECKING:  # `sissr info` prints through this module, and does without JAX.
+    from sissr_jax.measures import Measure
 
 
-def heading(measure: Measure) -> str:
+def heading(measure: "Measure") -> str:
     """Returns a measure's name, with its unit unless that only repeats the input's."""
     shown = measure.unit in ("%", "dB", "degree", "radian", "nat")
     return f"{measure.label} ({measure.unit})" if shown else measure.label

@@ -1,7 +1,7 @@
 """Everything that the paper's tables and figures need to know of one model."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +9,12 @@ import numpy as np
 from jaxtyping import Array
 
 from sissr_jax.files.models import Model
-from sissr_jax.measures import USUAL, mrae
+from sissr_jax.measures import USUAL, USUAL_ALIGNED, mrae
 from sissr_jax.physics.camera import project
-from sissr_jax.physics.colour import xyz_to_srgb
+from sissr_jax.physics.colour import encode_srgb, xyz_to_srgb
 from sissr_jax.physics.scale import polar
-from sissr_jax.studies.evaluation import Protocol, evaluator
+from sissr_jax.physics.scenarios import MEASURED
+from sissr_jax.studies.evaluation import Protocol, Scene, evaluator
 
 GAINS = (0.1, 0.5, 1.0, 2.0, 10.0)
 THRESHOLDS = np.arange(65)
@@ -28,7 +29,6 @@ class Analysis:
 
     Attributes:
         over_gain: The `USUAL` measures at the `GAINS`, of shape (measures, scenes, gains).
-        over_exposure: The same, with the light scaled before the sensor.
         over_threshold: MRAE of the pixels whose RGB is longer than each of the `THRESHOLDS`, of
             shape (scenes, thresholds); NaN where a scene has none.
         rendering: The reference in 8-bit sRGB.
@@ -37,10 +37,11 @@ class Analysis:
         spots: Row and column of a few pixels.
         reference: Their spectra.
         estimates: Their reconstructions, each divided by its gain: (gains, spots, bands).
+        over_exposure: Like `over_gain` with the light scaled before the sensor; for simulated RGB.
+        aligned: The `USUAL_ALIGNED` measures, of shape (measures, scenes); for measured RGB.
     """
 
     over_gain: np.ndarray
-    over_exposure: np.ndarray
     over_threshold: np.ndarray
     rendering: np.ndarray
     magnitude: np.ndarray
@@ -48,14 +49,16 @@ class Analysis:
     spots: np.ndarray
     reference: np.ndarray
     estimates: np.ndarray
+    over_exposure: np.ndarray | None = None
+    aligned: np.ndarray | None = None
 
 
-def analyse(model: Model, protocol: Protocol, cubes: Iterable[np.ndarray]) -> Analysis:
-    """Analyses a model on cubes, which are iterated over several times."""
+def analyse(model: Model, protocol: Protocol, scenes: Iterable[Scene]) -> Analysis:
+    """Analyses a model on scenes, which are iterated over several times."""
 
-    def sweep(exposure: bool) -> np.ndarray:
-        scores = evaluator(model.apply, protocol, GAINS, exposure=exposure)(model.variables, cubes)
-        return np.stack([scores[name] for name in USUAL])
+    def sweep(gains: Sequence[float], names: Sequence[str], exposure: bool = False) -> np.ndarray:
+        evaluate = evaluator(model.apply, protocol, gains, names=names, exposure=exposure)
+        return np.stack(list(evaluate(model.variables, scenes).values()))
 
     @jax.jit
     def thresholded(cube: Array, rgb: Array, estimate: Array) -> Array:
@@ -65,20 +68,26 @@ def analyse(model: Model, protocol: Protocol, cubes: Iterable[np.ndarray]) -> An
         return jnp.sum(above * sums, axis=(1, 2)) / jnp.sum(above * counts, axis=(1, 2))
 
     curves = []
-    for i, cube in enumerate(cubes):
-        rgb = protocol.image(i, cube)
-        curves.append(thresholded(cube, rgb, model.reconstruct(rgb)))
+    for i, scene in enumerate(scenes):
+        rgb = protocol.image(protocol.key(i), scene)
+        curves.append(thresholded(scene.spectra, rgb, model.reconstruct(rgb)))
 
-    cube = next(iter(cubes))
-    rgb = protocol.image(0, cube)
-    order = np.argsort(cube.mean(axis=-1), axis=None, kind="stable")
+    first = next(iter(scenes))
+    cube, rgb = first.spectra, protocol.image(protocol.key(0), first)
+    order = np.argsort(np.nan_to_num(cube.mean(axis=-1)), axis=None, kind="stable")
     rows, columns = np.unravel_index(order[[int(q * order.size) for q in _SPOTS]], cube.shape[:2])
     estimates = [model.reconstruct(gain * rgb)[rows, columns] / gain for gain in GAINS]
-    over_gain = sweep(exposure=False)
+    over_gain, over_exposure, aligned = sweep(GAINS, USUAL), None, None
+    if protocol.scenario.name == MEASURED:
+        aligned = sweep([1.0], USUAL_ALIGNED)[..., 0]
+    else:  # Without a sensor, exposure and gain are the same thing.
+        over_exposure = (
+            over_gain if protocol.scenario.name == "ideal" else sweep(GAINS, USUAL, True)
+        )
     return Analysis(
         over_gain=over_gain,
-        # Without a sensor, exposure and gain are the same thing.
-        over_exposure=over_gain if protocol.scenario.name == "ideal" else sweep(exposure=True),
+        over_exposure=over_exposure,
+        aligned=aligned,
         over_threshold=np.stack(curves),
         rendering=render(cube, protocol),
         magnitude=np.asarray(polar(rgb)[1][..., 0]),
@@ -90,9 +99,12 @@ def analyse(model: Model, protocol: Protocol, cubes: Iterable[np.ndarray]) -> An
 
 
 def render(cube: np.ndarray | Array, protocol: Protocol) -> np.ndarray:
-    """Returns a cube in 8-bit sRGB, as a reflectance under the protocol's illuminant."""
-    assert protocol.conditions.xyz_weights is not None
-    srgb = xyz_to_srgb(project(cube, protocol.conditions.xyz_weights))
+    """Returns a cube in 8-bit sRGB, as a reflectance; by the camera if the eye sees none of it."""
+    cube, weights = np.nan_to_num(cube), protocol.conditions.xyz_weights
+    if weights is None:
+        srgb = encode_srgb(project(cube, protocol.camera.response))
+    else:
+        srgb = xyz_to_srgb(project(cube, weights))
     return np.round(255 * np.asarray(srgb)).astype(np.uint8)
 
 

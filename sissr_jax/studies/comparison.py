@@ -1,42 +1,35 @@
 """All measures of one estimate against its reference."""
 
 import dataclasses
-import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.colour_tables import VISIBLE
-from sissr_jax.files.cubes import Cube
+from sissr_jax.files.cube import Cube
+from sissr_jax.files.wavelengths import known_or_assumed, required
 from sissr_jax.measures import MEASURES, Conditions, Measure
+from sissr_jax.physics.bands import describe, same_bands
 
-logger = logging.getLogger(__name__)
 
-
-def common_wavelengths(
-    reference: Cube, estimate: Cube, given: Sequence[float] | None = None
-) -> np.ndarray | None:
-    """Returns the bands that two cubes share, or None if nothing tells them.
-
-    `given` lists all band centres, or the first and the last, for files that have none.
-    """
-    bands = reference.data.shape[-1]
+def on_common_bands(
+    reference: Cube, estimate: Cube, *, resample: bool = False
+) -> tuple[np.ndarray | None, Cube]:
+    """Returns the bands that two cubes share, if anything tells them, and the estimate on those."""
+    if resample:
+        wanted, own = required(reference, "the reference"), required(estimate, "the estimate")
+        return wanted, dataclasses.replace(estimate, wavelengths=own).resampled(wanted).loaded()
+    if reference.wavelengths is None and reference.data.shape == estimate.data.shape:
+        return known_or_assumed(estimate, "either cube"), estimate
     grids = [cube.wavelengths for cube in (reference, estimate) if cube.wavelengths is not None]
-    if given:
-        grids.append(np.linspace(given[0], given[1], bands) if len(given) == 2 else np.array(given))
-    for grid in grids:
-        if len(grid) != bands or not np.allclose(grid, grids[0], rtol=0, atol=0.5):
-            spans = " against ".join(f"{len(g)} on {g[0]:g}-{g[-1]:g} nm" for g in grids)
-            raise InputError(
-                f"The bands differ: {spans}, for a reference of {bands}. Bring them to one grid."
-            )
-    if not grids and bands == len(VISIBLE):
-        logger.info("The files give no wavelengths, so their 31 bands are taken as 400-700 nm.")
-        return VISIBLE
-    return next(iter(grids), None)
+    if len(grids) == 2 and not same_bands(grids[0], grids[1]):
+        raise InputError(
+            f"The wavelengths differ: {describe(grids[0])} against {describe(grids[1])}. "
+            "Add --resample to compare on the reference's."
+        )
+    return reference.wavelengths, estimate
 
 
 class Score(NamedTuple):

@@ -3,19 +3,27 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from sissr_jax.measures import USUAL, Conditions
 from sissr_jax.methods import Apply
 from sissr_jax.physics.camera import Camera
-from sissr_jax.physics.scenarios import Scenario, simulate
+from sissr_jax.physics.scenarios import MEASURED, Scenario, simulate
 from sissr_jax.studies.sweeps import exposure_sweep, gain_sweep
 
 Scores = dict[str, np.ndarray]
+
+
+class Scene(NamedTuple):
+    """A cube, and the linear RGB that a real camera took of it, if the data set has that."""
+
+    spectra: np.ndarray
+    rgb: np.ndarray | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,9 +48,11 @@ class Protocol:
         """Returns the noise key of the scene at this position of its split."""
         return jax.random.fold_in(jax.random.key(self.noise_seed), scene)
 
-    def image(self, scene: int, spectra: np.ndarray) -> Array:
-        """Returns the RGB of the scene at this position of its split."""
-        return self._simulate(self.key(scene), spectra)
+    def image(self, key: PRNGKeyArray, scene: Scene) -> Array:
+        """Returns the RGB of a scene: simulated with this key, or as it was measured."""
+        if self.scenario.name == MEASURED:
+            return jnp.asarray(scene.rgb)
+        return self._simulate(key, scene.spectra)
 
     @functools.cached_property
     def _simulate(self) -> Callable[..., Array]:
@@ -56,8 +66,8 @@ def evaluator(
     *,
     names: Sequence[str] = USUAL,
     exposure: bool = False,
-) -> Callable[[Any, Iterable[np.ndarray]], Scores]:
-    """Returns `evaluate(variables, cubes)`, which gives each measure with shape (scenes, gains).
+) -> Callable[[Any, Iterable[Scene]], Scores]:
+    """Returns `evaluate(variables, scenes)`, which gives each measure with shape (scenes, gains).
 
     With `exposure`, the gains scale the light before the sensor instead of the finished image.
     """
@@ -75,15 +85,13 @@ def evaluator(
         sensor = protocol.camera, protocol.scenario
         return exposure_sweep(key, apply, variables, spectra, *sensor, gains, **options(spectra))
 
-    def evaluate(variables: Any, cubes: Iterable[np.ndarray]) -> Scores:
-        scenes = [
-            jax.device_get(
-                over_exposure(variables, protocol.key(i), cube)
-                if exposure
-                else over_gain(variables, protocol.image(i, cube), cube)
-            )
-            for i, cube in enumerate(cubes)
-        ]
-        return {name: np.stack([scene[name] for scene in scenes]).astype(float) for name in names}
+    def score(variables: Any, key: PRNGKeyArray, scene: Scene) -> dict[str, Array]:
+        if exposure:
+            return over_exposure(variables, key, scene.spectra)
+        return over_gain(variables, protocol.image(key, scene), scene.spectra)
+
+    def evaluate(variables: Any, scenes: Iterable[Scene]) -> Scores:
+        rows = [jax.device_get(score(variables, protocol.key(i), x)) for i, x in enumerate(scenes)]
+        return {name: np.stack([row[name] for row in rows]).astype(float) for name in names}
 
     return evaluate

@@ -89,6 +89,8 @@ def build_config(module: ModuleType, settings: Mapping[str, Any]) -> ConfigDict:
         section[last] = _convert(key, value, fields.get(key))
     if source := config["data"]["source"]:
         config["data"]["source"] = str(Path(source).expanduser().resolve())
+    if (camera := Path(config["camera"]["name"]).expanduser()).suffix and camera.is_file():
+        config["camera"]["name"] = str(camera.resolve())
     _check_ranges(flatten(config))
     return ConfigDict(config).lock()
 

@@ -5,24 +5,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from sissr_jax.errors import InputError, unknown
-from sissr_jax.files.colour_tables import load_camera, load_conditions
+from sissr_jax.files.colour_tables import load_conditions
+from sissr_jax.files.cube import Cube
 from sissr_jax.files.runs import RECORD, Run
+from sissr_jax.physics.bands import describe, same_bands
 from sissr_jax.physics.camera import Camera
-from sissr_jax.physics.scenarios import Scenario
+from sissr_jax.physics.scenarios import MEASURED, Scenario
 from sissr_jax.registry import names_code
 from sissr_jax.studies.evaluation import Protocol
+from sissr_jax.studies.statistics import Statistics, statistics
+from sissr_jax.training.cameras import camera_for
 from sissr_jax.training.configs import flatten
 from sissr_jax.training.data import Split, prepare
-
-
-def make_camera(config: dict[str, Any], wavelengths: ArrayLike) -> Camera:
-    """Returns the camera of a config, at these bands."""
-    camera = load_camera(config["camera"]["name"], wavelengths)
-    gain = np.float32(config["camera"]["gain"])
-    return camera._replace(response=gain * np.asarray(camera.response))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,13 +31,19 @@ class Experiment:
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Experiment":
-        """Prepares the data, if that is not done, and samples the camera at its bands."""
-        builder = prepare(config["data"])
-        return cls(config, builder, make_camera(config, builder.info.metadata["wavelengths"]))
+        """Prepares the data, if that is not done, and makes the camera for its bands."""
+        builder = prepare(config["data"], measured=config["scenario"] == MEASURED)
+        return cls(config, builder, camera_for(config["camera"], builder))
 
     @classmethod
-    def from_run(cls, run: Run, source: str | None = None, name: str | None = None) -> "Experiment":
-        """Reopens the data of a run. Given a `source` or a `name`, it opens those instead."""
+    def from_run(
+        cls,
+        run: Run,
+        source: str | None = None,
+        name: str | None = None,
+        scenario: str | None = None,
+    ) -> "Experiment":
+        """Reopens the data of a run. A given source, name or scenario replaces the run's."""
         data = run.config["data"]
         if name is None and names_code(data["name"]):
             raise InputError(
@@ -50,14 +52,17 @@ class Experiment:
             )
         # Only the user's own word starts a download, never a stored config.
         chosen = {"name": name or data["name"], "source": source or data["source"]}
-        builder = prepare(data | chosen | {"download": False})
-        experiment = cls(run.config, builder, run.camera)
-        if source is None and name is None and run.data_digest not in ("", experiment.digest):
+        config = run.config | {"scenario": scenario or run.config["scenario"]}
+        measured = config["scenario"] == MEASURED
+        builder = prepare(data | chosen | {"download": False}, measured=measured)
+        experiment = cls(config, builder, run.camera)
+        as_trained = not (source or name) and measured == (run.config["scenario"] == MEASURED)
+        if as_trained and run.data_digest not in ("", experiment.digest):
             raise InputError(
                 f"The cubes in {data['source'] or data['name']} are not those that {run.folder} "
                 "was trained with. Name the ones to score with --source."
             )
-        if not np.array_equal(builder.info.metadata["wavelengths"], run.camera.wavelengths):
+        if not same_bands(builder.wavelengths, run.camera.wavelengths):
             raise InputError(f"These cubes have other bands than {run.folder}. Name matching ones.")
         return experiment
 
@@ -72,14 +77,24 @@ class Experiment:
             raise unknown("split", name, self.builder.info.splits)
         return Split(self.builder, name, self.camera, self.config["data"]["white_percentile"])
 
-    def protocol(self, scenario: str | None = None) -> Protocol:
-        """Returns how images are made and scored, in the config's scenario or in another."""
+    def protocol(self) -> Protocol:
+        """Returns how images are made and scored."""
         options = dict(self.config["evaluate"])
         conditions = load_conditions(self.camera.wavelengths)._replace(
             response=self.camera.response, floor=options.pop("floor")
         )
-        sensor = Scenario(scenario or self.config["scenario"], **self.config["sensor"])
+        sensor = Scenario(self.config["scenario"], **self.config["sensor"])
         return Protocol(self.camera, sensor, conditions, **options)
+
+    def summary(self) -> str:
+        """Counts the scenes, and describes the values of some training cubes as they are used."""
+        counts = ", ".join(f"{len(self.split(s))} {s}" for s in ("train", "validation", "test"))
+        scenes = self.split("train")
+        sample = (scenes[i].spectra for i in range(0, len(scenes), -(-len(scenes) // 8)))
+        found = np.array([statistics(Cube(cube)) for cube in sample])
+        values = Statistics(found[:, 0].min(), found[:, 1].max(), *found[:, 2:].mean(axis=0))
+        bands = describe(self.camera.wavelengths)
+        return f"{counts} scenes of {bands}\nValues in {len(found)} of them: {values}"
 
     def claim(self, folder: Path) -> Run:
         """Returns the run in a locked folder: a new one, or this experiment's own to resume."""
@@ -98,6 +113,8 @@ class Experiment:
         ]
         if not changed and run.data_digest != self.digest:
             changed = ["data.source has other cubes"]
+        if not changed and not np.allclose(run.camera.response, self.camera.response, 1e-4, 1e-9):
+            changed = ["camera.name has other curves"]
         if changed:
             raise InputError(
                 f"{folder} holds a run with another config: {'; '.join(changed)}. "

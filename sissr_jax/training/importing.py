@@ -8,10 +8,10 @@ import flax.linen as nn
 
 from sissr_jax.backbones import Convention
 from sissr_jax.errors import InputError
-from sissr_jax.files.colour_tables import VISIBLE
 from sissr_jax.files.models import assemble
 from sissr_jax.files.runs import Checkpoint, Run, locked
-from sissr_jax.training.experiment import make_camera
+from sissr_jax.physics.bands import VISIBLE
+from sissr_jax.training.cameras import named_camera
 
 
 def import_run(
@@ -29,7 +29,7 @@ def import_run(
         "convention": dataclasses.asdict(convention),
         "train": config["train"] | {"steps": 0},
     }
-    run = Run(folder, config, make_camera(config, VISIBLE), data_digest="")
+    run = Run(folder, config, named_camera(config["camera"], VISIBLE), data_digest="")
     assemble(config, run.camera)  # Refuses an unknown method.
     with locked(folder):
         run.create()

@@ -15,10 +15,11 @@ import numpy as np
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
+from sissr_jax import measures
 from sissr_jax.errors import InputError
 from sissr_jax.files.models import assemble
 from sissr_jax.files.runs import Checkpoint, Run, locked
-from sissr_jax.measures import losses
+from sissr_jax.measures import USUAL, losses
 from sissr_jax.methods import BASELINES, TRAINED_AS
 from sissr_jax.studies.evaluation import evaluator
 from sissr_jax.training.configs import as_plain
@@ -41,8 +42,7 @@ def train(config: ConfigDict, workdir: str | os.PathLike[str]) -> Run:
         trainer = _Fitter(experiment) if config.method in BASELINES else _Trainer(experiment)
         run = experiment.claim(folder)
         if run.saved_step() != trainer.steps:
-            counts = (f"{len(experiment.split(s))} {s}" for s in ("train", "validation", "test"))
-            logger.info("%s: %s scenes, on %s", folder, ", ".join(counts), jax.default_backend())
+            logger.info("%s, on %s: %s", folder, jax.default_backend(), experiment.summary())
             trainer.finish(run)
     return run
 
@@ -55,7 +55,10 @@ class _Learner:
         method = TRAINED_AS.get(self.config.method, self.config.method)
         self.model, self.apply = assemble(experiment.config | {"method": method}, experiment.camera)
         self.protocol = experiment.protocol()
-        self._evaluate = evaluator(self.apply, self.protocol)
+        if measures.get(select := self.config.train.select).best != "low":
+            raise InputError(f"train.select takes a measure whose best is low, not {select}.")
+        names, self.criterion = list(dict.fromkeys([*USUAL, select])), f"validation/{select}"
+        self._evaluate = evaluator(self.apply, self.protocol, names=names)
 
     def validate(self, variables: Any) -> dict[str, float]:
         scores = self._evaluate(variables, self.experiment.split("validation"))
@@ -73,7 +76,7 @@ class _Fitter(_Learner):
         _require_finite(scores, 1, run)
         with metrics_log(run.folder, 0) as log, run.saver() as save:
             log(1, scores)
-            save(Checkpoint(1, variables, [], variables, 1, scores["validation/mrae"]))
+            save(Checkpoint(1, variables, [], variables, 1, scores[self.criterion]))
 
 
 class _Trainer(_Learner):
@@ -123,7 +126,7 @@ class _Trainer(_Learner):
                 if last or step % train.validate_every == 0:
                     metrics |= self.validate(state.variables)
                     _require_finite(metrics, step, run)
-                    if (score := metrics["validation/mrae"]) < saved.best_score:
+                    if (score := metrics[self.criterion]) < saved.best_score:
                         best = _to_host(state.variables)
                         saved = saved._replace(best=best, best_step=step, best_score=score)
                 log(step, metrics)

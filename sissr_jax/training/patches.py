@@ -8,11 +8,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from sissr_jax.physics.camera import Camera
-from sissr_jax.physics.scenarios import Scenario, simulate
+from sissr_jax.physics.scenarios import MEASURED, Scenario, simulate
 
 
 class Pool(NamedTuple):
-    """Cubes on the device, padded at the bottom and right to one size, and their true sizes."""
+    """Cubes on the device, padded at the bottom and right to one size, and their true sizes.
+
+    A measured image follows its cube as three more channels.
+    """
 
     cubes: Float[Array, "count height width bands"]
     sizes: Int[Array, "count 2"]
@@ -67,7 +70,10 @@ class Sampler:
             spectra = jnp.where(flips[1] < 0.5, spectra[:, ::-1], spectra)
             spectra = jnp.where(flips[2] < 0.5, spectra.swapaxes(0, 1), spectra)
 
-        rgb = simulate(noise_key, spectra, self.camera, self.scenario)
+        if self.scenario.name == MEASURED:
+            spectra, rgb = spectra[..., :-3], spectra[..., -3:]
+        else:
+            rgb = simulate(noise_key, spectra, self.camera, self.scenario)
         inner = (slice(self.scenario.margin, self.scenario.margin + self.patch),) * 2
         return Batch(
             rgb[inner], spectra[inner], (self.gain_range ** (2 * gain - 1)).reshape(1, 1, 1)

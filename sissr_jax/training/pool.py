@@ -11,6 +11,8 @@ from jaxtyping import Array
 from sissr_jax.training.data import Split
 from sissr_jax.training.patches import Pool
 
+MAX_BYTES = 2**32
+
 
 class PoolStream:
     """Gives the pool for each step. Its content depends only on the seed and the step.
@@ -22,11 +24,12 @@ class PoolStream:
     def __init__(
         self, cubes: Split, size: int, refresh_every: int, seed: int, executor: Executor
     ) -> None:
-        self._cubes, self._size = cubes, min(size, len(cubes))
+        self._extent = cubes.sizes.max(axis=0)
+        fitting = max(MAX_BYTES // int(4 * self._extent.prod() * cubes.channels), 1)
+        self._cubes, self._size = cubes, min(size, len(cubes), fitting)
         self._refresh_every, self._seed, self._executor = refresh_every, seed, executor
         self._streams = self._size < len(cubes)
-        self._extent = cubes.sizes.max(axis=0)
-        shape = (self._size, *self._extent, np.size(cubes.camera.wavelengths))
+        shape = (self._size, *self._extent, cubes.channels)
         self._pool = Pool(jnp.zeros(shape), jnp.zeros((self._size, 2), jnp.int32))
         self._placed = 0
         self._ahead: dict[int, Future[tuple[np.ndarray, np.ndarray]]] = {}
@@ -48,7 +51,8 @@ class PoolStream:
     def _read(self, position: int) -> tuple[np.ndarray, np.ndarray]:
         sweep, place = divmod(position, len(self._cubes))
         order = np.random.RandomState((self._seed, sweep)).permutation(len(self._cubes))
-        cube = self._cubes[order[place]]
+        spectra, rgb = self._cubes[order[place]]
+        cube = spectra if rgb is None else np.concatenate([spectra, rgb], axis=-1)
         size = np.array(cube.shape[:2], np.int32)
         return np.pad(cube, [(0, n) for n in (*(self._extent - size), 0)]), size
 

@@ -1,6 +1,5 @@
 """The test results of finished runs, computed once and kept in each run's folder."""
 
-import dataclasses
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,12 +38,12 @@ def result(run: Run, method: str, *, trusted: bool = False) -> Result:
     if not path.exists():
         if trusted:
             model = load_model(run.folder, method=method, backbone=run.config["backbone"])
-            experiment = Experiment.from_config(run.config)
+            experiment = Experiment.from_run(run, name=run.config["data"]["name"])
         else:
             model, experiment = load_model(run.folder), Experiment.from_run(run)
         analysis = analyse(model, experiment.protocol(), experiment.split("test"))
         with replacing(path) as partial:
-            arrays = dataclasses.asdict(analysis)
+            arrays = {k: v for k, v in vars(analysis).items() if v is not None}
             np.savez_compressed(partial, format_version=FORMAT_VERSION, **arrays)
     with np.load(path) as file:
         arrays = dict(file)

@@ -1,0 +1,157 @@
+"""Any folder of cubes."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from sissr_jax.errors import InputError
+from sissr_jax.files import images
+from sissr_jax.files.cube import Cube
+from sissr_jax.files.cubes import FORMATS, open_cube
+from sissr_jax.files.formats.band_images import band_files, read_band
+from sissr_jax.files.formats.envi import DATA_SUFFIXES, envi_files
+from sissr_jax.files.wavelengths import parse_grid, required
+from sissr_jax.physics.bands import VISIBLE, describe, same_bands
+
+from .base import SPLITS, CubeBuilder, Scene
+
+_SPLIT_FOLDERS = {split: split for split in SPLITS} | {"val": "validation", "valid": "validation"}
+
+
+class Folder(CubeBuilder):
+    """Cubes of any format and size, each perhaps with NAME_rgb.png beside it."""
+
+    @functools.cached_property
+    def wavelengths(self) -> np.ndarray:
+        if self.reading.resample:
+            return parse_grid(self.reading.resample)
+        first = next(iter(self._cubes.values()))
+        return required(self._open(first), first, "data.wavelengths")
+
+    def files(self) -> Iterator[Path]:
+        for path in self._cubes.values():
+            if path.is_dir():
+                yield from path.iterdir()
+            else:
+                yield from filter(Path.exists, envi_files(path) if _is_envi(path) else [path])
+            if self.reading.measured and (image := _image_beside(path)):
+                yield image
+
+    def scenes(self, downloads: tfds.download.DownloadManager) -> dict[str, list[Scene]]:
+        splits: dict[str, list[Scene]] = {split: [] for split in SPLITS}
+        for name, split in split_scenes(list(self._cubes)).items():
+            path, read_image = self._cubes[name], None
+            if image := _image_beside(path):
+                encoding = self.reading.encoding
+                read_image = functools.partial(
+                    images.read_linear_rgb, image, encoding, "data.encoding"
+                )
+            splits[split].append(Scene(name, functools.partial(self._read, path), read_image))
+        return splits
+
+    @functools.cached_property
+    def _cubes(self) -> dict[str, Path]:
+        if self.source is None or not self.source.is_dir():
+            raise InputError("Name the folder of cubes with --config.data.source=FOLDER.")
+        cubes: dict[str, Path] = {}
+        for path in _find_cubes(self.source):
+            name = (
+                (path if path.is_dir() else path.with_suffix(""))
+                .relative_to(self.source)
+                .as_posix()
+            )
+            if cubes.setdefault(name, path) != path:
+                raise InputError(f"{cubes[name]} and {path.name} are one scene twice. Keep one.")
+        if len(cubes) < len(SPLITS):
+            raise InputError(
+                f"{self.source} has {len(cubes)} cubes, but three splits need 3. Add more."
+            )
+        return cubes
+
+    def _open(self, path: Path) -> Cube:
+        options = self.reading
+        try:
+            return open_cube(
+                path,
+                variable=options.variable,
+                band_axis=options.band_axis,
+                wavelengths=options.wavelengths,
+            )
+        except InputError as error:  # Here the options are fields of the config.
+            text = str(error).replace("--variable", "data.variable")
+            raise InputError(text.replace("--band-axis ", "data.band_axis=")) from error
+
+    def _read(self, path: Path) -> Cube:
+        cube = self._open(path)
+        unsaid = cube.wavelengths is None and cube.data.shape[-1] == len(VISIBLE)
+        own = VISIBLE if unsaid else required(cube, path, "data.wavelengths")
+        if self.reading.resample:
+            return dataclasses.replace(cube, wavelengths=own).resampled(self.wavelengths)
+        if not same_bands(own, self.wavelengths):
+            raise InputError(
+                f"{path} has other bands than the first cube: {describe(own)} against "
+                f"{describe(self.wavelengths)}. Bring all to one grid with data.resample."
+            )
+        return cube
+
+
+def split_scenes(names: list[str]) -> dict[str, str]:
+    """Returns each scene's split, so that adding a scene does not move the others.
+
+    Folders called train, validation and test decide, if there are any. Otherwise a hash of the name
+    gives a tenth each to validation and test. A split that would be empty borrows one scene.
+    """
+    chosen = {
+        name: _SPLIT_FOLDERS.get(name.rpartition("/")[0].split("/")[0].lower()) for name in names
+    }
+    lot = {name: int(hashlib.sha256(name.encode()).hexdigest(), 16) for name in names}
+    if any(chosen.values()):
+        if stray := [name for name in names if not chosen[name]]:
+            raise InputError(
+                f"{stray[0]} lies outside train, validation and test. Move it into one."
+            )
+        splits = {name: split or "" for name, split in chosen.items()}
+        lenders = ["train"]
+    else:
+        splits = {name: {0: "test", 1: "validation"}.get(lot[name] % 10, "train") for name in names}
+        lenders = list(SPLITS)
+    for empty in [split for split in SPLITS if split not in splits.values()]:
+        spare = max(([n for n in names if splits[n] == lender] for lender in lenders), key=len)
+        if len(spare) > 1:
+            splits[min(spare, key=lot.__getitem__)] = empty
+    return splits
+
+
+def _find_cubes(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        suffix = path.suffix.lower()
+        if path.name.startswith((".", "__")) or path.stem.lower().endswith("_rgb"):
+            continue
+        if not path.is_dir():
+            if suffix in FORMATS and suffix not in DATA_SUFFIXES:
+                yield path
+        elif (bands := band_files(path)) and _is_band(next(iter(bands.values()))):
+            yield path
+        elif not (path / "run.json").exists():  # A run's results are not cubes.
+            yield from _find_cubes(path)
+
+
+def _is_band(path: Path) -> bool:
+    return not path.stem.lower().endswith("_rgb") and read_band(path) is not None
+
+
+def _is_envi(path: Path) -> bool:
+    return path.suffix.lower() == ".hdr"
+
+
+def _image_beside(cube: Path) -> Path | None:
+    stem = (cube.name if cube.is_dir() else cube.stem).lower()
+    wanted = [f"{stem}_rgb{suffix}" for suffix in images.SUFFIXES]
+    wanted += [f"{stem}{suffix}" for suffix in (".png", ".jpg", ".jpeg")]
+    present = {path.name.lower(): path for path in cube.parent.iterdir()}
+    return next((present[name] for name in wanted if name in present), None)

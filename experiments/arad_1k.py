@@ -1,0 +1,29 @@
+"""ARAD_1K. RGB is simulated, unless `scenario=measured` asks for the official JPEGs.
+
+sissr train --config arad_1k --workdir runs/arad --config.data.source=FOLDER
+"""
+
+from ml_collections import ConfigDict
+
+from sissr_jax.methods import TRAINED_AS
+
+from .common import base_config, paper_grid
+
+get_grid = paper_grid
+
+
+def get_config(
+    backbone: str = "mst_plus_plus",
+    method: str = "sissr",
+    scenario: str = "ideal",
+    budget: str = "paper",
+) -> ConfigDict:
+    config = base_config(backbone, method, scenario, budget)
+    config.data.name = "arad_1k"
+    if scenario == "measured":
+        config.camera.name = "fit"
+        # The JPEGs are auto-exposed. A method that takes its scale from them cannot match the
+        # cube's, so it is trained and selected without that scale.
+        if TRAINED_AS.get(method, method) != "ssr":
+            config.train.update(loss="aligned_mrae", select="aligned_mrae")
+    return config.lock()

@@ -1,0 +1,34 @@
+"""Describe a cube: its shape, wavelengths and values."""
+
+import argparse
+from pathlib import Path
+
+from sissr_jax.cli import arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, help="a cube, or a folder of band images")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    arguments.add_reading(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from sissr_jax.files.cubes import open_cube
+    from sissr_jax.physics.bands import describe
+    from sissr_jax.reports import text
+    from sissr_jax.studies.statistics import statistics
+
+    cube = open_cube(args.file, **arguments.reading(args))
+    values, grid = statistics(cube), cube.wavelengths
+    if args.json:
+        facts = {"shape": cube.data.shape, "wavelengths": None if grid is None else grid.tolist()}
+        facts |= {"dtype": cube.data.dtype.name, "quantity": cube.quantity, "divisor": cube.divisor}
+        print(text.to_json(facts | values._asdict()))
+        return
+    print("shape        {} high, {} wide, {} bands,".format(*cube.data.shape), cube.data.dtype.name)
+    print("quantity    ", cube.quantity)
+    print("divisor     ", f"{cube.divisor:g}")
+    print("values      ", values)
+    print("wavelengths ", "not given" if grid is None else describe(grid))
+    if grid is not None:
+        print(", ".join(f"{wavelength:g}" for wavelength in grid))

@@ -1,0 +1,55 @@
+"""Make the linear RGB image that a camera would take of a cube."""
+
+import argparse
+from pathlib import Path
+
+from sissr_jax.cli import arguments
+from sissr_jax.errors import InputError
+
+
+def white(text: str) -> float | None:
+    return None if text == "auto" else arguments.positive(text)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("cube", type=Path, help="a cube, or a folder of band images")
+    add("-o", "--output", required=True, type=Path, help=".png, or .tif or .npy for floats")
+    add("--camera", help="cie1964 (default), cie1931, srgb[:LIGHT], nikon5100, sigma, or a file")
+    add("--no-balance", action="store_true", help="keep the scale of the camera's curves")
+    add("--scenario", default="ideal", choices=("ideal", "clean", "real"))
+    add("--white", type=white, default=1.0, help="the cube's value for white, or auto (default: 1)")
+    add("--display", action="store_true", help="make a picture to look at: sRGB, with its curve")
+    add("--electrons", type=arguments.positive, default=10_000.0, help="at white (default: 10000)")
+    add("--dark-noise", type=float, default=5.0, help="in electrons (default: 5)")
+    add("--seed", type=int, default=0, help="of the noise (default: 0)")
+    arguments.add_force(parser)
+    arguments.add_reading(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    import numpy as np
+
+    from sissr_jax.files.atomic import refuse_existing
+    from sissr_jax.files.cameras import load_camera
+    from sissr_jax.files.cubes import open_cube
+    from sissr_jax.files.images import write_image
+    from sissr_jax.files.wavelengths import required
+    from sissr_jax.physics.colour import encode_srgb
+    from sissr_jax.physics.scenarios import Scenario
+    from sissr_jax.studies.photography import photograph
+
+    name = args.camera or ("srgb" if args.display else "cie1964")
+    if args.display and name.partition(":")[0] != "srgb":
+        raise InputError("--display shows sRGB. Use --camera srgb:LIGHT with it, or no camera.")
+    refuse_existing([args.output], args.force)
+    cube = open_cube(args.cube, **arguments.reading(args))
+    camera = load_camera(name, required(cube, args.cube), balance=not args.no_balance)
+    scenario = Scenario(args.scenario, electrons=args.electrons, dark_noise=args.dark_noise)
+    clips = args.display or args.output.suffix.lower() == ".png"
+    rgb, level, clipped = photograph(cube, camera, scenario, args.white, args.seed, clips=clips)
+
+    bits = 8 if args.display or args.scenario == "clean" else 16
+    write_image(args.output, np.asarray(encode_srgb(rgb)) if args.display else rgb, bits)
+    kind = "sRGB for display" if args.display else "linear RGB"
+    print(f"Wrote {args.output}: {kind}, white at {level:g}, {clipped:.2%} of pixels clipped")
