@@ -27,6 +27,7 @@ def load(tmp_path, text):
         table(),
         table(header=""),
         table(ROWS[::-1]),
+        table(header="B,G,R,nm\n", columns=(3, 2, 1, 0)),
         table(header="Wavelength (nm),Blue,Green,Red\n", columns=(0, 3, 2, 1)),
         table(header="# nm,b,g,r\n", columns=(0, 3, 2, 1)),
         table(header="Wavelength[nm],R,G1,G2,B\n", columns=(0, 1, 2, 2, 3)),

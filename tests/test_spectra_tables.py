@@ -40,6 +40,7 @@ def test_tables_as_people_save_them(tmp_path, layout, form):
         (WIDE.replace(",", ";").replace("0.25", "1,250"), "line 2: '1,250' has a comma"),
         (WIDE.split("\n", 1)[1], "no wavelengths"),
         (WIDE.split("\n", 1)[0], "no spectra"),
+        (WIDE.replace("name,400", "name,#REF!,400").replace(",0.", ",0.3,0.", 1), "'#REF!' is no"),
         ("", "no wavelengths"),
         (WIDE.encode("utf-16"), "CSV UTF-8"),
     ],

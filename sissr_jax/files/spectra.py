@@ -1,6 +1,7 @@
 """Reads a table of spectra, with the wavelengths along a row or down a column."""
 
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ import numpy as np
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.tables import SUMMARY, Grid, read_grid, to_array, transposed
+
+_WORD = re.compile(r"(?!nan$|inf|n/?a$)[^\W\d]\D*", re.IGNORECASE)
 
 
 class Spectra(NamedTuple):
@@ -50,15 +53,18 @@ def _wavelength_axis(grid: Grid) -> int | None:
 def _extract(path: Path, grid: Grid, axis: int) -> Spectra:
     heads = grid[axis]
     places = [i for i, cell in enumerate(heads) if cell.number is not None]
-    for place in sorted(set(range(places[0], places[-1])) - set(places)):
-        if values := [row[place] for row in grid[axis + 1 :] if row[place].number is not None]:
-            line = heads[place].line or values[0].line
-            raise InputError(
-                f"{path}, line {line}: {heads[place].text!r} is no wavelength. Mend it."
-            )
+    after = any(cells[i].number is not None for cells in grid[axis + 1 :] for i in places)
+    body = grid[axis + 1 :] if after else grid[:axis]
+    for place in range(max(places[0] - 1, 0), min(places[-1] + 2, len(heads))):
+        head, values = heads[place], [row[place] for row in body if row[place].number is not None]
+        # Next to the wavelengths, a named column or a count is something else, and no fault.
+        other = _WORD.fullmatch(head.text) or all(cell.text.isdigit() for cell in values)
+        if head.number is None and values and (places[0] < place < places[-1] or not other):
+            line = head.line or values[0].line
+            raise InputError(f"{path}, line {line}: {head.text!r} is no wavelength. Mend it.")
 
     names, table = [], []
-    for cells in grid[axis + 1 :]:
+    for cells in body:
         labels = [cell.text for cell in cells[: places[0]] if cell.text]
         picked = [cells[i] for i in places]
         if all(cell.number is None for cell in picked) or any(map(SUMMARY.fullmatch, labels)):
