@@ -31,7 +31,7 @@ def over_threshold(series: Sequence[Series]) -> Figure:
         curve = entry.over_threshold()
         if not ax.lines:
             ax.set(xlabel="signal threshold (of 255)", ylabel="MRAE (%)")
-            ticks = np.array([0, 5, 15, 30, 60])
+            ticks = np.array([0, 15, 30, 45, 60])
             top = ax.secondary_xaxis("top")
             top.set_xticks(ticks, [f"{decibels:.0f} dB" for decibels in snr(ticks)], size="x-small")
         ax.plot(THRESHOLDS, curve, color=colour, label=literal(entry.label))
@@ -96,7 +96,7 @@ def _by_backbone(series: Sequence[Series], draw: Callable[[Axes, Series, str], N
     """Draws each series into the panel of its scenario and backbone."""
     rows, columns, labels = (distinct(series, key) for key in ("scenario", "backbone", "label"))
     size = (2.6, 2.4) if len(columns) > 2 else (6.0, 3.4)
-    figure, axes = plotting.panels(len(rows), len(columns), size, sharey="row")
+    figure, axes = plotting.panels(len(rows), len(columns), size, sharex=True, sharey="row")
     colours = [*mpl.colormaps["tab10"].colors, "black"]  # type: ignore[attr-defined]
     for entry in series:
         ax = axes[rows.index(entry.scenario), columns.index(entry.backbone)]
