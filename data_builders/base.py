@@ -123,8 +123,6 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
 
     def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[Callable[[], Any]]]:
         scenes, digest, metadata = self.scenes(dl_manager), hashlib.sha256(), self.info.metadata
-        if empty := [split for split in SPLITS if not scenes.get(split)]:
-            raise InputError(f"{self.source} has no {empty[0]} scene. docs/data.md has the splits.")
         metadata.update(wavelengths=self.wavelengths.tolist(), scenes={s: [] for s in SPLITS})
         total = sum(map(len, scenes.values()))
         progress = tqdm(desc=f"Preparing {self.name}", total=total, leave=False, disable=None)
@@ -143,7 +141,11 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
                 progress.close()
             yield scene.name, {"name": scene.name, **arrays}
 
-        return {s: [functools.partial(shard, s, scene) for scene in scenes[s]] for s in SPLITS}
+        return {
+            s: [functools.partial(shard, s, scene) for scene in scenes[s]]
+            for s in SPLITS
+            if scenes.get(s)
+        }
 
     def _arrays(self, scene: Scene, cube: Cube) -> dict[str, np.ndarray]:
         height, width, bands = shape = cube.data.shape
@@ -163,6 +165,8 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
                 "its empty bands out with data.resample."
             )
         data[unknown] = np.nan
+        if not (data > 0).any():
+            raise InputError(f"{scene.name} is wholly black, so it cannot be scored. Remove it.")
         if not self.reading.measured:
             return {"cube": data}
         if scene.read_image is None:

@@ -67,10 +67,8 @@ class Folder(CubeBuilder):
             )
             if cubes.setdefault(name, path) != path:
                 raise InputError(f"{cubes[name]} and {path.name} are one scene twice. Keep one.")
-        if len(cubes) < len(SPLITS):
-            raise InputError(
-                f"{self.source} has {len(cubes)} cubes, but three splits need 3. Add more."
-            )
+        if not cubes:
+            raise InputError(f"{self.source} holds no cube. docs/files.md has the formats.")
         return cubes
 
     def _open(self, path: Path) -> Cube:
@@ -80,7 +78,7 @@ class Folder(CubeBuilder):
                 path,
                 variable=options.variable,
                 band_axis=options.band_axis,
-                wavelengths=options.wavelengths,
+                wavelengths=options.wavelengths or None,
             )
         except InputError as error:  # Here the options are fields of the config.
             text = str(error).replace("--variable", "data.variable")
@@ -106,8 +104,9 @@ def split_scenes(names: list[str]) -> dict[str, str]:
     Folders called train, validation and test decide, if there are any. Otherwise a hash of the name
     gives a tenth each to validation and test. A split that would be empty borrows one scene.
     """
+    folders = {name: name.lower().split("/")[:-1] for name in names}
     chosen = {
-        name: _SPLIT_FOLDERS.get(name.rpartition("/")[0].split("/")[0].lower()) for name in names
+        name: next(filter(None, map(_SPLIT_FOLDERS.get, folders[name])), None) for name in names
     }
     lot = {name: int(hashlib.sha256(name.encode()).hexdigest(), 16) for name in names}
     if any(chosen.values()):
@@ -132,17 +131,28 @@ def _find_cubes(folder: Path) -> Iterator[Path]:
         suffix = path.suffix.lower()
         if path.name.startswith((".", "__")) or path.stem.lower().endswith("_rgb"):
             continue
-        if not path.is_dir():
-            if suffix in FORMATS and suffix not in DATA_SUFFIXES:
+        if path.is_dir():
+            if _holds_bands(path):
                 yield path
-        elif (bands := band_files(path)) and _is_band(next(iter(bands.values()))):
+            elif not (path / "run.json").exists():  # A run's results are not cubes.
+                yield from _find_cubes(path)
+        elif suffix in FORMATS and suffix not in DATA_SUFFIXES:
             yield path
-        elif not (path / "run.json").exists():  # A run's results are not cubes.
-            yield from _find_cubes(path)
+        elif (
+            suffix in FORMATS
+            and suffix not in (".dat", ".bin")
+            and not envi_files(path)[0].exists()
+        ):
+            raise InputError(f"{path} has no ENVI header beside it. Add that, or remove the file.")
 
 
-def _is_band(path: Path) -> bool:
-    return not path.stem.lower().endswith("_rgb") and read_band(path) is not None
+def _holds_bands(folder: Path) -> bool:
+    """Tells band images from the masks or photographs that lie beside other cubes."""
+    suffixes = {path.suffix.lower() for path in folder.iterdir()}
+    if suffixes & FORMATS.keys() - {".tif", ".tiff"} or not (bands := band_files(folder)):
+        return False
+    first = next(iter(bands.values()))
+    return not first.stem.lower().endswith("_rgb") and read_band(first) is not None
 
 
 def _is_envi(path: Path) -> bool:

@@ -42,7 +42,6 @@ def test_it_never_extrapolates():
 
 def test_wavelengths_in_words_and_units():
     assert len(parse_grid("360:830:4")) == 118
-    np.testing.assert_array_equal(parse_grid("400,700", 4), [400, 500, 600, 700])
     np.testing.assert_array_equal(in_nm([0.4, 0.55]), [400, 550])
     np.testing.assert_array_equal(in_nm([25000, 20000], "Wavenumber"), [400, 500])
     assert in_nm([1, 2, 3]) is None

@@ -125,8 +125,8 @@ def test_a_fit_to_a_chart(sissr, refusal, camera, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     spectra = reflectances()[::12]
     np.savetxt("chart.csv", np.c_[VISIBLE, spectra.T], delimiter=";")
-    patches = np.c_[np.arange(25), (spectra @ camera.response)[:, ::-1]]
-    np.savetxt("rgb.csv", patches, delimiter=",", header="patch,B,G,R", comments="")
+    patches = np.c_[np.arange(75).reshape(25, 3), (spectra @ camera.response)[:, ::-1]]
+    np.savetxt("rgb.csv", patches, delimiter=",", header="x,y,b*,B,G,R", comments="")
     assert sissr("fit-camera", "--chart", "chart.csv", "rgb.csv", "-o", "camera.csv")[0] == 0
     fitted = sj.load_camera("camera.csv", balance=False).response
     assert np.linalg.norm(fitted - camera.response) < 0.1 * np.linalg.norm(camera.response)

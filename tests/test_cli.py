@@ -49,7 +49,7 @@ def test_evaluate_options(sissr, trained):
     status, out, _ = sissr("evaluate", trained, *options, "--split=validation")
     title, header, *rows = out.splitlines()
     assert (status, len(rows)) == (0, 5)
-    assert title == "ssr_n, real, last checkpoint (step 20): mean of 1 validation scenes"
+    assert title == "ssr_n, real, last checkpoint (step 20): mean of 1 scenes (validation)"
     assert header.startswith("exposure")
     assert "dE00" in header
     assert "nan" not in out

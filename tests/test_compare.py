@@ -99,4 +99,8 @@ def test_different_bands_are_refused_unless_resampled(sissr, refusal, tmp_path):
     paths = tmp_path / "a.npz", tmp_path / "b.mat"
     assert "--resample" in refusal("compare", *paths)
     assert strict_json(sissr("compare", *paths, "--resample", "--json")[1])["mrae"]["value"] < 1e-4
+    np.save(tmp_path / "c.npy", CUBE[..., :1] * np.array([400, 550, 700]) / 700)
+    options = "--resample", "--estimate-wavelengths=400,700", "--json"
+    out = sissr("compare", paths[0], tmp_path / "c.npy", *options)[1]
+    assert strict_json(out)["mrae"]["value"] < 1e-4
     assert "covers 400-700 nm" in refusal("compare", *paths[::-1], "--resample")

@@ -180,7 +180,6 @@ def test_tiff_layouts(tmp_path):
     planes, grey = DATA.transpose(2, 0, 1), {"photometric": "minisblack"}
     tifffile.imwrite(tmp_path / "pages.tif", planes, **grey)
     tifffile.imwrite(tmp_path / "planar.tif", planes, planarconfig="separate", **grey)
-    tifffile.imwrite(tmp_path / "array.tif", DATA, **grey)
     tifffile.imwrite(tmp_path / "lzw.tif", DATA, planarconfig="contig", compression="lzw", **grey)
     for plane in planes:
         tifffile.imwrite(tmp_path / "appended.tif", plane, append=True)
@@ -194,6 +193,53 @@ def test_tiff_layouts(tmp_path):
     os.truncate(tmp_path / "pillow.tif", last_page)
     with pytest.raises(InputError, match="truncated"):
         read_cube(tmp_path / "pillow.tif")
+
+
+@pytest.mark.parametrize("shape", [(45, 45, 60), (12, 17, 31), (40, 50, 8)])
+def test_a_tiff_whose_pages_may_be_rows_needs_the_band_axis(tmp_path, shape):
+    tifffile.imwrite(tmp_path / "a.tif", np.ones(shape), photometric="minisblack")
+    with pytest.raises(InputError, match="--band-axis"):
+        read_cube(tmp_path / "a.tif")
+    assert read_cube(tmp_path / "a.tif", band_axis=2).data.shape == shape
+
+
+@pytest.mark.parametrize("header", ["a.hdr", "a.bil.hdr"])
+@pytest.mark.parametrize("output", ["a.img", "a.bip"])
+def test_writing_never_takes_over_the_header_of_another_file(tmp_path, header, output):
+    write_cube(tmp_path / "a.bil", CUBE, interleave="bil")
+    (tmp_path / "a.hdr").rename(tmp_path / header)
+    with pytest.raises(InputError, match=r"that of .*a\.bil"):
+        write_cube(tmp_path / output, CUBE, force=True)
+    np.testing.assert_array_equal(read_cube(tmp_path / "a.bil").data, DATA)
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8-sig"])
+def test_envi_headers_in_other_encodings(tmp_path, encoding):
+    write_cube(tmp_path / "a.hdr", CUBE)
+    text = (tmp_path / "a.hdr").read_text() + "description = {at 25 °C}\n"
+    (tmp_path / "a.hdr").write_text(text, encoding)
+    np.testing.assert_array_equal(read_cube(tmp_path / "a.hdr").data, DATA)
+
+
+def test_a_cube_takes_the_wavelengths_of_its_own_group(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.update(
+            {"a/cube": DATA, "a/wavelengths": GRID, "b/cube": DATA, "b/wavelengths": 2 * GRID}
+        )
+    for group, factor in (("a", 1), ("b", 2)):
+        found = read_cube(tmp_path / "a.h5", variable=f"{group}/cube").wavelengths
+        np.testing.assert_array_equal(found, factor * GRID)
+
+
+def test_given_wavelengths_tell_the_band_axis(tmp_path):
+    np.save(tmp_path / "a.npy", DATA.transpose(2, 0, 1))
+    np.testing.assert_array_equal(read_cube(tmp_path / "a.npy", wavelengths=GRID).data, DATA)
+
+
+def test_frame_numbers_are_no_wavelengths(tmp_path):
+    for frame in range(412, 416):
+        Image.new("L", (3, 2)).save(tmp_path / f"IMG_{frame:04}.png")
+    assert read_cube(tmp_path).wavelengths is None
 
 
 def test_a_folder_of_band_images(tmp_path):

@@ -66,6 +66,7 @@ def test_a_scene_keeps_its_split_when_others_come():
 def test_folders_can_decide_the_split():
     splits = split_scenes(["Train/a", "Train/b", "test/c"])
     assert (splits["test/c"], sorted(splits.values())) == ("test", ["test", "train", "validation"])
+    assert split_scenes(["in/train/a", "in/val/b", "out/test/c"])["out/test/c"] == "test"
     with pytest.raises(sj.InputError, match="d lies outside"):
         split_scenes(["train/a", "d"])
 
@@ -80,6 +81,37 @@ def test_cubes_on_other_grids_are_resampled_only_when_asked(tmp_path):
     )
     for split in ("train", "validation", "test"):
         np.testing.assert_allclose(found.split(split)[0].spectra[0, 0], [450, 550, 650], rtol=1e-6)
+
+
+def test_a_folder_of_new_cubes_can_be_scored_whole(sissr, trained, tmp_path):
+    (tmp_path / "test").mkdir()
+    for seed in (1, 2):
+        np.save(tmp_path / f"test/s{seed}.npy", scene(seed))
+        Image.new("L", (24, 16)).save(tmp_path / f"test/s{seed}_mask.png")
+    out = sissr(
+        "evaluate", trained, "--data=folder", "--source", tmp_path, "--split=all", "--json"
+    )[1]
+    assert list(json.loads(out)["scenes"]) == ["test/s1", "test/s2"]
+
+
+@pytest.mark.parametrize(
+    ("factors", "extra", "message"),
+    [
+        ([1, 1, 0], "notes.txt", "s2 is wholly black"),
+        ([1, 1, 1], "lost.img", "lost.img has no ENVI header"),
+        ([1, 1], "notes.txt", "has no"),
+        ([1e-3] * 3, "notes.txt", "lower evaluate.floor"),
+    ],
+)
+def test_cubes_that_cannot_be_learnt_from_are_refused(refusal, tmp_path, factors, extra, message):
+    for seed, factor in enumerate(factors):
+        sj.write_cube(tmp_path / f"s{seed}.npz", sj.Cube(factor * scene(seed), VISIBLE))
+    (tmp_path / extra).touch()
+    config = (
+        "--config=folder:budget=tiny,data.white_percentile=0",
+        f"--config.data.source={tmp_path}",
+    )
+    assert message in refusal("train", *config, "--workdir", tmp_path / ".run")
 
 
 def test_files_without_wavelengths_need_them_from_the_config(tmp_path):

@@ -8,7 +8,9 @@ import pytest
 
 from sissr_jax.files.runs import Run
 from sissr_jax.reports import export, paper
+from sissr_jax.reports.series import group
 from sissr_jax.studies.analysis import THRESHOLDS, break_even, snr
+from sissr_jax.training.loop import train
 from sissr_jax.training.results import collect
 from sissr_jax.training.sweep import plan
 
@@ -93,6 +95,16 @@ def test_a_report_of_one_run_and_of_an_unfinished_one(sissr, trained, tmp_path):
     analysis = result.analysis
     np.testing.assert_allclose(analysis.over_threshold[:, 0], analysis.over_gain[0, :, 2], 1e-4)
     assert np.nanmean(analysis.error_map) == pytest.approx(analysis.over_gain[0, 0, 2], rel=1e-4)
+
+
+def test_runs_on_other_cubes_are_not_taken_for_seeds(tiny, tmp_path, write_ntire):
+    write_ntire(tmp_path / "other", seed=1)
+    train(tiny(method="linear"), tmp_path / "a")
+    train(tiny(method="linear", seed=1, data__source=str(tmp_path / "other")), tmp_path / "b")
+    shutil.copytree(tmp_path / "a", tmp_path / "copy")
+    series = group(collect(tmp_path)[0])
+    assert [len(entry.results) for entry in series] == [1, 1, 1]
+    assert "on other" in series[-1].label
 
 
 @pytest.mark.slow

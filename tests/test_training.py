@@ -162,6 +162,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_checkpoint(tiny, tmp
         ({"scenario": "noisy"}, "ideal, clean, real"),
         ({"options__width": 3}, "Did you mean 'widths'"),
         ({"options__widths": (4, 0)}, "1 or more"),
+        ({"budget": "paper", "options__widths": 32}, r"a value like \(32, 64"),
         ({"train__loss": "mare"}, "Did you mean 'mrae'"),
         ({"train__loss": "mssim", "train__patch": 4}, "7x7"),
         ({"train__patch": 64}, r"Lower train\.patch"),

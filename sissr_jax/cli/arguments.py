@@ -54,17 +54,20 @@ def positives(text: str) -> list[float]:
     return [positive(word) for word in text.split(",")]
 
 
-def add_reading(parser: argparse.ArgumentParser) -> None:
-    """Adds the options that settle what a cube file leaves open."""
-    add = parser.add_argument_group("where a cube file does not say").add_argument
-    add("--variable", metavar="NAME", help="the array that is the cube")
-    add("--band-axis", type=int, metavar="AXIS", help="the stored axis of the bands: 0, 1 or 2")
-    add("--wavelengths", metavar="NM", help="its bands: 400:700:10, FIRST,LAST or a list")
+def add_reading(parser: argparse.ArgumentParser, only: str = "") -> None:
+    """Adds the options that settle what a cube file leaves open, or a set for `only` one file."""
+    title = f"for the {only} alone" if only else "where a cube file does not say"
+    add, start = parser.add_argument_group(title).add_argument, f"--{only}-" if only else "--"
+    add(f"{start}variable", metavar="NAME", help="the array that is the cube")
+    add(f"{start}band-axis", type=int, metavar="AXIS", help="the stored axis of the bands")
+    add(f"{start}wavelengths", metavar="NM", help="its bands: 400:700:10, FIRST,LAST or a list")
 
 
-def reading(args: argparse.Namespace) -> dict[str, Any]:
+def reading(args: argparse.Namespace, only: str = "") -> dict[str, Any]:
     """Returns those options as arguments of `read_cube`."""
-    return {name: getattr(args, name) for name in ("variable", "band_axis", "wavelengths")}
+    names, given = ("variable", "band_axis", "wavelengths"), vars(args)
+    own = {name: given.get(f"{only}_{name}") for name in names}
+    return {name: given[name] if own[name] is None else own[name] for name in names}
 
 
 def add_force(parser: argparse.ArgumentParser) -> None:

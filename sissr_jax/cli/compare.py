@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="DIR", type=Path, help="write error maps and errors by band")
     arguments.add_force(parser)
     arguments.add_reading(parser)
+    arguments.add_reading(parser, only="estimate")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -39,9 +40,8 @@ def run(args: argparse.Namespace) -> None:
     from sissr_jax.studies.comparison import Comparison, on_common_bands
 
     refuse_existing([args.output / name for name in report.FILES if args.output], args.force)
-    reference, estimate = (
-        read_cube(path, **arguments.reading(args)) for path in (args.reference, args.estimate)
-    )
+    reference = read_cube(args.reference, **arguments.reading(args))
+    estimate = read_cube(args.estimate, **arguments.reading(args, only="estimate"))
     wavelengths, estimate = on_common_bands(reference, estimate, resample=args.resample)
     if reference.divisor != estimate.divisor:
         logger.info(

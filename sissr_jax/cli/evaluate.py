@@ -1,6 +1,7 @@
 """Score a run on its test scenes, at several gains."""
 
 import argparse
+import itertools
 from pathlib import Path
 
 from sissr_jax.cli import arguments
@@ -12,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--gains", type=arguments.positives, default="0.1,0.5,1,2,10", help="default: %(default)s")
     add("--exposure", action="store_true", help="apply the gains to the light, before the sensor")
     add("--measures", help="names, or all (default: mrae,rmse,sam)")
-    add("--split", default="test", choices=("train", "validation", "test"))
+    add("--split", default="test", choices=("train", "validation", "test", "all"))
     add("--checkpoint", default="best", choices=("best", "last"))
     add("--scenario", help="score in another scenario than the run's")
     add("--method", help="wrap the same weights otherwise, such as ssr_n, or FILE.py:NAME")
@@ -43,9 +44,17 @@ def run(args: argparse.Namespace) -> None:
         args.folder, checkpoint=args.checkpoint, method=args.method, backbone=args.backbone
     )
     experiment = Experiment.from_run(record, args.source, args.data, args.scenario)
-    protocol, cubes = experiment.protocol(), experiment.split(args.split)
+    protocol, wanted = experiment.protocol(), [args.split]
+    splits = [
+        experiment.split(s)
+        for s in (experiment.builder.info.splits if wanted == ["all"] else wanted)
+    ]
+    cubes, scene_names = itertools.chain(*splits), [name for s in splits for name in s.names]
     evaluate = evaluator(model.apply, protocol, args.gains, names=names, exposure=args.exposure)
-    scores = evaluate(model.variables, tqdm(cubes, unit="scene", leave=False, disable=None))
+    scores = evaluate(
+        model.variables,
+        tqdm(cubes, total=len(scene_names), unit="scene", leave=False, disable=None),
+    )
 
     method, axis = args.method or record.config["method"], "exposure" if args.exposure else "gain"
     rows = [
@@ -58,13 +67,13 @@ def run(args: argparse.Namespace) -> None:
         units = {name: measure.unit for name, measure in chosen.items()}
         scenes = {
             scene: {name: values[i].tolist() for name, values in scores.items()}
-            for i, scene in enumerate(cubes.names)
+            for i, scene in enumerate(scene_names)
         }
         print(text.to_json(about | {"units": units, "results": rows, "scenes": scenes}))
         return
     print(
         f"{method}, {protocol.scenario.name}, {args.checkpoint} checkpoint (step {model.step}): "
-        f"mean of {len(cubes)} {args.split} scenes"
+        f"mean of {len(scene_names)} scenes ({args.split})"
     )
     header = [axis, *map(text.heading, chosen.values())]
     print(text.table(header, [[f"{row.pop(axis):g}", *row.values()] for row in rows]))

@@ -15,7 +15,7 @@ from sissr_jax.files.formats.numpy_files import npz_arrays
 from sissr_jax.files.spectra import Spectra, read_spectra
 from sissr_jax.files.tables import SUMMARY, read_grid, to_array
 
-_CHANNELS = (("r", "red", "x"), ("g", "green", "gr", "y"), ("b", "blue", "z"))
+_CHANNELS = (("r|red", "g|green|gr", "b|blue"), ("x", "y", "z"))
 
 
 def read_curves(path: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -38,7 +38,7 @@ def read_curves(path: Path) -> tuple[np.ndarray, np.ndarray]:
         if not red >= green >= blue:
             raise InputError(
                 f"The curves in {path} peak at {red:g}, {green:g} and {blue:g} nm, so they are not "
-                "in the order R, G, B. Add a header that names them."
+                "in the order R, G, B. Name each in the line right above its numbers."
             )
         order = [0, 1, 2]
     return wavelengths, curves[order].T
@@ -71,10 +71,14 @@ def read_patches(path: Path) -> np.ndarray:
 
 def _rgb_order(names: Sequence[str]) -> list[int] | None:
     """Finds the first name of each channel, in names like `R`, `G1` or `blue (rel.)`."""
-    words = [set(re.findall(r"[a-z]+", name.lower())) for name in names]
-    found = [[i for i, own in enumerate(words) if own & set(channel)] for channel in _CHANNELS]
-    order = [places[0] for places in found if places]
-    return order if len(set(order)) == 3 else None
+    words = [re.findall(r"[a-z]+\*?", name.lower()) for name in names]  # CIELAB's b* is no blue.
+    for channels in _CHANNELS:
+        found = [
+            [i for i, own in enumerate(words) if set(own) & set(c.split("|"))] for c in channels
+        ]
+        if len(set(order := [places[0] for places in found if places])) == 3:
+            return order
+    return None
 
 
 def _rawtoaces(path: Path) -> Spectra:

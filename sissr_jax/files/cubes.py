@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.atomic import refuse_existing, replacing
@@ -43,7 +44,7 @@ def read_cube(
     *,
     variable: str | None = None,
     band_axis: int | None = None,
-    wavelengths: str | None = None,
+    wavelengths: ArrayLike | None = None,
 ) -> Cube:
     """Reads a cube file, or a folder of band images. docs/files.md has the rules of each format.
 
@@ -51,7 +52,8 @@ def read_cube(
         path: The file or folder.
         variable: Which array to take from a file that holds several.
         band_axis: Which stored axis is the bands, where the file does not say.
-        wavelengths: The band centres of a file that has none: `400:700:10`, `400,700` or a list.
+        wavelengths: The band centres of a file that has none: all, the first and last, or text
+            like `400:700:10`.
     """
     cube = open_cube(path, variable=variable, band_axis=band_axis, wavelengths=wavelengths)
     with reading(Path(path)):
@@ -63,19 +65,22 @@ def open_cube(
     *,
     variable: str | None = None,
     band_axis: int | None = None,
-    wavelengths: str | None = None,
+    wavelengths: ArrayLike | None = None,
 ) -> Cube:
     """Like `read_cube`, but the values stay on disk until rows of them are asked for."""
     path = Path(path)
     if band_axis not in (None, *range(-3, 3)):
         raise InputError(f"The band axis is 0, 1 or 2, not {band_axis}.")
+    given = parse_grid(wavelengths) if isinstance(wavelengths, str) else wavelengths
+    given = None if given is None else np.asarray(given, float)
+    bands = len(given) if given is not None and len(given) > 2 else None
     with reading(path):
         bare_envi = path.is_file() and path.suffix.lower() not in FORMATS
         kind = _ENVI if bare_envi and envi.envi_files(path)[0].is_file() else _format(path)
-        cube = kind.open(path, Choice(variable, band_axis))
+        cube = kind.open(path, Choice(variable, band_axis, bands))
         check_size(cube.data.shape, MAX_VALUES)
-        if wavelengths:
-            given = parse_grid(wavelengths, cube.data.shape[-1])
+        if given is not None:
+            given = given if bands else np.linspace(given[0], given[-1], cube.data.shape[-1])
             if cube.wavelengths is None:
                 cube = dataclasses.replace(cube, wavelengths=given)
             elif not same_bands(cube.wavelengths, given):

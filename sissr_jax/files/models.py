@@ -108,15 +108,25 @@ def _choose(kind: str, choice: Choice, table: Mapping[str, Any]) -> Any:
 
 
 def _construct(kind: Callable[..., Any], options: Mapping[str, Any]) -> Any:
-    known = [name for name in inspect.signature(kind).parameters if name not in ("name", "parent")]
+    parameters = inspect.signature(kind).parameters
+    known = [name for name in parameters if name not in ("name", "parent")]
+    options = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
     for name, value in options.items():
         if name not in known:
             raise unknown(f"option of {kind.__name__}", name, known)
-        numbers = np.asarray(value)
-        if kind in (*BACKBONES.values(), *BASELINES.values()) and not (
-            value is None
-            or isinstance(value, bool)
-            or (numbers.dtype.kind == "i" and numbers.min() > 0)
-        ):
-            raise InputError(f"options.{name} takes whole numbers of 1 or more, not {value!r}.")
-    return kind(**{k: tuple(v) if isinstance(v, list) else v for k, v in options.items()})
+        default = parameters[name].default
+        if kind in (*BACKBONES.values(), *BASELINES.values()) and not _is_like(value, default):
+            raise InputError(
+                f"options.{name} takes a value like {1 if default is None else default}, with "
+                f"sizes of 1 or more, not {value!r}."
+            )
+    return kind(**options)
+
+
+def _is_like(value: Any, default: Any) -> bool:
+    """Our own options are switches, sizes and tuples of sizes."""
+    if isinstance(default, tuple):
+        return isinstance(value, tuple) and bool(value) and all(_is_like(v, 1) for v in value)
+    if isinstance(default, bool):
+        return isinstance(value, bool)
+    return value is default or (type(value) is int and value > 0)

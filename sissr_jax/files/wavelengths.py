@@ -30,8 +30,8 @@ def in_nm(values: ArrayLike, unit: str = "") -> np.ndarray | None:
     return np.round(grid * 1e3, 6) if grid.max() < 30 else grid
 
 
-def parse_grid(text: str, bands: int | None = None) -> np.ndarray:
-    """Reads `FIRST:LAST:STEP` or a list, in nm. With `bands`, `FIRST,LAST` is spread evenly."""
+def parse_grid(text: str) -> np.ndarray:
+    """Reads `FIRST:LAST:STEP` or a list, in nm."""
     try:
         numbers = np.array(text.replace(":", ",").split(","), float)
         if ":" in text:
@@ -43,7 +43,7 @@ def parse_grid(text: str, bands: int | None = None) -> np.ndarray:
         raise InputError(
             f"Cannot read the wavelengths {text!r}. Write them like 400:700:10 or 450,550,650."
         ) from None
-    return np.linspace(numbers[0], numbers[1], bands) if bands and len(numbers) == 2 else numbers
+    return numbers
 
 
 def known_or_assumed(cube: Cube, name: object) -> np.ndarray | None:

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -74,16 +75,23 @@ def group(results: Sequence[Result]) -> list[Series]:
     for result in results:
         peers[_family(result)].append(flatten(result.run.config))
 
-    found = collections.defaultdict(list)
+    digests = {result.run.data_digest for result in results} - {""}
+    found: dict[tuple[str, str, str, str], list[Result]] = collections.defaultdict(list)
     for result in sorted(results, key=lambda result: result.run.config["seed"]):
         fields = flatten(result.run.config)
-        variant = ", ".join(
+        marks = [
             f"{key.removeprefix('train.')}={value}"
             for key, value in fields.items()
             if key not in _NOT_A_VARIANT and _stands_out(key, value, peers[_family(result)])
-        )
+        ]
+        if len(digests) > 1:  # Scores on different cubes must never pass for comparable.
+            source = Path(fields["data.source"] or fields["data.name"]).name
+            marks.append(f"on {source} {result.run.data_digest[:6]}")
         backbone = CLASSICAL if result.method in BASELINES else fields["backbone"]
-        found[backbone, result.method, variant, fields["scenario"]].append(result)
+        twins = found.get((backbone, result.method, ", ".join(marks), fields["scenario"]), [])
+        if any(twin.run.config["seed"] == fields["seed"] for twin in twins):  # So no other seed.
+            marks.append(result.run.folder.name)
+        found[backbone, result.method, ", ".join(marks), fields["scenario"]].append(result)
     return [Series(*key, found[key]) for key in sorted(found, key=_rank)]
 
 

@@ -68,7 +68,7 @@ def fit_camera(
         response = np.stack(curves, axis=-1) * share[:, None]
         if auto_exposed:
             gains = np.array([p.rgb.sum() / (p.spectra @ response).sum() for p in pairs])
-    return _fit(Camera(wavelengths, response.astype(np.float32)), design / share, rgb)
+    return score_camera(Camera(wavelengths, response.astype(np.float32)), design / share, rgb)
 
 
 def fit_gains(pairs: Sequence[Pair], camera: Camera) -> Fit:
@@ -77,12 +77,13 @@ def fit_gains(pairs: Sequence[Pair], camera: Camera) -> Fit:
     spectra, rgb = (np.concatenate(parts) for parts in zip(*pairs, strict=True))
     expected = spectra @ np.asarray(camera.response)
     gains = np.sum(expected * rgb, axis=0) / np.sum(expected**2, axis=0)
-    return _fit(
+    return score_camera(
         camera._replace(response=(camera.response * gains).astype(np.float32)), spectra, rgb
     )
 
 
-def _fit(camera: Camera, spectra: np.ndarray, rgb: np.ndarray) -> Fit:
+def score_camera(camera: Camera, spectra: np.ndarray, rgb: np.ndarray) -> Fit:
+    """Returns the camera with its residual on these colours."""
     error = spectra @ np.asarray(camera.response) - rgb
     return Fit(camera, float(np.linalg.norm(error) / np.linalg.norm(rgb)))
 

@@ -19,7 +19,10 @@ def on_common_bands(
 ) -> tuple[np.ndarray | None, Cube]:
     """Returns the bands that two cubes share, if anything tells them, and the estimate on those."""
     if resample:
-        wanted, own = required(reference, "the reference"), required(estimate, "the estimate")
+        wanted, own = (
+            required(reference, "the reference"),
+            required(estimate, "the estimate", "--estimate-wavelengths"),
+        )
         return wanted, dataclasses.replace(estimate, wavelengths=own).resampled(wanted).loaded()
     if reference.wavelengths is None and reference.data.shape == estimate.data.shape:
         return known_or_assumed(estimate, "either cube"), estimate

@@ -1,12 +1,13 @@
 """A config brought to life: its data, its camera and its way of scoring."""
 
 import dataclasses
+import logging
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sissr_jax.errors import InputError, unknown
+from sissr_jax.errors import InputError
 from sissr_jax.files.colour_tables import load_conditions
 from sissr_jax.files.cube import Cube
 from sissr_jax.files.runs import RECORD, Run
@@ -14,11 +15,14 @@ from sissr_jax.physics.bands import describe, same_bands
 from sissr_jax.physics.camera import Camera
 from sissr_jax.physics.scenarios import MEASURED, Scenario
 from sissr_jax.registry import names_code
+from sissr_jax.studies.calibration import sample_pair, score_camera
 from sissr_jax.studies.evaluation import Protocol
 from sissr_jax.studies.statistics import Statistics, statistics
 from sissr_jax.training.cameras import camera_for
 from sissr_jax.training.configs import flatten
 from sissr_jax.training.data import Split, prepare
+
+logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -64,6 +68,14 @@ class Experiment:
             )
         if not same_bands(builder.wavelengths, run.camera.wavelengths):
             raise InputError(f"These cubes have other bands than {run.folder}. Name matching ones.")
+        if measured and run.config["scenario"] != MEASURED:
+            cube, rgb = Split(builder, next(iter(builder.info.splits)))[0]
+            misfit = score_camera(run.camera, *sample_pair(cube, np.asarray(rgb))).residual
+            logger.warning(
+                "This run learnt a simulated camera, which misses a measured image by %.1f%%. "
+                "Beyond a few percent, train with scenario=measured instead.",
+                100 * misfit,
+            )
         return experiment
 
     @property
@@ -74,7 +86,9 @@ class Experiment:
     def split(self, name: str) -> Split:
         """Returns the cubes of `train`, `validation` or `test`."""
         if name not in self.builder.info.splits:
-            raise unknown("split", name, self.builder.info.splits)
+            raise InputError(
+                f"{self.builder.source} has no {name} scene. See docs/data.md on splits."
+            )
         return Split(self.builder, name, self.camera, self.config["data"]["white_percentile"])
 
     def protocol(self) -> Protocol:
@@ -93,6 +107,11 @@ class Experiment:
         sample = (scenes[i].spectra for i in range(0, len(scenes), -(-len(scenes) // 8)))
         found = np.array([statistics(Cube(cube)) for cube in sample])
         values = Statistics(found[:, 0].min(), found[:, 1].max(), *found[:, 2:].mean(axis=0))
+        if values.maximum < 100 * (floor := self.config["evaluate"]["floor"]):
+            raise InputError(
+                f"The cubes reach only {values.maximum:.3g}, and MRAE leaves out all under "
+                f"{floor}. Scale them with `sissr convert --divide`, or lower evaluate.floor."
+            )
         bands = describe(self.camera.wavelengths)
         return f"{counts} scenes of {bands}\nValues in {len(found)} of them: {values}"
 

@@ -40,9 +40,9 @@ def train(config: ConfigDict, workdir: str | os.PathLike[str]) -> Run:
         experiment = Experiment.from_config(as_plain(config))
         # Everything that can be wrong with the config shows before the folder is bound to it.
         trainer = _Fitter(experiment) if config.method in BASELINES else _Trainer(experiment)
-        run = experiment.claim(folder)
+        summary, run = experiment.summary(), experiment.claim(folder)
         if run.saved_step() != trainer.steps:
-            logger.info("%s, on %s: %s", folder, jax.default_backend(), experiment.summary())
+            logger.info("%s, on %s: %s", folder, jax.default_backend(), summary)
             trainer.finish(run)
     return run
 

@@ -17,10 +17,11 @@ _WAVELENGTH_NAMES = ("wavelengths", "wavelength", "bands", "band", "lambda", "wl
 
 @dataclasses.dataclass(frozen=True)
 class Choice:
-    """What the user says where a file is ambiguous: its variable, and which axis is the bands."""
+    """What the user says where a file is ambiguous: its variable, its band axis, its band count."""
 
     variable: str | None = None
     band_axis: int | None = None
+    bands: int | None = None
 
 
 class Stored(NamedTuple):
@@ -64,9 +65,14 @@ def find_cube(path: Path, arrays: Mapping[str, Stored], choice: Choice) -> Cube:
     if name not in cubes:
         raise InputError(f"Choose the cube in {path} with --variable: {', '.join(cubes)}.")
 
+    def nearness(key: str) -> int:
+        group = key.rpartition("/")[0]
+        return len(group) if not group or f"{name}/".startswith(f"{group}/") else -1
+
+    # In a tree of groups, a fact next to the cube wins over one of the same name further off.
     small = {
         key.rpartition("/")[2].lower(): array
-        for key, array in arrays.items()
+        for key, array in sorted(arrays.items(), key=lambda item: nearness(item[0]))
         if array.dtype.kind in "fiuUS" and np.prod(array.shape, dtype=float) <= MAX_BANDS
     }
 
@@ -83,7 +89,9 @@ def find_cube(path: Path, arrays: Mapping[str, Stored], choice: Choice) -> Cube:
     wavelengths = next((grid for grid in grids if grid is not None), None)
     axis = choice.band_axis
     if axis is None:
-        axis = _band_axis(path, arrays[name].shape, wavelengths)
+        axis = _band_axis(
+            path, arrays[name].shape, choice.bands if wavelengths is None else len(wavelengths)
+        )
     quantity = quantity if quantity in QUANTITIES else "unknown"
     return Cube(arrays[name].bands_last(axis), wavelengths, quantity, float(fact("divisor", 1)[0]))
 
@@ -94,22 +102,27 @@ def facts(cube: Cube) -> dict[str, Any]:
     return known | {"quantity": cube.quantity, "divisor": cube.divisor}
 
 
-def _band_axis(path: Path, shape: tuple[int, ...], wavelengths: np.ndarray | None) -> int:
+def ambiguous_axis(path: Path, shape: tuple[int, ...]) -> InputError:
+    """Returns the error for an array whose band axis cannot be told."""
+    return InputError(
+        f"{path} has shape {shape}, and its bands could be first or last. Say which with "
+        "--band-axis 0 or --band-axis 2."
+    )
+
+
+def _band_axis(path: Path, shape: tuple[int, ...], bands: int | None) -> int:
     first, middle, last = shape
-    if wavelengths is not None:
-        matches = [axis for axis in range(3) if shape[axis] == len(wavelengths)]
+    if bands is not None:
+        matches = [axis for axis in range(3) if shape[axis] == bands]
         if not matches:
             raise InputError(
-                f"{path} lists {len(wavelengths)} wavelengths for a cube of shape {shape}. Mend "
-                "the list, or choose another cube with --variable."
+                f"{path} has shape {shape}, but there are {bands} wavelengths. Mend the list, or "
+                "choose another cube with --variable."
             )
         if matches != [0, 1]:
             return matches[-1]
     else:
-        like_pixels = last > 64 or last == middle or first == len(VISIBLE)
-        if last == len(VISIBLE) or not (first < min(middle, last) and like_pixels):
+        planes = first < min(middle, last) and (min(middle, last) > 32 or last == middle)
+        if last == len(VISIBLE) or not (planes or first == len(VISIBLE)):
             return 2
-    raise InputError(
-        f"{path} has shape {shape}, and its bands could be first or last. Say which with "
-        "--band-axis 0 or --band-axis 2."
-    )
+    raise ambiguous_axis(path, shape)

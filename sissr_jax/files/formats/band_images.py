@@ -63,7 +63,8 @@ def open_band_images(path: Path, choice: Choice) -> Cube:
         return Cube(
             stored.bands_last(2), known.get("wavelengths"), known["quantity"], known["divisor"]
         )
-    cube = Cube(stored.bands_last(2), numbers if numbers[0] >= 100 else None)
+    counted = numbers[0] < 100 or np.median(np.diff(numbers)) == 1  # Such as a camera's frames.
+    cube = Cube(stored.bands_last(2), None if counted else numbers)
     return cube.divided(np.iinfo(first.dtype).max) if first.dtype.kind == "u" else cube
 
 

@@ -1,6 +1,7 @@
 """ENVI: a text header beside a file of bare numbers."""
 
 import dataclasses
+import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
@@ -23,9 +24,8 @@ _REQUIRED = ("lines", "samples", "bands", "data type", "interleave")
 def envi_files(path: Path) -> tuple[Path, Path]:
     """Returns the header and the data file, given either. Those that exist are preferred."""
     if path.suffix.lower() != ".hdr":
-        return _existing([path.with_suffix(".hdr"), Path(f"{path}.hdr")]), path
-    candidates = [path.with_suffix(suffix) for suffix in ("", *DATA_SUFFIXES)]
-    return path, _existing(candidates, default=path.with_suffix(".img"))
+        return _existing([Path(f"{path}.hdr"), path.with_suffix(".hdr")]), path
+    return path, _existing([*_data_names(path), path.with_suffix(".img")])
 
 
 def open_envi(path: Path, choice: Choice) -> Cube:
@@ -33,11 +33,7 @@ def open_envi(path: Path, choice: Choice) -> Cube:
     for part in (header_path, data_path):
         if not part.is_file():
             raise InputError(f"{path} needs its other half, such as {part.name}. Put it beside it.")
-    try:
-        with warnings.catch_warnings(action="ignore"):  # It warns of keys with capitals.
-            header: dict[str, Any] = envi.read_envi_header(str(header_path))
-    except envi.EnviException as error:
-        raise InputError(f"{header_path} is not a whole ENVI header in UTF-8. Mend it.") from error
+    header = _read_header(header_path)
     if missing := [key for key in _REQUIRED if key not in header]:
         raise InputError(f"{header_path} lacks the key '{missing[0]}'. Add it.")
     for key, known in (("interleave", _ORDERS), ("data type", envi.envi_to_dtype)):
@@ -69,6 +65,14 @@ def open_envi(path: Path, choice: Choice) -> Cube:
 def write_envi(path: Path, cube: Cube, interleave: str = "bsq") -> None:
     """Writes both files. The header goes last, so it never describes other data."""
     header_path, data_path = envi_files(path)
+    for other in (_existing([name]) for name in _data_names(header_path)):
+        if other.is_file() and (
+            other != data_path
+            or envi_files(other)[0] not in (header_path, other.with_suffix(".hdr"))
+        ):
+            raise InputError(
+                f"The header of {path} would be taken for that of {other}. Use another name."
+            )
     height, width, bands = cube.data.shape
     wider = {"float16": "float32", "int8": "int16"}  # ENVI has neither.
     dtype = np.dtype(wider.get(cube.data.dtype.name, cube.data.dtype.name)).newbyteorder("<")
@@ -93,6 +97,22 @@ def write_envi(path: Path, cube: Cube, interleave: str = "bsq") -> None:
         header_path.unlink(missing_ok=True)
 
 
-def _existing(candidates: list[Path], default: Path | None = None) -> Path:
+def _read_header(path: Path) -> dict[str, Any]:
+    # Vendors save in many encodings, but all that is needed is ASCII. The parser takes only a path.
+    text = path.read_text(encoding="utf-8-sig", errors="replace").encode("ascii", "replace")
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        (copy := Path(folder, "copy.hdr")).write_bytes(text)
+        try:
+            return envi.read_envi_header(str(copy))
+        except envi.EnviException as error:
+            raise InputError(f"{path} is truncated or no ENVI header. Copy it again.") from error
+
+
+def _data_names(header: Path) -> list[Path]:
+    return [header.with_suffix(suffix) for suffix in ("", *DATA_SUFFIXES)]
+
+
+def _existing(candidates: list[Path]) -> Path:
+    """Returns the first that is a file, with its suffix in either case, or else the last."""
     spellings = (p for c in candidates for p in (c, c.with_suffix(c.suffix.upper())))
-    return next((path for path in spellings if path.is_file()), default or candidates[0])
+    return next((path for path in spellings if path.is_file()), candidates[-1])

@@ -1,5 +1,6 @@
 """.npy and .npz. Nothing is ever unpickled."""
 
+import dataclasses
 import functools
 import math
 import zipfile
@@ -21,7 +22,7 @@ def open_npy(path: Path, choice: Choice) -> Cube:
     arrays = {}
     if len(shape) == 3 and dtype.kind in "fiu":
         arrays["cube"] = raw_array(path, offset, shape, dtype, (2, 1, 0) if fortran else (0, 1, 2))
-    return find_cube(path, arrays, Choice(band_axis=choice.band_axis))
+    return find_cube(path, arrays, dataclasses.replace(choice, variable=None))
 
 
 def open_npz(path: Path, choice: Choice) -> Cube:

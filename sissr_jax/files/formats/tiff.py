@@ -9,7 +9,7 @@ import tifffile
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.cube import QUANTITIES, Cube
-from sissr_jax.files.formats.arrays import Choice, Stored, find_cube
+from sissr_jax.files.formats.arrays import Choice, Stored, ambiguous_axis
 from sissr_jax.files.wavelengths import in_nm
 from sissr_jax.physics.bands import VISIBLE
 
@@ -35,12 +35,8 @@ def open_tiff(path: Path, choice: Choice) -> Cube:
         raise InputError(f"{path} has shape {shape} and is no cube. Save one page for each band.")
 
     stored = Stored.whole(shape, series.dtype, lambda: tifffile.imread(path, key=key))
-    if plain and key is None and axes == "QYX" and not metadata:
-        # tifffile stores any array this way, whichever of its axes the bands are.
-        axis = choice.band_axis
-        if axis is None and shape[0] <= min(shape[1:]) and shape[2] != len(VISIBLE):
-            axis = 0
-        return find_cube(path, {"cube": stored}, Choice(band_axis=axis))
+    if plain and key is None and choice.band_axis is None and _may_be_bands_last(shape):
+        raise ambiguous_axis(path, shape)
     axis = next(i for i, name in enumerate(axes) if name not in "YX")
     data = stored.bands_last(axis if choice.band_axis is None else choice.band_axis)
     items = {
@@ -76,6 +72,15 @@ def write_tiff(path: Path, cube: Cube) -> None:
         file.seek(place[0])
         for _, block in cube.blocks():
             file.write(block.tobytes())
+
+
+def _may_be_bands_last(shape: tuple[int, ...]) -> bool:
+    """Tells whether pages look like the rows of a cube, which is how tifffile saves any array."""
+    pages, height, width = shape
+    like_rows = (
+        width == len(VISIBLE) or pages == height != width or min(pages, height) > max(width, 32)
+    )
+    return pages != len(VISIBLE) and like_rows
 
 
 def _lacks_pages(file: tifffile.TiffFile) -> bool:
