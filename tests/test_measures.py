@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sissr_jax import InputError, measures
-from sissr_jax.measures import MEASURES, Conditions
+from sissr_jax.measures import MEASURES, Conditions, strips
 from sissr_jax.measures.similarity import gaussian_mssim
 
 ANGLES = ("sam", "mange", "appsa")
@@ -101,6 +101,19 @@ def test_a_broken_estimate_is_never_excused(conditions, name):
     assert np.isnan(measure(reference, estimate, conditions))
     reference[0] = np.nan
     assert np.isnan(jax.jit(measure)(reference, estimate, conditions))
+
+
+def test_strips_give_what_the_whole_image_does(conditions, monkeypatch):
+    monkeypatch.setattr(strips, "STRIP_VALUES", 1)
+    reference, estimate = pair(shape=(3, 45, 12, 31))
+    reference[0, 30], reference[0, 41, :3], reference[1] = np.nan, 0, np.nan
+    estimate[2, -1, 0, 0] = np.nan
+    chosen = MEASURES | measures.ALIGNED | {"gaussian": gaussian_mssim}
+    found = jax.jit(lambda x, y: measures.score(x, y, chosen, conditions))(reference, estimate)
+    whole = jax.jit(lambda x, y: {k: m(x, y, conditions) for k, m in chosen.items()})
+    for name, expected in whole(reference, estimate).items():
+        assert np.isnan(expected).tolist() == [False, True, True]
+        np.testing.assert_allclose(found[name], expected, rtol=1e-5, err_msg=name)
 
 
 def test_closed_forms():

@@ -4,8 +4,9 @@ Each is a `Measure`: `sam(reference, estimate)` gives one value an image, `sam.m
 and `sam.loss` one a batch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import jax.numpy as jnp
 from jaxtyping import Array
 
 from sissr_jax.measures.aligned import aligned
@@ -15,6 +16,7 @@ from sissr_jax.measures.colorimetric import de00, de76, de94, prolab
 from sissr_jax.measures.divergence import msid
 from sissr_jax.measures.mean_error import bpmrae, mrae, mse, psnr, rmse
 from sissr_jax.measures.similarity import gfc, mssim
+from sissr_jax.measures.strips import in_strips
 from sissr_jax.registry import lookup
 
 MEASURES = {
@@ -28,7 +30,7 @@ MEASURES = {
     )
     for measure in group
 }
-ALIGNED = {f"aligned_{name}": aligned(MEASURES[name]) for name in ("mrae", "rmse", "psnr")}
+ALIGNED = {f"aligned_{name}": aligned(MEASURES[name]) for name in ("mrae", "rmse")}
 USUAL = ("mrae", "rmse", "sam")
 """The three that Stiebel and Merhof (2020) report."""
 
@@ -43,8 +45,13 @@ def get(name: str) -> Measure:
 def score(
     reference: Input,
     estimate: Input,
-    names: Sequence[str] = USUAL,
+    names: Sequence[str] | Mapping[str, Measure] = USUAL,
     conditions: Conditions = DEFAULT,
 ) -> dict[str, Array]:
-    """Returns the named measures, each with one value an image."""
-    return {name: get(name)(reference, estimate, conditions) for name in names}
+    """Returns several measures, each with one value an image. Under `jit` they share their work."""
+    chosen = names if isinstance(names, Mapping) else {name: get(name) for name in names}
+    scores: dict[str, Array] = {}
+    for overlap in dict.fromkeys(measure.overlap for measure in chosen.values()):
+        alike = {name: measure for name, measure in chosen.items() if measure.overlap == overlap}
+        scores |= in_strips(alike, jnp.asarray(reference), jnp.asarray(estimate), conditions)
+    return {name: scores[name] for name in chosen}

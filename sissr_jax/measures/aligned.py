@@ -17,4 +17,6 @@ def aligned(measure: Measure) -> Measure:
         gain = jnp.abs(along) / jnp.where(energy == 0, 1, energy)
         return measure.terms(reference, gain * estimate, conditions)
 
-    return dataclasses.replace(measure, label=f"scale-aligned {measure.label}", terms=terms)
+    return dataclasses.replace(
+        measure, label=f"scale-aligned {measure.label}", terms=terms, overlap=None
+    )

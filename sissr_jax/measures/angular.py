@@ -3,15 +3,14 @@
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from sissr_jax.measures.base import Conditions, Measure, Spectra, Terms, known_spectra
+from sissr_jax.measures.base import Conditions, Measure, Spectra, Terms, known_directions
 from sissr_jax.physics.scale import normalize, safe_sqrt
 
 
 def _angle(reference: Spectra, estimate: Spectra, conditions: Conditions) -> Terms:
     # The arccosine of a float32 cannot resolve angles under 0.02 degrees; the two diagonals of
     # the unit vectors' rhombus can. They also make a zero estimate a right angle.
-    reference, known = known_spectra(reference, nonzero=True)
-    u, v = normalize(reference), normalize(estimate)
+    (u, known), v = known_directions(reference), normalize(estimate)
     short, long = (safe_sqrt(jnp.sum(d * d, axis=-1, keepdims=True)) for d in (u - v, u + v))
     return Terms(2 * jnp.arctan2(short, long), known)
 

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from sissr_jax.errors import InputError
-from sissr_jax.physics.camera import as_float
+from sissr_jax.physics.camera import as_float, project
+from sissr_jax.physics.scale import polar
 
 Spectra = Float[Array, "*pixels bands"]
 Input = Real[ArrayLike, "..."]
@@ -45,11 +46,14 @@ class Terms(NamedTuple):
     values: Float[Array, "*pixels terms"]
     defined: Bool[Array, "*pixels terms"]
 
+    def sums(self, axis: int | tuple[int, ...] | None = None) -> tuple[Array, Array]:
+        """Adds and counts the defined values. A NaN from the estimate is never left out."""
+        total = jnp.sum(jnp.where(self.defined | jnp.isnan(self.values), self.values, 0), axis)
+        return total, jnp.sum(self.defined, axis, dtype=total.dtype)
+
     def mean(self, axis: int | tuple[int, ...] | None = None, *, empty: float = jnp.nan) -> Array:
-        """Averages the defined values. A NaN from the estimate is never left out."""
-        kept = jnp.where(self.defined | jnp.isnan(self.values), self.values, 0)
-        total = jnp.sum(kept, axis)
-        count = jnp.sum(self.defined, axis, dtype=total.dtype)
+        """Averages the defined values."""
+        total, count = self.sums(axis)
         return jnp.where(count > 0, total / jnp.maximum(count, 1), total + empty)
 
 
@@ -70,6 +74,7 @@ class Measure:
         to_loss: Turns their mean into a loss, for a measure whose best value is high.
         needs: Which of `camera`, `illuminant` and `white point` it takes from the conditions.
         counts: What a term belongs to, and so what `left_out` counts.
+        overlap: How many rows below its own a term depends on; None for the whole image.
     """
 
     label: str
@@ -80,6 +85,7 @@ class Measure:
     to_loss: Callable[[Array, Conditions], Array] | None = None
     needs: tuple[str, ...] = ()
     counts: str = "pixels"
+    overlap: int | None = 0
 
     @property
     def best(self) -> Literal["low", "high"]:
@@ -137,14 +143,20 @@ def known_values(reference: Spectra) -> tuple[Spectra, Bool[Array, "*pixels band
     return jnp.where(known, reference, 1), known
 
 
-def known_spectra(
-    reference: Spectra, *, nonzero: bool = False
-) -> tuple[Spectra, Bool[Array, "*pixels 1"]]:
-    """Like `known_values` for whole spectra. With `nonzero`, a zero spectrum is unknown too."""
-    known = jnp.all(jnp.isfinite(reference), axis=-1, keepdims=True)
-    if nonzero:
-        known &= jnp.any(reference != 0, axis=-1, keepdims=True)
-    return jnp.where(known, reference, 1), known
+def known_signals(
+    reference: Spectra, response: Input
+) -> tuple[Float[Array, "*pixels channels"], Bool[Array, "*pixels 1"]]:
+    """Returns the reference's projection, with ones where it is not finite, and where it is."""
+    signals = project(reference, response)
+    known = jnp.all(jnp.isfinite(signals), axis=-1, keepdims=True)
+    return jnp.where(known, signals, 1), known
+
+
+def known_directions(reference: Spectra) -> tuple[Spectra, Bool[Array, "*pixels 1"]]:
+    """Returns the reference's unit spectra, with ones where there is none, and where there is."""
+    direction, length = polar(reference)
+    known = jnp.isfinite(length) & (length > 0)
+    return jnp.where(known, direction, 1), known
 
 
 def one_minus(mean: Array, conditions: Conditions) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from sissr_jax.measures.base import Conditions, Measure, Spectra, Terms, known_spectra
+from sissr_jax.measures.base import Conditions, Measure, Spectra, Terms, known_signals
 from sissr_jax.physics.camera import project
 from sissr_jax.physics.colour import Colours, xyz_to_lab, xyz_to_prolab
 from sissr_jax.physics.scale import safe_sqrt
@@ -83,10 +83,8 @@ def _colorimetric(
         assert conditions.xyz_weights is not None
         weights = jnp.asarray(conditions.xyz_weights)
         white = jnp.sum(weights, axis=0) if conditions.white is None else conditions.white
-        reference, known = known_spectra(reference)
-        colours = (
-            to_space(project(x, weights) / conditions.peak, white) for x in (reference, estimate)
-        )
+        xyz, known = known_signals(reference, weights)
+        colours = (to_space(x / conditions.peak, white) for x in (xyz, project(estimate, weights)))
         return Terms(distance(*colours)[..., None], known)
 
     return Measure(label, "colorimetric", unit, terms, needs=("illuminant", "white point"))

@@ -5,7 +5,7 @@ import functools
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from sissr_jax.measures.base import Conditions, Measure, Spectra, Terms, known_spectra, known_values
+from sissr_jax.measures.base import Conditions, Measure, Spectra, Terms, known_signals, known_values
 from sissr_jax.physics.camera import project
 from sissr_jax.physics.scale import safe_sqrt
 
@@ -38,9 +38,9 @@ def _relative(reference: Spectra, estimate: Spectra, conditions: Conditions) -> 
 
 def _back_projected(reference: Spectra, estimate: Spectra, conditions: Conditions) -> Terms:
     assert conditions.response is not None
-    reference, known = known_spectra(reference)
-    signals = project(reference, conditions.response), project(estimate, conditions.response)
-    errors, positive = _relative(*signals, conditions._replace(floor=0.0))
+    signals, known = known_signals(reference, conditions.response)
+    estimated = project(estimate, conditions.response)
+    errors, positive = _relative(signals, estimated, conditions._replace(floor=0.0))
     return Terms(errors, positive & known)
 
 

@@ -14,7 +14,7 @@ from sissr_jax.measures.base import (
     Measure,
     Spectra,
     Terms,
-    known_spectra,
+    known_directions,
     known_values,
     one_minus,
 )
@@ -25,8 +25,8 @@ _BELL = np.exp(-(np.arange(-5, 6) ** 2) / (2 * 1.5**2))
 
 
 def _cosine(reference: Spectra, estimate: Spectra, conditions: Conditions) -> Terms:
-    reference, known = known_spectra(reference, nonzero=True)
-    cosine = jnp.sum(normalize(reference) * normalize(estimate), axis=-1, keepdims=True)
+    direction, known = known_directions(reference)
+    cosine = jnp.sum(direction * normalize(estimate), axis=-1, keepdims=True)
     return Terms(jnp.abs(cosine), known)
 
 
@@ -55,20 +55,32 @@ def _ssim(
     spread_error = correction * (average(error**2) - mean_error)
     luminance = 1 - 2 * mean_error / (mean_total + mean_error + 2 * 0.01**2)
     structure = 1 - 2 * spread_error / (spread_total + spread_error + 2 * 0.03**2)
-    return Terms(luminance * structure, average((~known).astype(total.dtype)) == 0)
+    whole = jax.lax.cond(
+        jnp.all(known),
+        lambda: jnp.ones(luminance.shape, bool),
+        lambda: average((~known).astype(total.dtype)) == 0,
+    )
+    return Terms(luminance * structure, whole)
 
 
 def _window_mean(image: Array, window: np.ndarray) -> Array:
-    for axis in (-3, -2):
-        size = image.shape[axis] - len(window) + 1
-        shifted = [jax.lax.slice_in_dim(image, i, i + size, axis=axis) for i in range(len(window))]
-        image = functools.reduce(jnp.add, map(jnp.multiply, window.tolist(), shifted))
-    return image
+    """Filters rows and then columns. XLA sums a uniform window far faster than shifted copies."""
+    for axis in (image.ndim - 3, image.ndim - 2):
+        if np.ptp(window):
+            size = image.shape[axis] - len(window) + 1
+            shifts = (
+                jax.lax.slice_in_dim(image, i, i + size, axis=axis) for i in range(len(window))
+            )
+            image = functools.reduce(jnp.add, map(jnp.multiply, window.tolist(), shifts))
+        else:
+            shape = [len(window) if other == axis else 1 for other in range(image.ndim)]
+            image = jax.lax.reduce_window(image, 0.0, jax.lax.add, shape, [1] * image.ndim, "VALID")
+    return image if np.ptp(window) else image / len(window) ** 2
 
 
 gfc = Measure("GFC", "similarity", "", _cosine, to_loss=one_minus)
-mssim = Measure("MSSIM", "similarity", "", _ssim, to_loss=one_minus, counts="windows")
+mssim = Measure("MSSIM", "similarity", "", _ssim, to_loss=one_minus, counts="windows", overlap=6)
 gaussian_mssim = dataclasses.replace(
-    mssim, terms=functools.partial(_ssim, window=_BELL / _BELL.sum(), correction=1.0)
+    mssim, terms=functools.partial(_ssim, window=_BELL / _BELL.sum(), correction=1.0), overlap=10
 )
 """MSSIM with the 11x11 Gaussian window of Wang et al. (2004) in place of the uniform 7x7."""

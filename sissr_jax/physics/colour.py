@@ -44,7 +44,7 @@ def xyz_to_lab(xyz: Real[ArrayLike, "*batch 3"], white: Real[ArrayLike, "3"]) ->
     """Returns CIELAB."""
     ratio, knee = _relative(xyz, white), (6 / 29) ** 3
     curved = jnp.where(
-        ratio > knee, jnp.cbrt(jnp.maximum(ratio, knee)), ratio * (841 / 108) + 4 / 29
+        ratio > knee, jnp.exp(jnp.log(jnp.maximum(ratio, knee)) / 3), ratio * (841 / 108) + 4 / 29
     )
     x, y, z = jnp.unstack(curved, axis=-1)
     return jnp.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)], axis=-1)

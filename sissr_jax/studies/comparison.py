@@ -10,7 +10,7 @@ import numpy as np
 from sissr_jax.errors import InputError
 from sissr_jax.files.cube import Cube
 from sissr_jax.files.wavelengths import known_or_assumed, required
-from sissr_jax.measures import MEASURES, Conditions, Measure
+from sissr_jax.measures import MEASURES, Conditions, Measure, score
 from sissr_jax.physics.bands import describe, same_bands
 
 
@@ -68,7 +68,8 @@ class Comparison:
         usable = self._usable()
 
         def take(x: jax.Array, y: jax.Array, c: Conditions) -> dict[str, tuple[jax.Array, ...]]:
-            return {name: (m(x, y, c), m.left_out(x, c)) for name, m in usable.items()}
+            values = score(x, y, usable, c)
+            return {name: (values[name], m.left_out(x, c)) for name, m in usable.items()}
 
         found = jax.jit(take)(self.reference, self.estimate, self.conditions)
         taken = {name: Score(float(value), int(count)) for name, (value, count) in found.items()}
