@@ -226,3 +226,9 @@ def test_damaged_and_newer_runs_are_explained(trained, tmp_path):
     (folder / "run.json").write_text('{"format_version": 99}')
     with pytest.raises(sj.InputError, match="newer sissr"):
         sj.load_model(folder)
+
+
+def test_a_run_of_format_1_still_opens(request):
+    folder = request.config.rootpath / "tests/vectors/run_format_1"
+    spectrum = sj.load_model(folder).reconstruct(np.full((6, 6, 3), 0.5))[2, 2]
+    np.testing.assert_allclose(spectrum, np.load(folder / "grey.npy"), atol=1e-4)
