@@ -2,7 +2,8 @@
 
     sissr sweep --config open_question --workdir runs/question --config.data.source=CAVE
 
-A loss that is blind to scale leaves the scale untrained, so each run is scored as `ssr_n` too.
+A loss that is blind to scale leaves the scale untrained, so its weights are selected by SAM, and
+each run is scored as `ssr_n` too.
 """
 
 from typing import Any
@@ -11,7 +12,8 @@ from .cave import get_config as get_config
 
 
 def get_grid() -> list[dict[str, Any]]:
-    variants: list[dict[str, Any]] = [{"train.loss": loss} for loss in ("sam", "sid", "derivative")]
+    losses = ("sam", "sid", "shape_derivative")
+    variants: list[dict[str, Any]] = [{"train.loss": x, "train.select": "sam"} for x in losses]
     variants += [{}, {"train.gain_range": 10.0}]
     grid = [{"method": method} | variant for variant in variants for method in ("ssr", "ssr_n")]
     return [*grid, {"method": "sissr"}]

@@ -42,6 +42,7 @@ def test_l1_and_derivative():
     reference, estimate = np.array([1.0, 2, 4]), np.array([2.0, 3, 2])
     assert losses.get("l1")(reference, estimate) == pytest.approx(4 / 3)
     assert losses.get("derivative")(reference, estimate) == pytest.approx(3 / 2)
+    assert losses.get("shape_derivative")(reference, 7 * reference) == pytest.approx(0, abs=1e-6)
 
 
 @pytest.mark.parametrize("spec", ["mrae+0.1*sam", " 1e+0 * mrae + 1e-1*sam", ".1*sam+mrae"])

@@ -10,12 +10,21 @@ from jaxtyping import Array, Float
 from sissr_jax.errors import InputError
 from sissr_jax.measures import ALIGNED, MEASURES
 from sissr_jax.measures.base import DEFAULT, Conditions, Input, Measure
-from sissr_jax.measures.mean_error import derivative, l1
+from sissr_jax.measures.mean_error import derivative, l1, shape_derivative
 from sissr_jax.registry import lookup
 
 Loss = Callable[[Input, Input], Array]
 
-LOSSES = MEASURES | ALIGNED | {"sid": MEASURES["msid"], "l1": l1, "derivative": derivative}
+LOSSES = (
+    MEASURES
+    | ALIGNED
+    | {
+        "sid": MEASURES["msid"],
+        "l1": l1,
+        "derivative": derivative,
+        "shape_derivative": shape_derivative,
+    }
+)
 
 _PLUS = re.compile(r"(?<![\d.][eE])\+")  # Not the sign of an exponent.
 _TERM = re.compile(r"(?:((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\*\s*)?([^*]+)")

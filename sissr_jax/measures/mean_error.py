@@ -1,13 +1,21 @@
-"""The mean error measures: MSE, RMSE, MRAE, BPMRAE and PSNR, and two more that serve as losses."""
+"""The mean error measures: MSE, RMSE, MRAE, BPMRAE and PSNR, and three more for losses."""
 
 import functools
 
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from sissr_jax.measures.base import Conditions, Measure, Spectra, Terms, known_signals, known_values
+from sissr_jax.measures.base import (
+    Conditions,
+    Measure,
+    Spectra,
+    Terms,
+    known_directions,
+    known_signals,
+    known_values,
+)
 from sissr_jax.physics.camera import project
-from sissr_jax.physics.scale import safe_sqrt
+from sissr_jax.physics.scale import normalize, safe_sqrt
 
 
 def _difference(reference: Spectra, estimate: Spectra) -> Terms:
@@ -28,6 +36,12 @@ def _absolute(reference: Spectra, estimate: Spectra, conditions: Conditions) -> 
 def _slope(reference: Spectra, estimate: Spectra, conditions: Conditions) -> Terms:
     error, known = _difference(reference, estimate)
     return Terms(jnp.abs(jnp.diff(error)), known[..., 1:] & known[..., :-1])
+
+
+def _shape_slope(reference: Spectra, estimate: Spectra, conditions: Conditions) -> Terms:
+    direction, known = known_directions(reference)
+    error = jnp.abs(jnp.diff(normalize(estimate) - direction))
+    return Terms(error, jnp.broadcast_to(known, error.shape))
 
 
 def _relative(reference: Spectra, estimate: Spectra, conditions: Conditions) -> Terms:
@@ -68,3 +82,4 @@ psnr = _mean_error(
 )
 l1 = _mean_error("L1", unit="input", terms=_absolute)
 derivative = _mean_error("Derivative", unit="input", terms=_slope)
+shape_derivative = _mean_error("Shape derivative", unit="", terms=_shape_slope)

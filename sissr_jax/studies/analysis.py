@@ -20,8 +20,6 @@ GAINS = (0.1, 0.5, 1.0, 2.0, 10.0)
 THRESHOLDS = np.arange(65)
 """In levels of 8 bits."""
 
-_SPOTS = (0.5, 0.75, 0.95)  # The quantiles of brightness at which spectra are kept.
-
 
 @dataclasses.dataclass(frozen=True)
 class Analysis:
@@ -74,8 +72,7 @@ def analyse(model: Model, protocol: Protocol, scenes: Iterable[Scene]) -> Analys
 
     first = next(iter(scenes))
     cube, rgb = first.spectra, protocol.image(protocol.key(0), first)
-    order = np.argsort(np.nan_to_num(cube.mean(axis=-1)), axis=None, kind="stable")
-    rows, columns = np.unravel_index(order[[int(q * order.size) for q in _SPOTS]], cube.shape[:2])
+    rows, columns = _spots(cube)
     estimates = [model.reconstruct(gain * rgb)[rows, columns] / gain for gain in GAINS]
     over_gain, over_exposure, aligned = sweep(GAINS, USUAL), None, None
     if protocol.scenario.name == MEASURED:
@@ -96,6 +93,17 @@ def analyse(model: Model, protocol: Protocol, scenes: Iterable[Scene]) -> Analys
         reference=cube[rows, columns],
         estimates=np.stack(estimates),
     )
+
+
+def _spots(cube: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Picks a bluish, a middling and a reddish pixel from the brighter half of a scene."""
+    spectra = np.nan_to_num(cube).reshape(-1, cube.shape[-1])
+    totals = spectra.sum(axis=-1)
+    bright = np.flatnonzero(totals >= np.median(totals[totals > 0]))
+    centroids = spectra[bright] @ np.arange(cube.shape[-1]) / totals[bright]
+    wanted = np.linspace(np.quantile(centroids, 0.05), np.quantile(centroids, 0.95), 3)
+    chosen = bright[np.abs(centroids - wanted[:, None]).argmin(axis=-1)]
+    return np.unravel_index(chosen, cube.shape[:2])
 
 
 def render(cube: np.ndarray | Array, protocol: Protocol) -> np.ndarray:
