@@ -62,12 +62,13 @@ class Cube:
                 )
             object.__setattr__(self, "wavelengths", grid)
 
-    def blocks(self) -> Iterator[tuple[int, np.ndarray]]:
+    def blocks(self, rows: slice = slice(None)) -> Iterator[tuple[int, np.ndarray]]:
         """Yields the cube a few rows at a time, each block with the number of its first row."""
         height, width, bands = self.data.shape
         step = max(_BLOCK_VALUES // (width * bands), 1)
-        for start in range(0, height, step):
-            yield start, self.data[start : start + step]
+        first, stop, _ = rows.indices(height)
+        for start in range(first, stop, step):
+            yield start, self.data[start : min(start + step, stop)]
 
     def loaded(self) -> "Cube":
         """Returns the cube with all its values in memory."""
@@ -78,8 +79,11 @@ class Cube:
         """Returns the cube with a function of each pixel applied as it is read."""
         sample = function(np.zeros((1, 1, self.data.shape[-1]), self.data.dtype))
         shape = (*self.data.shape[:2], sample.shape[-1])
-        data = Rows(shape, sample.dtype, lambda rows: function(self.data[rows]))
-        return dataclasses.replace(self, data=data, **changes)
+
+        def read(rows: slice) -> np.ndarray:  # In blocks, since the source may have more bands.
+            return np.concatenate([function(block) for _, block in self.blocks(rows)])
+
+        return dataclasses.replace(self, data=Rows(shape, sample.dtype, read), **changes)
 
     def divided(self, divisor: float) -> "Cube":
         """Returns the cube divided by a number, which it records."""
