@@ -12,7 +12,7 @@ from .cave import get_config as get_config
 
 
 def get_grid() -> list[dict[str, Any]]:
-    losses = ("sam", "sid", "shape_derivative")
+    losses = ("sam", "sid", "shape_derivative", "sam+300*shape_derivative")
     variants: list[dict[str, Any]] = [{"train.loss": x, "train.select": "sam"} for x in losses]
     variants += [{}, {"train.gain_range": 10.0}]
     grid = [{"method": method} | variant for variant in variants for method in ("ssr", "ssr_n")]

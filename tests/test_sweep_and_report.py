@@ -41,7 +41,8 @@ def test_a_setting_collapses_its_axis_and_seeds_repeat_the_grid():
 
 def test_the_open_question_varies_one_thing_at_a_time():
     found = {(j.config.train.loss, j.config.train.gain_range) for j in plan("open_question", {})}
-    assert found == {("mrae", 1), ("sam", 1), ("sid", 1), ("shape_derivative", 1), ("mrae", 10)}
+    losses = ("mrae", "sam", "sid", "shape_derivative", "sam+300*shape_derivative")
+    assert found == {(loss, 1) for loss in losses} | {("mrae", 10)}
 
 
 def test_machines_share_the_grid_without_overlap(sissr, tmp_path):
