@@ -48,7 +48,7 @@ def resample(
     value at its centre. A NaN spoils only the bands that it takes part in.
     """
     spectra = np.asarray(values)
-    dtype = np.float64 if spectra.dtype == np.float64 else np.float32
+    dtype: np.dtype = np.dtype(np.float64 if spectra.dtype == np.float64 else np.float32)
     matrix = _weights(np.asarray(source, float), np.asarray(target, float), integrate).astype(dtype)
     unknown = ~np.isfinite(spectra)
     if not unknown.any():
