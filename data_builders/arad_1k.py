@@ -8,6 +8,7 @@ from .challenge import ChallengeBuilder
 class Arad1k(ChallengeBuilder):
     """The ARAD_1K cubes as stored. The measured images are the official, auto-exposed JPEGs."""
 
+    name = "arad_1k"
     PREFIX = "ARAD_1K"
     IMAGE_ENDING = ".jpg"
     LAST_TRAINING_SCENE = 900

@@ -84,6 +84,7 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
         options = {k: v for k, v in vars(self.reading).items() if v != getattr(Reading, k)}
         name = hashlib.sha256(repr((stamps, options)).encode()).hexdigest()[:16]
         defaults = {"config": tfds.core.BuilderConfig(name=name), "file_format": "array_record"}
+        defaults["data_dir"] = os.environ.get("TFDS_DATA_DIR")  # tfds reads it only on import.
         super().__init__(**defaults | kwargs)
 
     @functools.cached_property

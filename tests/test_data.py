@@ -111,6 +111,7 @@ def test_cave_is_downloaded_only_when_asked_for(cave_folder, tmp_path, monkeypat
             digest = prepared("cave", download=True).info.metadata["digest"]
         finally:
             server.shutdown()
+    assert prepared("cave").data_dir.startswith(str(tmp_path / "prepared"))
     assert set(requests) == {"/archive.zip"}
     assert digest == prepared("cave", cave_folder[0]).info.metadata["digest"]
     assert digest == prepared("cave").info.metadata["digest"]
