@@ -4,6 +4,7 @@ from sissr_jax.backbones.awan import AWAN
 from sissr_jax.backbones.fmnet import FMNet
 from sissr_jax.backbones.hscnn_r import HSCNNR
 from sissr_jax.backbones.mst_plus_plus import MSTPlusPlus
+from sissr_jax.backbones.precision import in_precision
 from sissr_jax.backbones.torch_weights import Convention, from_torch
 from sissr_jax.backbones.unet import UNet
 
@@ -16,6 +17,7 @@ __all__ = [
     "MSTPlusPlus",
     "UNet",
     "from_torch",
+    "in_precision",
 ]
 
 BACKBONES = {

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from sissr_jax.backbones.convolution import correlate
+
 Images = Float[Array, "*batch _height _width _channels"]
 RGB = Float[Array, "*batch height width 3"]
 Cubes = Float[Array, "*batch height width bands"]
@@ -58,17 +60,25 @@ class Conv(nn.Module):
         # XLA's CPU gradient is many times slower for a wide padding inside the convolution.
         margin = {"none": 0, "full": self.size - 1}.get(self.padding, (self.size - 1) // 2)
         x = pad(x, margin, margin, "reflect" if self.padding == "reflect" else "constant")
-        y = jax.lax.conv_general_dilated(
-            x.reshape(-1, *x.shape[-3:]),
-            kernel,
-            (self.stride, self.stride),
-            "VALID",
-            dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        )
+        y = correlate(x.reshape(-1, *x.shape[-3:]).astype(kernel.dtype), kernel, self.stride)
         y = y.reshape(*x.shape[:-3], *y.shape[1:])
         return y + self.param("bias", default, (self.features,)) if self.use_bias else y
 
 
-def linear(x: Array, features: int, name: str) -> Array:
+def linear(x: Images, features: int, name: str) -> Images:
     """A matrix product over the channels without bias, which is also a 1x1 convolution."""
-    return nn.Dense(features, use_bias=False, kernel_init=uniform(x.shape[-1]), name=name)(x)
+    init = uniform(x.shape[-1])
+    return nn.Dense(features, False, kernel_init=init, dot_general=mix_channels, name=name)(x)
+
+
+def mix_channels(x: Images, kernel: Array, *dimensions: object, **options: object) -> Images:
+    """`x @ kernel` for `nn.Dense`, with one kernel for all images or one for each.
+
+    It is a batch of products over groups of rows: for the gradient of a single product, XLA's CPU
+    back end would first transpose the whole image.
+    """
+    *batch, height, _, channels = x.shape
+    groups = math.gcd(height, 8) if jax.default_backend() == "cpu" else 1
+    kernels = jnp.broadcast_to(kernel[..., None, :, :], (*batch, groups, *kernel.shape[-2:]))
+    kernels = jax.lax.optimization_barrier(kernels.reshape(-1, *kernel.shape[-2:]))
+    return (x.reshape(len(kernels), -1, channels) @ kernels).reshape(*x.shape[:-1], -1)

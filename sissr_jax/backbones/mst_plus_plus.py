@@ -3,14 +3,23 @@
 import functools
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
-from sissr_jax.backbones.layers import RGB, Conv, Cubes, Images, linear, pad, uniform
+from sissr_jax.backbones.depthwise import depthwise
+from sissr_jax.backbones.layers import RGB, Conv, Cubes, Images, linear, mix_channels, uniform
 
 _conv = functools.partial(Conv, use_bias=False)
-_dense = functools.partial(nn.Dense, kernel_init=nn.initializers.normal(0.02))
-_gelu = functools.partial(nn.gelu, approximate=False)
+_dense = functools.partial(
+    nn.Dense, kernel_init=nn.initializers.normal(0.02), dot_general=mix_channels
+)
+
+
+def _gelu(x: Images) -> Images:
+    """The exact GELU. Flax's goes through `erfc`, which costs several times as much."""
+    return x * (0.5 + 0.5 * jax.lax.erf(x * 0.5**0.5))
 
 
 class MSTPlusPlus(nn.Module):
@@ -42,15 +51,17 @@ class MSTPlusPlus(nn.Module):
 class _Stage(nn.Module):
     @nn.compact
     def __call__(self, inputs: Images) -> Images:
+        # On a CPU, computing a block again is cheaper than the memory to keep its steps.
+        block = nn.remat(_Block) if jax.default_backend() == "cpu" else _Block
         width = inputs.shape[-1]
         x, skips = _conv(width, name="embedding")(inputs), []
         for level in (0, 1):
-            skips.append(_Block(2**level, name=f"encoder_{level}")(x))
+            skips.append(block(2**level, name=f"encoder_{level}")(x))
             x = _conv(2 * x.shape[-1], 4, stride=2, name=f"down_{level}")(skips[-1])
-        x = _Block(4, name="bottleneck")(x)
+        x = block(4, name="bottleneck")(x)
         for level in (1, 0):
             x = jnp.concatenate([_Upsample(name=f"up_{level}")(x), skips[level]], axis=-1)
-            x = _Block(2**level, name=f"decoder_{level}")(
+            x = block(2**level, name=f"decoder_{level}")(
                 linear(x, x.shape[-1] // 2, f"fuse_{level}")
             )
         return inputs + _conv(width, name="mapping")(x)
@@ -65,16 +76,18 @@ class _Block(nn.Module):
         q, k, v = (_dense(width, use_bias=False, name=name)(x) for name in "qkv")
         position = _Depthwise(name="position_1")(_gelu(_Depthwise(name="position_0")(v)))
 
-        q, k, v = (t.reshape(*batch, -1, self.heads, width // self.heads) for t in (q, k, v))
-        q_norm, k_norm = (jnp.sqrt(jnp.maximum(jnp.sum(t * t, axis=-3), 1e-24)) for t in (q, k))
-        cosine = (
-            jnp.einsum("...phi,...phj->...hij", k, q) / k_norm[..., None] / q_norm[..., None, :]
-        )
-        attention = nn.softmax(
-            cosine * self.param("rescale", nn.initializers.ones, (self.heads, 1, 1))
-        )
-        mixed = jnp.einsum("...hij,...phj->...phi", attention, v).reshape(x.shape)
-        x += _dense(width, name="project")(mixed) + position
+        q, k = (t.reshape(*batch, -1, width) for t in (q, k))
+        q_norm, k_norm = (jnp.sqrt(jnp.maximum(jnp.sum(t * t, axis=-2), 1e-24)) for t in (q, k))
+        cosine = jnp.einsum("...pi,...pj->...ij", k, q) / k_norm[..., None] / q_norm[..., None, :]
+        # All heads are one block-diagonal matrix, which joins the kernel of the projection.
+        head = np.arange(width) // (width // self.heads)
+        rescale = self.param("rescale", nn.initializers.ones, (self.heads, 1, 1))[head, 0]
+        attention = nn.softmax(cosine * rescale, where=head == head[:, None])
+
+        def attend(v: Images, kernel: Array, *_: object, **__: object) -> Images:
+            return mix_channels(v, attention.mT @ kernel)
+
+        x += _dense(width, dot_general=attend, name="project")(v) + position
 
         y = nn.LayerNorm(1e-5, use_fast_variance=False, name="norm")(x)
         y = _gelu(_Depthwise(name="depthwise")(_gelu(linear(y, 4 * width, "expand"))))
@@ -82,16 +95,12 @@ class _Block(nn.Module):
 
 
 class _Depthwise(nn.Module):
-    """A 3x3 convolution of each channel alone, as nine shifted products, which XLA fuses."""
+    """A 3x3 convolution of each channel alone."""
 
     @nn.compact
     def __call__(self, x: Images) -> Images:
-        height, width, channels = x.shape[-3:]
-        kernel, x = self.param("kernel", uniform(9), (3, 3, 1, channels)), pad(x, 1, 1)
-        taps = (
-            x[..., i : i + height, j : j + width, :] * kernel[i, j, 0] for i, j in np.ndindex(3, 3)
-        )
-        return functools.reduce(jnp.add, taps)
+        kernel = self.param("kernel", uniform(9), (3, 3, 1, x.shape[-1]))
+        return depthwise(x, kernel[:, :, 0])
 
 
 class _Upsample(nn.Module):

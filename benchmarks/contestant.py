@@ -1,0 +1,160 @@
+"""One network in one framework, in a process of its own, timed whenever `networks.py` asks.
+
+It prints a JSON line when it is ready, one for each line that it reads, and one at the end.
+"""
+
+import json
+import resource
+import sys
+import time
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+VECTORS = Path(__file__).parents[1] / "tests" / "vectors"
+
+
+class Case(NamedTuple):
+    """What to time. The task is `train`, `infer` or, for the machine's own rate, `matmul`."""
+
+    backbone: str
+    task: str
+    shape: tuple[int, ...]
+    device: str = "cpu"
+    precision: str = "float32"
+
+
+class Contestant(NamedTuple):
+    """`run` starts the work once, `wait` returns when it is done, and `facts` describes it."""
+
+    run: Callable[[], Any]
+    wait: Callable[[Any], Any]
+    facts: Callable[[], dict[str, Any]]
+
+
+def weights(backbone: str) -> dict[str, np.ndarray]:
+    """Returns the state dict of the backbone's test vector."""
+    state = {}
+    for entry in json.loads((VECTORS / f"{backbone}.json").read_text())["state_dict"]:
+        random = np.random.RandomState(zlib.crc32(entry["key"].encode()))
+        values = random.standard_normal(entry["shape"]) * entry["std"] + entry["mean"]
+        state[entry["key"]] = values.astype(np.float32)
+    return state
+
+
+def batch(case: Case) -> tuple[np.ndarray, np.ndarray]:
+    """Returns random images and cubes."""
+    random = np.random.default_rng(0)
+    return random.random((*case.shape, 3), "f4"), random.random((*case.shape, 31), "f4") + 0.1
+
+
+def in_jax(case: Case) -> Contestant:
+    import jax
+    import jax.numpy as jnp
+    import optax
+
+    from sissr_jax.backbones import from_torch, in_precision
+
+    def facts() -> dict[str, Any]:
+        memory = jax.devices()[0].memory_stats() or {}
+        return {"version": f"JAX {jax.__version__}", "bytes": memory.get("peak_bytes_in_use")}
+
+    jax.config.update("jax_platforms", case.device)
+    if case.task == "matmul":
+        square, product = jnp.ones(case.shape, case.precision), jax.jit(jnp.matmul)
+        return Contestant(lambda: product(square, square), jax.block_until_ready, facts)
+
+    module, variables = from_torch(case.backbone, weights(case.backbone))
+    apply, (rgb, cubes) = in_precision(module.apply, case.precision), jax.device_put(batch(case))
+    if case.task == "infer":
+        forward = jax.jit(apply)
+        return Contestant(lambda: forward(variables, rgb), jax.block_until_ready, facts)
+
+    adam = optax.adam(1e-6)
+    state = variables, jax.jit(adam.init)(variables)
+
+    @jax.jit(donate_argnums=0)
+    def update(state: Any, rgb: jax.Array, cubes: jax.Array) -> Any:
+        gradient = jax.grad(lambda v: jnp.mean(jnp.abs(apply(v, rgb) - cubes) / cubes))(state[0])
+        updates, moments = adam.update(gradient, state[1])
+        return optax.apply_updates(state[0], updates), moments
+
+    def step() -> Any:
+        nonlocal state
+        state = update(state, rgb, cubes)
+        return state
+
+    return Contestant(step, jax.block_until_ready, facts)
+
+
+def in_torch(case: Case, *, compiled: bool = False) -> Contestant:
+    import torch
+    from torch.utils.flop_counter import FlopCounterMode
+    from torch_twins import TWINS
+
+    def tensor(x: np.ndarray, device: str = case.device) -> torch.Tensor:
+        layout = torch.channels_last if x.ndim == 4 else torch.contiguous_format
+        return torch.from_numpy(x).to(device, memory_format=layout)
+
+    network, state, cuda = TWINS[case.backbone], weights(case.backbone), case.device == "cuda"
+    with np.load(VECTORS / f"{case.backbone}.npz") as vector:
+        image, expected = (vector[name].transpose(0, 3, 1, 2) for name in ("input", "output"))
+    output = network({k: tensor(v, "cpu") for k, v in state.items()}, tensor(image, "cpu"))
+    np.testing.assert_allclose(output, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
+
+    # XLA does all three by default.
+    torch.set_flush_denormal(True)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cuda.matmul.allow_tf32 = True
+    w = {key: tensor(value).requires_grad_() for key, value in state.items()}
+    rgb, cubes = (tensor(x.transpose(0, 3, 1, 2)) for x in batch(case))
+    adam = torch.optim.Adam(w.values(), 1e-6, fused=True)
+    forward = torch.compile(network) if compiled else network
+
+    def run() -> None:
+        lowered = torch.autocast(case.device, torch.bfloat16, case.precision == "bfloat16")
+        with torch.inference_mode(case.task == "infer"), lowered:
+            estimate = forward(w, rgb).float()
+        if case.task == "train":
+            adam.zero_grad()
+            torch.mean(torch.abs(estimate - cubes) / cubes).backward()
+            adam.step()
+
+    def facts() -> dict[str, Any]:
+        with FlopCounterMode(display=False) as counter:
+            network({k: v.detach().to("meta") for k, v in w.items()}, rgb.to("meta"))
+        return {
+            "version": f"PyTorch {torch.__version__}",
+            "bytes": torch.cuda.max_memory_allocated() if cuda else None,
+            "flops": counter.get_total_flops() * (3 if case.task == "train" else 1),
+        }
+
+    return Contestant(run, lambda _: cuda and torch.cuda.synchronize(), facts)
+
+
+def serve(contestant: Contestant) -> None:
+    """Answers each line of the input with the seconds that one run takes."""
+
+    def seconds(repeats: int) -> float:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            result = contestant.run()
+        contestant.wait(result)
+        return (time.perf_counter() - start) / repeats
+
+    first, warm = seconds(1), seconds(1)
+    print(json.dumps({"compile": max(first - warm, 0)}), flush=True)
+    for _ in sys.stdin:
+        print(json.dumps(seconds(max(round(0.4 / warm), 1))), flush=True)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    facts = contestant.facts()
+    facts["bytes"] = facts["bytes"] or peak * (1 if sys.platform == "darwin" else 1024)
+    print(json.dumps(facts), flush=True)
+
+
+if __name__ == "__main__":
+    framework, case = sys.argv[1], Case(*json.loads(sys.argv[2]))
+    serve(in_jax(case) if framework == "jax" else in_torch(case, compiled=framework == "compiled"))

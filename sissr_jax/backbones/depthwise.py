@@ -1,0 +1,55 @@
+"""A 3x3 convolution of each channel alone, as nine shifted products that XLA fuses."""
+
+import functools
+import math
+from collections.abc import Iterable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+Images = Float[Array, "*batch height width channels"]
+
+_keep = jax.lax.optimization_barrier
+
+
+@jax.custom_jvp
+def depthwise(x: Images, kernel: Float[Array, "3 3 channels"]) -> Images:
+    """Cross-correlates with zero padding, which keeps the size."""
+    return _keep(_total(map(jnp.multiply, _shifts(x), kernel.reshape(9, -1))))
+
+
+@depthwise.defjvp
+def _derivative(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    """The plain derivative, arranged so that each part transposes into one fused pass.
+
+    Left to autodiff, the gradient writes 18 arrays as large as the image.
+    """
+    (x, kernel), (dx, dkernel) = primals, tangents
+
+    # A scatter, whose transpose is a gather like the function itself.
+    lead, dx = [(0, 0)] * (x.ndim - 3), _keep(dx)
+    scattered = _total(
+        jnp.pad(dx * kernel[i, j], [*lead, (2 - i, i), (2 - j, j), (0, 0)])
+        for i, j in np.ndindex(3, 3)
+    )
+
+    # Groups of rows share one broadcast kernel, so the transpose adds them before it reduces.
+    groups = math.gcd(x.shape[-3], 8)
+    shifted = [jnp.split(shift, groups, -3) for shift in _shifts(x)]
+    taps = [_keep(jnp.broadcast_to(tap, shifted[0][0].shape)) for tap in dkernel.reshape(9, -1)]
+    rows = [_total(map(jnp.multiply, group, taps)) for group in zip(*shifted, strict=True)]
+    return depthwise(x, kernel), _keep(
+        _keep(scattered)[..., 1:-1, 1:-1, :] + jnp.concat(rows, axis=-3)
+    )
+
+
+def _shifts(x: Images) -> list[Images]:
+    height, width = x.shape[-3:-1]
+    x = _keep(jnp.pad(x, [(0, 0)] * (x.ndim - 3) + [(1, 1), (1, 1), (0, 0)]))
+    return [x[..., i : i + height, j : j + width, :] for i, j in np.ndindex(3, 3)]
+
+
+def _total(terms: Iterable[Array]) -> Array:
+    return functools.reduce(jnp.add, terms)
