@@ -80,6 +80,8 @@ def base_config(backbone: str, method: str, scenario: str, budget: str) -> Confi
                 "weight_decay": 0.0,
                 "flip": False,
                 "gain_range": 1.0,  # Patches get a gain between its inverse and it.
+                "precision": "float32",  # Or bfloat16, for the backbone alone.
+                "micro_batch": 0,  # Patches in memory at a time; 0 is the whole batch.
                 "pixels": 100_000,  # The sample that a classical method is fitted to.
                 "log_every": 100,
                 "validate_every": 2000,

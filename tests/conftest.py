@@ -19,10 +19,12 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session", autouse=True)
 def _private_caches(tmp_path_factory):
     """Prepared data stays out of the user's folder, and a program is compiled once."""
-    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+    compiled = str(tmp_path_factory.mktemp("compiled"))
+    jax.config.update("jax_compilation_cache_dir", compiled)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TFDS_DATA_DIR", str(tmp_path_factory.mktemp("prepared")))
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", compiled)
         yield
 
 

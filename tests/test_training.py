@@ -11,9 +11,10 @@ import pytest
 
 import sissr_jax as sj
 from sissr_jax.files.runs import Run
-from sissr_jax.training import loop
+from sissr_jax.training import learner
 from sissr_jax.training.experiment import Experiment
 from sissr_jax.training.loop import train
+from sissr_jax.training.pool import PoolStream
 
 
 def metrics(folder):
@@ -45,7 +46,7 @@ def test_a_run_stops_at_its_budget_and_keeps_the_best_weights(tiny, tmp_path, mo
         seen.append(jax.tree.map(np.array, variables))
         return {"validation/mrae": next(scores)}
 
-    monkeypatch.setattr(loop._Learner, "validate", validate)
+    monkeypatch.setattr(learner.Learner, "validate", validate)
     saved = train(tiny(train__steps=23), tmp_path).restore()
     assert (saved.step, saved.best_step, saved.best_score, saved.optimizer[0]) == (23, 20, 3, 23)
     for checkpoint, expected in (("best", seen[1]), ("last", seen[2])):
@@ -142,11 +143,11 @@ def test_another_programs_checkpoints_are_left_alone(tiny, tmp_path):
 
 
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_checkpoint(tiny, tmp_path, monkeypatch):
-    def poisoned(stream, step, at=loop.PoolStream.at):
+    def poisoned(stream, step, at=PoolStream.at):
         pool = at(stream, step)
         return pool._replace(cubes=pool.cubes * 1e38) if step == 17 else pool
 
-    monkeypatch.setattr(loop.PoolStream, "at", poisoned)
+    monkeypatch.setattr(PoolStream, "at", poisoned)
     with pytest.raises(FloatingPointError, match=r"non-finite.*step 20"):
         train(tiny(method="ssr", train__loss="mse"), tmp_path)
     model = sj.load_model(tmp_path, checkpoint="last")

@@ -7,8 +7,10 @@ inside `run`, so that `--help` answers at once. Results go to stdout and progres
 import argparse
 import importlib
 import logging
+import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from sissr_jax.errors import InputError
@@ -29,6 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO)
     logging.getLogger("absl").setLevel(logging.ERROR)  # tfds and orbax warn of routine things.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # Damage gets a message of ours.
+    _keep_compiled_programs()
     try:
         args = _parse(argv)
         return args.run(args) or 0
@@ -38,6 +41,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("sissr: interrupted.", file=sys.stderr)
         return 130
+
+
+def _keep_compiled_programs() -> None:
+    """Turns on JAX's persistent cache, unless the user has set it. JAX reads this on import."""
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(caches / "sissr" / "compiled")
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:

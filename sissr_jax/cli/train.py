@@ -3,11 +3,31 @@
 import argparse
 
 from sissr_jax.cli import arguments
+from sissr_jax.errors import InputError
 
-add_arguments = arguments.add_config
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_config(parser)
+    add = parser.add_argument_group("on several hosts, which share the workdir").add_argument
+    add("--distributed", action="store_true", help="join a Slurm, MPI or TPU job")
+    add("--coordinator", metavar="HOST:PORT", help="or name the first host")
+    add("--count", type=int, help="the number of processes")
+    add("--index", type=int, help="which of them this is, from 0")
 
 
 def run(args: argparse.Namespace) -> None:
+    import jax
+
+    if args.coordinator and not (args.count and args.index in range(args.count)):
+        raise InputError("--coordinator needs --count, and an --index from 0 to that less 1.")
+    if args.distributed or args.coordinator:
+        try:
+            jax.distributed.initialize(args.coordinator, args.count, args.index)
+        except ValueError as error:
+            raise InputError(
+                f"No cluster was found ({error}). Give --coordinator, --count and --index."
+            ) from error
+
     from sissr_jax import measures
     from sissr_jax.reports import text
     from sissr_jax.training.configs import load_config

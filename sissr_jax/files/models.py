@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from sissr_jax.backbones import BACKBONES, Convention
+from sissr_jax.backbones import BACKBONES, Convention, in_precision
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.runs import Run
 from sissr_jax.methods import BASELINES, WRAPPERS, Apply
@@ -90,7 +90,9 @@ def load_model(
     return Model(apply, jax.device_put(variables), record.camera, step)
 
 
-def assemble(config: Mapping[str, Any], camera: Camera) -> tuple[Any, Apply]:
+def assemble(
+    config: Mapping[str, Any], camera: Camera, precision: str = "float32"
+) -> tuple[Any, Apply]:
     """Returns the Flax module or the baseline that a config describes, and its method's `apply`."""
     method = config["method"]
     if method in BASELINES:
@@ -100,7 +102,7 @@ def assemble(config: Mapping[str, Any], camera: Camera) -> tuple[Any, Apply]:
     backbone = _choose("backbone", config["backbone"], BACKBONES)
     module = _construct(backbone, {**config["options"], "bands": np.size(camera.wavelengths)})
     convention = Convention(**config.get("convention", {}))
-    return module, wrap(convention.adapt(module.apply), camera)
+    return module, wrap(convention.adapt(in_precision(module.apply, precision)), camera)
 
 
 def _choose(kind: str, choice: Choice, table: Mapping[str, Any]) -> Any:

@@ -74,7 +74,9 @@ class Run:
                 raise InputError(f"{folder} was written by a newer sissr. Upgrade to open it.")
             wavelengths, response = (record["camera"][field] for field in Camera._fields)
             camera = Camera(np.array(wavelengths, float), np.array(response, np.float32))
-            return cls(Path(folder), record["config"], camera, record["data_digest"])
+            return cls(
+                Path(folder), with_later_fields(record["config"]), camera, record["data_digest"]
+            )
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from error
 
@@ -135,6 +137,11 @@ class Run:
     @property
     def _checkpoints(self) -> Path:
         return self.folder.resolve() / "checkpoints"
+
+
+def with_later_fields(config: dict[str, Any]) -> dict[str, Any]:
+    """Fills in the fields that 0.1.0 lacked, with the values that it behaved by."""
+    return config | {"train": {"precision": "float32", "micro_batch": 0} | config["train"]}
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from jaxtyping import Array, ArrayLike, Float, Real
 from sissr_jax.physics.camera import Camera, as_float
 from sissr_jax.physics.scale import normalize, propagate_scale
 
-Apply = Callable[[Any, Any], Any]
+Apply = Callable[..., Any]
 Signals = Real[ArrayLike, "*pixels 3"]
 Spectra = Float[Array, "*pixels bands"]
 

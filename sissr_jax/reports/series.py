@@ -18,6 +18,7 @@ from sissr_jax.training.results import Result
 
 CLASSICAL = "classical"
 _NOT_A_VARIANT = {"backbone", "method", "scenario", "seed", "data.source", "data.download"}
+_NOT_A_VARIANT |= {"train.micro_batch"}
 _ORDER = [*BACKBONES, CLASSICAL, *WRAPPERS, *BASELINES, *SCENARIOS, MEASURED]
 
 

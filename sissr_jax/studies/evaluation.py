@@ -1,13 +1,15 @@
-"""Scores a method on a sequence of scenes, one scene in memory at a time."""
+"""Scores a method on a sequence of scenes, one scene on each device at a time."""
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, PRNGKeyArray
 
 from sissr_jax.measures import USUAL, Conditions
@@ -17,6 +19,7 @@ from sissr_jax.physics.scenarios import MEASURED, Scenario, simulate
 from sissr_jax.studies.sweeps import exposure_sweep, gain_sweep
 
 Scores = dict[str, np.ndarray]
+Evaluate = Callable[..., Scores]
 
 
 class Scene(NamedTuple):
@@ -44,7 +47,7 @@ class Protocol:
     noise_seed: int = 0
     pixels_at_once: int = 2**19
 
-    def key(self, scene: int) -> PRNGKeyArray:
+    def key(self, scene: int | Array) -> PRNGKeyArray:
         """Returns the noise key of the scene at this position of its split."""
         return jax.random.fold_in(jax.random.key(self.noise_seed), scene)
 
@@ -66,32 +69,55 @@ def evaluator(
     *,
     names: Sequence[str] = USUAL,
     exposure: bool = False,
-) -> Callable[[Any, Iterable[Scene]], Scores]:
+) -> Evaluate:
     """Returns `evaluate(variables, scenes)`, which gives each measure with shape (scenes, gains).
 
     With `exposure`, the gains scale the light before the sensor instead of the finished image.
     """
 
-    def options(spectra: Array) -> dict[str, Any]:
-        chunk = max(protocol.pixels_at_once // spectra[..., 0].size, 1)
-        return {"names": names, "conditions": protocol.conditions, "chunk": chunk}
-
-    @jax.jit
-    def over_gain(variables: Any, rgb: Array, spectra: Array) -> dict[str, Array]:
-        return gain_sweep(apply, variables, rgb, spectra, gains, **options(spectra))
-
-    @jax.jit
-    def over_exposure(variables: Any, key: PRNGKeyArray, spectra: Array) -> dict[str, Array]:
-        sensor = protocol.camera, protocol.scenario
-        return exposure_sweep(key, apply, variables, spectra, *sensor, gains, **options(spectra))
-
     def score(variables: Any, key: PRNGKeyArray, scene: Scene) -> dict[str, Array]:
+        chunk = max(protocol.pixels_at_once // scene.spectra[..., 0].size, 1)
+        options: dict[str, Any] = {
+            "names": names,
+            "conditions": protocol.conditions,
+            "chunk": chunk,
+        }
         if exposure:
-            return over_exposure(variables, key, scene.spectra)
-        return over_gain(variables, protocol.image(key, scene), scene.spectra)
+            sensor = protocol.camera, protocol.scenario
+            return exposure_sweep(key, apply, variables, scene.spectra, *sensor, gains, **options)
+        rgb = protocol.image(key, scene)
+        return gain_sweep(apply, variables, rgb, scene.spectra, gains, **options)
 
-    def evaluate(variables: Any, scenes: Iterable[Scene]) -> Scores:
-        rows = [jax.device_get(score(variables, protocol.key(i), x)) for i, x in enumerate(scenes)]
-        return {name: np.stack([row[name] for row in rows]).astype(float) for name in names}
+    return over_scenes(score, protocol, names)
+
+
+def over_scenes(
+    score: Callable[[Any, PRNGKeyArray, Scene], dict[str, Array]],
+    protocol: Protocol,
+    names: Sequence[str],
+) -> Evaluate:
+    """Turns `score(variables, key, scene)` into `evaluate(variables, scenes, positions=0, 1, ...)`.
+
+    Scenes of one size that follow each other are scored side by side on this host's devices.
+    """
+    mesh, each = Mesh(np.array(jax.local_devices()), ("scenes",)), PartitionSpec("scenes")
+
+    @jax.jit
+    @jax.shard_map(mesh=mesh, in_specs=(PartitionSpec(), each), out_specs=each, check_vma=False)
+    def side_by_side(variables: Any, own: tuple[Array, Scene]) -> dict[str, Array]:
+        position, scene = jax.tree.map(lambda x: x[0], own)
+        return jax.tree.map(lambda x: x[None], score(variables, protocol.key(position), scene))
+
+    def evaluate(
+        variables: Any, scenes: Iterable[Scene], positions: Iterable[int] | None = None
+    ) -> Scores:
+        variables, rows = jax.device_get(variables), []
+        numbered = zip(positions or itertools.count(), scenes, strict=False)
+        for _, alike in itertools.groupby(numbered, lambda entry: entry[1].spectra.shape):
+            while group := list(itertools.islice(alike, mesh.size)):
+                filled = group + group[:1] * (mesh.size - len(group))
+                scores = side_by_side(variables, jax.tree.map(lambda *xs: np.stack(xs), *filled))
+                rows.append({k: np.asarray(v, float)[: len(group)] for k, v in scores.items()})
+        return {name: np.concatenate([row[name] for row in rows]) for name in names}
 
     return evaluate

@@ -16,6 +16,7 @@ from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
 from sissr_jax.errors import InputError, unknown
+from sissr_jax.files.runs import with_later_fields
 from sissr_jax.registry import import_file
 
 Settings = dict[str, Any]
@@ -27,7 +28,10 @@ _POSITIVE = (
     *("train.pixels", "train.log_every", "train.validate_every", "train.checkpoint_every"),
     *("camera.gain", "data.pool", "data.refresh_every", "evaluate.pixels_at_once"),
 )
-_NOT_NEGATIVE = ("train.warmup", "train.final_rate", "train.weight_decay", "evaluate.floor")
+_NOT_NEGATIVE = (
+    *("train.warmup", "train.final_rate", "train.weight_decay", "train.micro_batch"),
+    "evaluate.floor",
+)
 _AT_MOST = {"data.white_percentile": 100, "seed": 2**31 - 1, "evaluate.noise_seed": 2**31 - 1}
 
 
@@ -75,7 +79,7 @@ def build_config(module: ModuleType, settings: Mapping[str, Any]) -> ConfigDict:
         for key, value in settings.items()
         if key in parameters
     }
-    config = module.get_config(**arguments).to_dict()
+    config = with_later_fields(module.get_config(**arguments).to_dict())
     fields = flatten(config)
     for key, value in settings.items():
         if key in parameters:
@@ -97,7 +101,7 @@ def build_config(module: ModuleType, settings: Mapping[str, Any]) -> ConfigDict:
 
 def as_plain(config: ConfigDict) -> dict[str, Any]:
     """Returns the config as a run's record stores it."""
-    return json.loads(json.dumps(config.to_dict()))
+    return json.loads(json.dumps(with_later_fields(config.to_dict())))
 
 
 def flatten(config: Mapping[str, Any]) -> dict[str, Any]:

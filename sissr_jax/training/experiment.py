@@ -124,10 +124,11 @@ class Experiment:
 
         run = Run.open(folder)
         old, new = flatten(run.config), flatten(self.config)
-        # The cubes may have moved; they are compared by content.
+        # The cubes are compared by content, and a micro-batch changes only the rounding.
+        free = {"data.source", "data.download", "train.micro_batch"}
         changed = [
             f"{key} was {old.get(key)!r} and is now {new.get(key)!r}"
-            for key in sorted((old.keys() | new.keys()) - {"data.source", "data.download"})
+            for key in sorted((old.keys() | new.keys()) - free)
             if old.get(key) != new.get(key)
         ]
         if not changed and run.data_digest != self.digest:

@@ -1,23 +1,37 @@
 """Fits a classical method to a sample of pixels."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from sissr_jax.methods import Baseline, Pixels
+from sissr_jax.files.runs import Checkpoint, Run
+from sissr_jax.methods import Pixels
 from sissr_jax.training.experiment import Experiment
+from sissr_jax.training.learner import Learner, require_finite
+from sissr_jax.training.metrics import metrics_log
 
 
-def fit_baseline(baseline: Baseline, experiment: Experiment) -> Any:
-    """Returns the variables of `baseline`, fitted to `train.pixels` random pixels."""
-    train_key, validation_key, key = jax.random.split(jax.random.key(experiment.config["seed"]), 3)
-    train = _sample(train_key, experiment, "train")
-    validation = _sample(validation_key, experiment, "validation")
-    floor = experiment.config["evaluate"]["floor"]
-    return jax.jit(baseline.fit, static_argnums=4)(key, train, validation, experiment.camera, floor)
+class Fitter(Learner):
+    """Fits the classical method of an experiment, in what counts as one step."""
+
+    steps = 1
+
+    def finish(self, runs: Sequence[Run]) -> None:
+        """Fits each run to `train.pixels` random pixels."""
+        experiment, fit = self.experiment, jax.jit(self.model.fit, static_argnums=4)
+        for run in runs:
+            train_key, validation_key, key = jax.random.split(jax.random.key(run.config["seed"]), 3)
+            train = _sample(train_key, experiment, "train")
+            validation = _sample(validation_key, experiment, "validation")
+            variables = fit(key, train, validation, experiment.camera, self.config.evaluate.floor)
+            scores = self.validate(variables)
+            require_finite(scores, 1, run)
+            with metrics_log(run.folder, 0) as log, run.saver() as save:
+                log(1, scores)
+                save(Checkpoint(1, variables, [], variables, 1, scores[self.criterion]))
 
 
 def _sample(key: PRNGKeyArray, experiment: Experiment, split: str) -> Pixels:

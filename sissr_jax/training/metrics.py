@@ -8,6 +8,7 @@ from pathlib import Path
 from tensorboardX import SummaryWriter
 
 from sissr_jax.files.atomic import write_text
+from sissr_jax.training.devices import is_leader
 
 Log = Callable[[int, Mapping[str, float]], None]
 
@@ -15,6 +16,9 @@ Log = Callable[[int, Mapping[str, float]], None]
 @contextlib.contextmanager
 def metrics_log(folder: Path, start: int) -> Iterator[Log]:
     """Yields `log(step, metrics)`. What a killed run logged after step `start` is dropped first."""
+    if not is_leader():
+        yield lambda step, metrics: None
+        return
     path = folder / "metrics.jsonl"
     whole_lines = path.read_text().split("\n")[:-1] if path.exists() else []
     write_text(path, "".join(f"{x}\n" for x in whole_lines if json.loads(x)["step"] <= start))

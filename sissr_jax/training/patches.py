@@ -14,19 +14,22 @@ from sissr_jax.physics.scenarios import MEASURED, Scenario, simulate
 class Pool(NamedTuple):
     """Cubes on the device, padded at the bottom and right to one size, and their true sizes.
 
-    A measured image follows its cube as three more channels.
+    A measured image follows its cube as three more channels. Slots of size 0, at the end, are
+    empty. `levels` has the brightness of each whole image, for a method that needs it.
     """
 
     cubes: Float[Array, "count height width bands"]
     sizes: Int[Array, "count 2"]
+    levels: Float[Array, "count 1 1 1"] | None = None
 
 
 class Batch(NamedTuple):
-    """Images, their spectra, and the gain at which the method is to see each image."""
+    """Patches, their spectra, the gain at which the method sees each, and its image's level."""
 
     rgb: Float[Array, "*batch patch patch 3"]
     spectra: Float[Array, "*batch patch patch bands"]
     gain: Float[Array, "*batch 1 1 1"]
+    level: Float[Array, "*batch 1 1 1"] | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,7 +63,7 @@ class Sampler:
     def _draw(self, key: PRNGKeyArray, pool: Pool) -> Batch:
         choice_key, noise_key = jax.random.split(key)
         scene, row, column, gain, *flips = jax.random.uniform(choice_key, (7,))
-        index = (scene * len(pool.cubes)).astype(int)
+        index = (scene * jnp.count_nonzero(pool.sizes[:, 0])).astype(int)
         room = pool.sizes[index] - self.side + 1
         corner = (index, (row * room[0]).astype(int), (column * room[1]).astype(int), 0)
         size = (1, self.side, self.side, pool.cubes.shape[-1])
@@ -75,6 +78,6 @@ class Sampler:
         else:
             rgb = simulate(noise_key, spectra, self.camera, self.scenario)
         inner = (slice(self.scenario.margin, self.scenario.margin + self.patch),) * 2
-        return Batch(
-            rgb[inner], spectra[inner], (self.gain_range ** (2 * gain - 1)).reshape(1, 1, 1)
-        )
+        gain = (self.gain_range ** (2 * gain - 1)).reshape(1, 1, 1)
+        level = None if pool.levels is None else pool.levels[index]
+        return Batch(rgb[inner], spectra[inner], gain, level)

@@ -1,5 +1,6 @@
 """Runs the grid of a config, each cell in a run folder of its own."""
 
+import contextlib
 import logging
 import re
 from collections.abc import Mapping, Sequence
@@ -13,7 +14,7 @@ from sissr_jax.errors import InputError
 from sissr_jax.methods import TRAINED_AS
 from sissr_jax.training.configs import as_plain, build_config, find_config, flatten
 from sissr_jax.training.experiment import Experiment
-from sissr_jax.training.loop import train
+from sissr_jax.training.loop import train, train_seeds
 from sissr_jax.training.results import Result, result
 
 logger = logging.getLogger(__name__)
@@ -66,14 +67,24 @@ def complete(job: Job, workdir: Path) -> list[Result]:
     return [result(run, method, trusted=True) for method in job.methods]
 
 
-def sweep(jobs: Sequence[Job], workdir: Path) -> dict[str, str]:
-    """Trains and scores whatever is not done yet. Returns the error of each job that failed."""
+def sweep(jobs: Sequence[Job], workdir: Path, together: bool | None = None) -> dict[str, str]:
+    """Trains and scores whatever is not done yet. Returns the error of each job that failed.
+
+    With `together`, jobs that differ only in their seed train in one `vmap`. That is the default
+    for narrowed networks on an accelerator.
+    """
     if jobs:  # Missing data would fail every job, and is said once.
         Experiment.from_config(as_plain(jobs[0].config))
     failures = {}
     for number, job in enumerate(jobs, start=1):
         logger.info("Run %d of %d: %s", number, len(jobs), job.name)
+        small = job.config.budget != "paper" and jax.default_backend() != "cpu"
+        twins = [other for other in jobs[number - 1 :] if _cell(other) == _cell(job)]
         try:
+            if len(twins) > 1 and (small if together is None else together):
+                # A seed that diverges must fail alone, which it does when the others go in turn.
+                with contextlib.suppress(FloatingPointError):
+                    train_seeds(job.config, {workdir / t.name: t.config.seed for t in twins})
             complete(job, workdir)
         except Exception as error:
             expected = isinstance(error, InputError | FloatingPointError | OSError)
@@ -81,3 +92,7 @@ def sweep(jobs: Sequence[Job], workdir: Path) -> dict[str, str]:
             failures[job.name] = str(error)
         jax.clear_caches()
     return failures
+
+
+def _cell(job: Job) -> dict[str, Any]:
+    return as_plain(job.config) | {"seed": None}
