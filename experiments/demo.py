@@ -22,4 +22,4 @@ def get_config(
 
 
 def get_grid() -> list[dict[str, Any]]:
-    return [{"method": "ssr"}, {"method": "sissr"}]
+    return [{"method": "ssr"}, {"method": "sissr"}, {"method": "sissr_plus"}]

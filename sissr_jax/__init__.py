@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from sissr_jax.files.cube import Cube
     from sissr_jax.files.cubes import open_cube, read_cube, write_cube
     from sissr_jax.files.models import Model, load_model
+    from sissr_jax.files.photos import read_photo
     from sissr_jax.measures import losses
     from sissr_jax.physics.bands import resample
     from sissr_jax.physics.camera import Camera, project
@@ -47,6 +48,7 @@ __all__ = [
     "propagate_scale",
     "quantize",
     "read_cube",
+    "read_photo",
     "resample",
     "simulate",
     "write_cube",
@@ -65,6 +67,7 @@ _MEMBERS = {
     "files.cube": ("Cube",),
     "files.cubes": ("open_cube", "read_cube", "write_cube"),
     "files.models": ("Model", "load_model"),
+    "files.photos": ("read_photo",),
     "physics.bands": ("resample",),
     "physics.camera": ("Camera", "project"),
     "physics.scale": ("normalize", "propagate_scale"),

@@ -1,6 +1,10 @@
-"""The networks: Flax modules from (..., H, W, 3) to (..., H, W, bands), for any H and W."""
+"""The networks: Flax modules from (..., H, W, 3) to (..., H, W, bands), for any H and W.
+
+One that sees only so far has `reach`: the pixels on each side that an output depends on.
+"""
 
 from sissr_jax.backbones.awan import AWAN
+from sissr_jax.backbones.compact import Compact
 from sissr_jax.backbones.fmnet import FMNet
 from sissr_jax.backbones.hscnn_r import HSCNNR
 from sissr_jax.backbones.mst_plus_plus import MSTPlusPlus
@@ -12,6 +16,7 @@ __all__ = [
     "AWAN",
     "BACKBONES",
     "HSCNNR",
+    "Compact",
     "Convention",
     "FMNet",
     "MSTPlusPlus",
@@ -26,4 +31,5 @@ BACKBONES = {
     "awan": AWAN,
     "fmnet": FMNet,
     "mst_plus_plus": MSTPlusPlus,
+    "compact": Compact,
 }

@@ -30,6 +30,11 @@ class FMNet(nn.Module):
     kernel_sizes: Sequence[int] = (3, 7, 11)
     mixing_depth: int = 1
 
+    @property
+    def reach(self) -> int:
+        mixture = max(max(self.kernel_sizes) - 1, self.mixing_depth + 2)
+        return 1 + self.blocks + (self.blocks + 2) * mixture
+
     @nn.compact
     def __call__(self, rgb: RGB) -> Cubes:
         # As in the original, red lands on the first band, against the order of wavelength.

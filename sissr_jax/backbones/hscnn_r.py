@@ -20,6 +20,10 @@ class HSCNNR(nn.Module):
     width: int = 64
     blocks: int = 16
 
+    @property
+    def reach(self) -> int:
+        return 2 * self.blocks + 3
+
     @nn.compact
     def __call__(self, rgb: RGB) -> Cubes:
         conv = functools.partial(Conv, self.width, he=True)

@@ -21,6 +21,10 @@ class UNet(nn.Module):
     widths: Sequence[int] = (32, 64, 128, 128, 128)
     preprocess: bool = False
 
+    @property
+    def reach(self) -> int:
+        return 2 * (len(self.widths) + self.preprocess)
+
     @nn.compact
     def __call__(self, rgb: RGB) -> Cubes:
         height, width = rgb.shape[-3:-1]

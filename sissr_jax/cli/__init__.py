@@ -15,7 +15,8 @@ from typing import NoReturn
 
 from sissr_jax.errors import InputError
 
-COMMANDS: tuple[str, ...] = ("demo", "train", "evaluate", "sweep", "report", "import_")
+COMMANDS: tuple[str, ...] = ("reconstruct", "view", "demo", "train", "evaluate", "sweep", "report")
+COMMANDS += ("export", "import_")
 COMMANDS += ("info", "convert", "simulate", "fit_camera", "compare", "study")
 
 

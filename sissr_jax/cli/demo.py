@@ -1,4 +1,4 @@
-"""Train SSR and SISSR on simulated scenes, and compare them over gain."""
+"""Reconstruct a sample photo, then train three methods and compare them over gain."""
 
 import argparse
 from pathlib import Path
@@ -12,6 +12,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    _reconstruct_a_photo(args.workdir)
+    _compare_methods(args)
+
+
+def _reconstruct_a_photo(folder: Path) -> None:
+    import matplotlib as mpl
+
+    from sissr_jax import load_model, open_cube, read_photo, write_cube
+    from sissr_jax.reports.viewer import write_viewer
+
+    photo = Path(mpl.get_data_path(), "sample_data", "grace_hopper.jpg")
+    cube, page = folder / "grace_hopper.hdr", folder / "grace_hopper.html"
+    write_cube(cube, load_model().cube(read_photo(photo).rgb), force=True)
+    write_viewer(page, open_cube(cube), f"{photo.name}, a sample photo of matplotlib")
+    print(f"The cube of a sample photo is {cube}. To see its spectra, open {page}", flush=True)
+
+
+def _compare_methods(args: argparse.Namespace) -> None:
     from sissr_jax.reports import figures, plotting, text
     from sissr_jax.reports.series import group
     from sissr_jax.studies.analysis import GAINS

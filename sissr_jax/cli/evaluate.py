@@ -12,6 +12,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("folder", metavar="RUN", type=Path, help="the workdir of a training")
     add("--gains", type=arguments.positives, default="0.1,0.5,1,2,10", help="default: %(default)s")
     add("--exposure", action="store_true", help="apply the gains to the light, before the sensor")
+    add("--stress", action="store_true", help="run the stress tests instead of the gains")
+    add("--consistent", action="store_true", help="make the spectra project back exactly")
     add("--measures", help="names, or all (default: mrae,rmse,sam)")
     add("--split", default="test", choices=("train", "validation", "test", "all"))
     add("--checkpoint", default="best", choices=("best", "last"))
@@ -31,7 +33,8 @@ def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.runs import Run
     from sissr_jax.physics.scenarios import MEASURED
     from sissr_jax.reports import text
-    from sissr_jax.studies.evaluation import evaluator
+    from sissr_jax.studies.evaluation import evaluator, unmatched_share
+    from sissr_jax.studies.stress import stress_evaluator, stresses
     from sissr_jax.training.experiment import Experiment
 
     record, names = Run.open(args.folder), list(measures.USUAL)
@@ -40,30 +43,41 @@ def run(args: argparse.Namespace) -> None:
     elif (args.scenario or record.config["scenario"]) == MEASURED:
         names += measures.USUAL_ALIGNED
     chosen = {name: measures.get(name) for name in names}
-    model = load_model(
-        args.folder, checkpoint=args.checkpoint, method=args.method, backbone=args.backbone
-    )
+    choices = {
+        name: vars(args)[name] for name in ("checkpoint", "method", "backbone", "consistent")
+    }
+    model = load_model(args.folder, **choices)
     experiment = Experiment.from_run(record, args.source, args.data, args.scenario)
     protocol, wanted = experiment.protocol(), [args.split]
     splits = [
         experiment.split(s)
         for s in (experiment.builder.info.splits if wanted == ["all"] else wanted)
     ]
-    cubes, scene_names = itertools.chain(*splits), [name for s in splits for name in s.names]
-    evaluate = evaluator(model.apply, protocol, args.gains, names=names, exposure=args.exposure)
+    scene_names = [name for split in splits for name in split.names]
+    if args.stress:
+        axis, cases = "stress", stresses(protocol)
+        evaluate = stress_evaluator(model.apply, protocol, names)
+    else:
+        axis, cases = "exposure" if args.exposure else "gain", args.gains
+        evaluate = evaluator(model.apply, protocol, args.gains, names=names, exposure=args.exposure)
+    cubes = itertools.chain(*splits)
     scores = evaluate(
         model.variables,
         tqdm(cubes, total=len(scene_names), unit="scene", leave=False, disable=None),
     )
+    facts = {}
+    if args.consistent:
+        share = unmatched_share(model.apply, protocol)(model.variables, itertools.chain(*splits))
+        facts["unmatched"] = float(share["unmatched"].mean())
 
-    method, axis = args.method or record.config["method"], "exposure" if args.exposure else "gain"
+    method = args.method or record.config["method"]
     rows = [
-        {axis: gain} | {name: float(values[:, i].mean()) for name, values in scores.items()}
-        for i, gain in enumerate(args.gains)
+        {axis: case} | {name: float(values[:, i].mean()) for name, values in scores.items()}
+        for i, case in enumerate(cases)
     ]
     if args.json:
         about = {"method": method, "scenario": protocol.scenario.name, "split": args.split}
-        about |= {"checkpoint": args.checkpoint, "step": model.step}
+        about |= {"checkpoint": args.checkpoint, "step": model.step} | facts
         units = {name: measure.unit for name, measure in chosen.items()}
         scenes = {
             scene: {name: values[i].tolist() for name, values in scores.items()}
@@ -76,4 +90,11 @@ def run(args: argparse.Namespace) -> None:
         f"mean of {len(scene_names)} scenes ({args.split})"
     )
     header = [axis, *map(text.heading, chosen.values())]
-    print(text.table(header, [[f"{row.pop(axis):g}", *row.values()] for row in rows]))
+    labels = cases if args.stress else [f"{gain:g}" for gain in args.gains]
+    print(
+        text.table(
+            header, [[x, *map(row.get, scores)] for x, row in zip(labels, rows, strict=True)]
+        )
+    )
+    if facts:
+        print(f"No non-negative spectrum was found for {facts['unmatched']:.2%} of the pixels.")

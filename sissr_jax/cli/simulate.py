@@ -50,6 +50,7 @@ def run(args: argparse.Namespace) -> None:
     rgb, level, clipped = photograph(cube, camera, scenario, args.white, args.seed, clips=clips)
 
     bits = 8 if args.display or args.scenario == "clean" else 16
-    write_image(args.output, np.asarray(encode_srgb(rgb)) if args.display else rgb, bits)
+    image = np.asarray(encode_srgb(rgb)) if args.display else rgb
+    write_image(args.output, image, bits, linear=not args.display)
     kind = "sRGB for display" if args.display else "linear RGB"
     print(f"Wrote {args.output}: {kind}, white at {level:g}, {clipped:.2%} of pixels clipped")

@@ -5,7 +5,7 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 import tifffile
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.atomic import replacing
@@ -14,6 +14,7 @@ from sissr_jax.files.damage import reading
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".npy")
 ENCODINGS = ("linear", "srgb")
+_PNG_HEADER = 33  # The signature and the IHDR chunk.
 
 
 def read_image(path: Path) -> np.ndarray:
@@ -53,20 +54,30 @@ def read_linear_rgb(path: Path, encoding: str = "", option: str = "--encoding") 
     rgb = image[..., :3].astype(np.float32) / white
     if not np.isfinite(rgb).all():
         raise InputError(f"{path} has NaN or infinite values. Replace them.")
-    if encoding == "srgb":
-        return np.where(rgb > 0.04045, ((np.maximum(rgb, 0) + 0.055) / 1.055) ** 2.4, rgb / 12.92)
-    return rgb
+    return undo_srgb_curve(rgb) if encoding == "srgb" else rgb
 
 
-def write_image(path: Path, rgb: np.ndarray, bits: int = 16) -> None:
-    """Writes floats to .npy and .tif, and values clipped to [0, 1] to a .png of 8 or 16 bits."""
+def undo_srgb_curve(x: np.ndarray) -> np.ndarray:
+    """`physics.colour.decode_srgb` in numpy, which compiles nothing for a new size."""
+    return np.where(x > 0.04045, ((np.maximum(x, 0) + 0.055) / 1.055) ** 2.4, x / 12.92)
+
+
+def write_image(path: Path, rgb: np.ndarray, bits: int = 16, *, linear: bool = True) -> None:
+    """Writes floats to .npy and .tif, and values clipped to [0, 1] to a .png of 8 or 16 bits.
+
+    A linear PNG says so, and is not taken for sRGB when it is read as a photo.
+    """
     suffix = path.suffix.lower()
     if suffix not in (".png", ".tif", ".tiff", ".npy"):
         raise InputError(f"Cannot write the image {path}. Use .png, .tif or .npy.")
     with replacing(path) as partial, partial.open("wb") as file:
         if suffix == ".png":
             levels = np.round(np.clip(rgb, 0, 1) * (2**bits - 1)).astype(f"uint{bits}")
-            file.write(imagecodecs.png_encode(np.ascontiguousarray(levels)))
+            png = imagecodecs.png_encode(np.ascontiguousarray(levels))
+            file.write(png[:_PNG_HEADER])
+            if linear:
+                PngImagePlugin.putchunk(file, b"gAMA", (100_000).to_bytes(4))
+            file.write(png[_PNG_HEADER:])
         elif suffix == ".npy":
             np.save(file, rgb)
         else:

@@ -3,8 +3,10 @@
 import dataclasses
 import functools
 import inspect
+import logging
 import os
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -12,13 +14,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
+from sissr_jax import methods
 from sissr_jax.backbones import BACKBONES, Convention, in_precision
 from sissr_jax.errors import InputError, unknown
+from sissr_jax.files.cube import Cube, Rows
+from sissr_jax.files.model_files import SHIPPED, Stored, from_run, read_model
 from sissr_jax.files.runs import Run
-from sissr_jax.methods import BASELINES, WRAPPERS, Apply
+from sissr_jax.methods import BASELINES, REACH, WRAPPERS, Apply, Contextual, tiling
 from sissr_jax.physics.camera import Camera
 from sissr_jax.registry import lookup, names_code
 
+logger = logging.getLogger(__name__)
 Choice = str | Callable[..., Any]
 
 
@@ -31,23 +37,56 @@ class Model:
         variables: The weights.
         camera: The camera whose linear RGB it expects, and the bands that it returns.
         step: The training step of the weights.
+        encoding: How to read a photo for it; see `read_photo`.
+        quantity: What its cubes hold.
+        consistent: Whether `apply` ends with `methods.consistent`.
+        notice: The terms of the weights.
+        reach: The pixels to each side that a spectrum depends on; None for the whole image.
+        pads_once: Whether repeating an image's edge leaves its spectra as they are.
     """
 
     apply: Apply
     variables: Any = dataclasses.field(repr=False)
     camera: Camera = dataclasses.field(repr=False)
     step: int = 0
+    encoding: str = "linear"
+    quantity: str = "unknown"
+    consistent: bool = False
+    notice: str = dataclasses.field(default="", repr=False)
+    reach: int | None = None
+    pads_once: bool = False
 
     def reconstruct(self, linear_rgb: ArrayLike) -> Array:
-        """Returns the spectra of an image: (..., H, W, 3) gives (..., H, W, bands)."""
-        rgb = jnp.asarray(linear_rgb)
-        if rgb.ndim < 3 or rgb.shape[-1] != 3 or not rgb.size:
-            raise InputError(f"An image has shape (height, width, 3), not {rgb.shape}.")
-        if not jnp.issubdtype(rgb.dtype, jnp.floating):
-            raise InputError(
-                f"The image is {rgb.dtype}. Divide it by its white level, and undo any sRGB curve."
-            )
+        """Returns the spectra of an image: (..., H, W, 3) gives (..., H, W, bands).
+
+        One image goes in tiles where those give the same result and save memory or compilation.
+        """
+        rgb = _checked(jnp.asarray(linear_rgb))
+        tiled = self.pads_once or (self.reach is not None and rgb.size > 3 * tiling.WHOLE_PIXELS)
+        if tiled and rgb.ndim == 3 and not isinstance(rgb, jax.core.Tracer):
+            with jax.ensure_compile_time_eval():
+                return jnp.asarray(self.cube(rgb).data[:])
         return self._compiled(self.variables, rgb)
+
+    def cube(self, linear_rgb: ArrayLike, tiles: tiling.Tiles | None = None) -> Cube:
+        """Returns the cube of one image of any size. Its rows are computed when they are read."""
+        rgb = _checked(np.asarray(linear_rgb)).astype(np.float32, copy=False)
+        if rgb.ndim != 3:
+            raise InputError(f"A cube is made of one image, not of shape {rgb.shape}.")
+        height, width, bands = *rgb.shape[:2], np.size(self.camera.wavelengths)
+        tiles = tiles or tiling.plan(self.reach, self.pads_once, height, width)
+        if self.reach is None and tiles.overlap:
+            logger.info(
+                "This network sees the whole image, so working in tiles changes its result."
+            )
+        context = [self.apply.level(rgb)] if isinstance(self.apply, Contextual) else []
+
+        def run(tile: np.ndarray) -> Array:
+            return self._compiled(self.variables, tile, *context)
+
+        read = tiling.Tiled(run, rgb, bands, tiles).__getitem__
+        data = Rows((height, width, bands), np.dtype(np.float32), read)
+        return Cube(data, np.asarray(self.camera.wavelengths), self.quantity)
 
     @functools.cached_property
     def _compiled(self) -> Apply:
@@ -55,24 +94,24 @@ class Model:
 
 
 def load_model(
-    run: str | os.PathLike[str],
+    run: str | os.PathLike[str] | None = None,
     *,
     checkpoint: str = "best",
     method: Choice | None = None,
     backbone: Choice | None = None,
+    consistent: bool | None = None,
 ) -> Model:
-    """Opens the model of a run. It needs no training data, and runs no code that the run names.
+    """Opens a model. It needs no training data, and runs no code that the model names.
 
     Args:
-        run: The run's folder.
-        checkpoint: `best` on validation, or `last`.
+        run: A run's folder, or a model file. By default, the shipped model for sRGB photos.
+        checkpoint: Of a run: `best` on validation, or `last`.
         method: Another wrapper for the same weights, such as `ssr_n`, or your own function.
-        backbone: The module class, if the run was trained with one of your own.
+        backbone: The module class, if the model was trained with one of your own.
+        consistent: Whether spectra are made to project back exactly. By default, as exported.
     """
-    if checkpoint not in ("best", "last"):
-        raise unknown("checkpoint", checkpoint, ("best", "last"))
-    record = Run.open(run)
-    config = record.config
+    stored = _open(run, checkpoint)
+    config, camera = stored.config, stored.camera
     for field, given in (("backbone", backbone), ("method", method)):
         if given is None and names_code(config[field]):
             raise InputError(
@@ -81,13 +120,43 @@ def load_model(
             )
     if method and method != config["method"] and config["method"] in BASELINES:
         raise InputError(f"{run} is a {config['method']} fit, with no network to wrap otherwise.")
-    chosen = {"method": method or config["method"], "backbone": backbone or config["backbone"]}
-    _, apply = assemble(config | chosen, record.camera)
-    saved = record.restore()
-    variables, step = (
-        (saved.best, saved.best_step) if checkpoint == "best" else (saved.last, saved.step)
+    method = method or config["method"]
+    chosen = {"method": method, "backbone": backbone or config["backbone"]}
+    module, apply = assemble(config | chosen, camera)
+    consistent = stored.consistent if consistent is None else consistent
+
+    reaches = [REACH.get(method), getattr(module, "reach", None)]  # type: ignore[arg-type]
+    local = None not in reaches and not config.get("convention", {}).get("min_max")
+    return Model(
+        methods.consistent(apply, camera) if consistent else apply,
+        jax.device_put(stored.variables),
+        camera,
+        stored.step,
+        stored.encoding,
+        stored.quantity,
+        consistent,
+        stored.notice,
+        reach=0 if method in BASELINES else sum(reaches) if local else None,  # type: ignore[arg-type]
+        pads_once=local and getattr(module, "pads_once", False) and method != "sissr_plus_local",
     )
-    return Model(apply, jax.device_put(variables), record.camera, step)
+
+
+def _open(source: str | os.PathLike[str] | None, checkpoint: str) -> Stored:
+    if source is None or (source in SHIPPED and not Path(source).exists()):
+        return read_model(SHIPPED[str(source or "photo")])
+    if Path(source).is_file():
+        return read_model(Path(source))
+    return from_run(Run.open(source), checkpoint)
+
+
+def _checked(rgb: Any) -> Any:
+    if rgb.ndim < 3 or rgb.shape[-1] != 3 or not rgb.size:
+        raise InputError(f"An image has shape (height, width, 3), not {rgb.shape}.")
+    if not jnp.issubdtype(rgb.dtype, jnp.floating):
+        raise InputError(
+            f"The image is {rgb.dtype}. Divide it by its white level, and undo any sRGB curve."
+        )
+    return rgb
 
 
 def assemble(

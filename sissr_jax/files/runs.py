@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import filelock
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import write_text
@@ -112,6 +111,8 @@ class Run:
         """Reads the newest checkpoint, as numpy arrays."""
         if (step := self.saved_step()) is None:
             raise InputError(f"{self.folder} has no checkpoint yet. Train it further.")
+        import orbax.checkpoint as ocp  # It is slow to import, and a model file does without.
+
         try:
             with ocp.StandardCheckpointer() as reader:
                 return Checkpoint(**reader.restore(self._checkpoints / str(step) / "default"))
@@ -124,6 +125,8 @@ class Run:
     @contextlib.contextmanager
     def saver(self) -> Iterator[Callable[[Checkpoint], None]]:
         """Yields a function that saves in the background. Leaving waits for it to finish."""
+        import orbax.checkpoint as ocp
+
         options = ocp.CheckpointManagerOptions(max_to_keep=2, cleanup_tmp_directories=True)
         with ocp.CheckpointManager(self._checkpoints, options=options) as manager:
 

@@ -1,7 +1,7 @@
 """A last step for any method, after which each spectrum projects back to its pixel."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +16,9 @@ from sissr_jax.physics.scale import polar
 TOLERANCE = 1e-4
 """A spectrum matches its pixel if it misses by no more than this share of the pixel's length."""
 
-_ROUNDS = 24
-_PAIRS = np.triu_indices(3)
+_CLOSE = (TOLERANCE / 10) ** 2
+_ROUNDS = 32
+_GROUPS = 32
 
 
 def consistent(apply: Apply, camera: Camera) -> Apply:
@@ -36,40 +37,33 @@ def match_rgb(
 ) -> Spectra:
     """Changes each spectrum as little as it can, relatively, so that it projects to `rgb`.
 
-    No value becomes negative. Where noise has made a colour that no light has, the result is a
-    non-negative spectrum of a colour nearby. This is Newton's method on the Lagrange multipliers.
+    No value becomes negative. Where noise has made a colour that no light has, the spectrum stays
+    as it is: the nearest possible colour would need a spike in a band that is hardly seen.
     """
     unit = jnp.sum(jnp.abs(as_float(response))) / 3
     response, (target, length) = as_float(response) / unit, polar(rgb)
     start = jnp.maximum(as_float(spectra), 0) * (unit / jnp.where(length == 0, 1, length))
-    freedom = start + 1e-3 * jnp.maximum(jnp.mean(start, axis=-1, keepdims=True), 1)
-    products = response[:, _PAIRS[0]] * response[:, _PAIRS[1]]
-    # Keeps the step finite when fewer than three bands are left.
-    damping = 1e-6 * project(freedom, jnp.sum(response**2, axis=-1, keepdims=True))
+    start, target = (x.reshape(-1, x.shape[-1]) for x in (start, target))
 
-    def at(multipliers: Array) -> Array:
-        return jnp.maximum(start + freedom * project(multipliers, response.T), 0)
+    # One linear step settles every pixel in which no band reaches zero.
+    freedom, products = _freedom(start), _products(response)
+    step = _solve(project(freedom, products), 0, target - project(start, response))
+    matched = jnp.maximum(start + freedom * project(step, response.T), 0)
+    unsettled = (_squared(target - project(matched, response)) > _CLOSE) & (length.ravel() > 0)
 
-    def improve(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
-        multipliers, step, share, least = state
-        trial = at(multipliers + share * step)
-        miss = target - project(trial, response)
-        size = jnp.sum(miss * miss, axis=-1, keepdims=True)
-        better = (size < least) & (least > _CLOSE)
-        newton = _solve(project(jnp.where(trial > 0, freedom, 0), products), damping, miss)
-        return (
-            jnp.where(better, multipliers + share * step, multipliers),
-            jnp.where(better, newton, step),
-            jnp.where(better, jnp.minimum(4 * share, 1), share / 4),
-            jnp.where(better, size, least),
-        )
+    # The others are gathered and searched a group at a time, so few of them cost little.
+    size = -(-len(start) // _GROUPS)
+    (places,) = jnp.nonzero(unsettled, size=size * _GROUPS, fill_value=len(start))
 
-    def unless_done(state: Any, _: None) -> tuple[Any, None]:
-        return jax.lax.cond(jnp.any(state[-1] > _CLOSE), improve, lambda same: same, state), None
+    def settle(matched: Array, group: Array) -> tuple[Array, None]:
+        def search(matched: Array) -> Array:
+            own = jnp.where(group < len(start), group, group[0])
+            return matched.at[group].set(_search(start[own], target[own], response), mode="drop")
 
-    zeros, least = jnp.zeros_like(target), jnp.where(length == 0, 0, jnp.inf).astype(target.dtype)
-    state, _ = jax.lax.scan(unless_done, (zeros, zeros, jnp.ones_like(least), least), None, _ROUNDS)
-    return at(state[0]) * (length / unit)
+        return jax.lax.cond(group[0] < len(start), search, lambda x: x, matched), None
+
+    matched, _ = jax.lax.scan(settle, matched, places.reshape(_GROUPS, size))
+    return matched.reshape(jnp.shape(spectra)) * (length / unit)
 
 
 def residual(
@@ -93,15 +87,72 @@ def unmatched(
     return residual(spectra, rgb, response) > TOLERANCE
 
 
-_CLOSE = (TOLERANCE / 30) ** 2
+class _Search(NamedTuple):
+    """The state of each pixel: where it stands, where it goes next, and the best place so far."""
+
+    multipliers: Array
+    objective: Array
+    step: Array
+    share: Array
+    best: Array
+    least: Array
 
 
-def _solve(upper: Array, damping: Array, vector: Array) -> Array:
-    """Solves a damped, symmetric 3x3 system at each pixel by elimination, which XLA can fuse."""
-    a, b, c, d, e, f = jnp.unstack(upper, axis=-1)
-    a, d, f = (x + damping[..., 0] for x in (a, d, f))
-    u, v, w = jnp.unstack(vector, axis=-1)
-    d, e, v = jnp.maximum(d - b / a * b, damping[..., 0]), e - b / a * c, v - b / a * u
-    z = (w - c / a * u - e / d * v) / jnp.maximum(f - c / a * c - e / d * e, damping[..., 0])
+def _search(start: Array, target: Array, response: Array) -> Array:
+    """Newton's method on the dual problem, with backtracking. Where it fails, `start` stays."""
+    freedom, products = _freedom(start), _products(response)
+    # Keeps a step finite when fewer than three bands are left.
+    damping = 1e-5 * project(freedom, jnp.sum(response**2, axis=-1, keepdims=True))[:, 0]
+
+    def at(multipliers: Array) -> Array:
+        return jnp.maximum(start + freedom * project(multipliers, response.T), 0)
+
+    def improve(old: _Search) -> _Search:
+        trial = old.multipliers + old.share[:, None] * old.step
+        spectra = at(trial)
+        miss = target - project(spectra, response)
+        step = _solve(project(jnp.where(spectra > 0, freedom, 0), products), damping, miss)
+        objective = jnp.sum(trial * target, axis=-1) - jnp.sum(spectra**2 / freedom, axis=-1) / 2
+        record = (_squared(miss) < old.least) & (old.least > _CLOSE)
+        moves = record | (objective > old.objective)
+        return _Search(
+            jnp.where(moves[:, None], trial, old.multipliers),
+            jnp.where(moves, objective, old.objective),
+            jnp.where(moves[:, None], step, old.step),
+            jnp.where(moves, jnp.minimum(2 * old.share, 1), old.share / 4),
+            jnp.where(record[:, None], trial, old.best),
+            jnp.where(record, _squared(miss), old.least),
+        )
+
+    def unless_done(search: _Search, _: None) -> tuple[_Search, None]:
+        return jax.lax.cond(jnp.any(search.least > _CLOSE), improve, lambda x: x, search), None
+
+    zeros, ones = jnp.zeros_like(target), jnp.ones_like(damping)
+    search = _Search(zeros, -jnp.inf * ones, zeros, ones, zeros, jnp.inf * ones)
+    search, _ = jax.lax.scan(unless_done, search, length=_ROUNDS)
+    return at(jnp.where(search.least[:, None] <= TOLERANCE**2 / 4, search.best, 0))
+
+
+def _freedom(start: Array) -> Array:
+    """How readily each band changes: in proportion to its value, and a little at zero."""
+    return start + 1e-3
+
+
+def _products(response: Array) -> Array:
+    """The upper triangle of each band's outer product."""
+    rows, columns = np.triu_indices(3)
+    return response[:, rows] * response[:, columns]
+
+
+def _squared(x: Array) -> Array:
+    return x[:, 0] ** 2 + x[:, 1] ** 2 + x[:, 2] ** 2
+
+
+def _solve(upper: Array, damping: Array | float, vector: Array) -> Array:
+    """Solves a damped, symmetric 3x3 system in each row by elimination, which XLA can fuse."""
+    (a, b, c, d, e, f), (u, v, w) = jax.lax.optimization_barrier((upper.T, vector.T))
+    a, d, f = a + damping, d + damping, f + damping
+    d, e, v = jnp.maximum(d - b / a * b, 1e-7 * d), e - b / a * c, v - b / a * u
+    z = (w - c / a * u - e / d * v) / jnp.maximum(f - c / a * c - e / d * e, 1e-7 * f)
     y = (v - e * z) / d
-    return jnp.stack([(u - b * y - c * z) / a, y, z], axis=-1)
+    return jax.lax.optimization_barrier(jnp.stack([(u - b * y - c * z) / a, y, z])).T

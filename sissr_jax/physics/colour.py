@@ -69,5 +69,11 @@ def encode_srgb(rgb: Real[ArrayLike, "*batch 3"]) -> Colours:
     )
 
 
+def decode_srgb(encoded: Real[ArrayLike, "*batch 3"]) -> Colours:
+    """Undoes the sRGB curve."""
+    x, knee = as_float(encoded), 0.04045
+    return jnp.where(x > knee, ((jnp.maximum(x, knee) + 0.055) / 1.055) ** 2.4, x / 12.92)
+
+
 def _relative(xyz: Real[ArrayLike, "*batch 3"], white: Real[ArrayLike, "3"]) -> Colours:
     return as_float(xyz) / jnp.broadcast_to(as_float(white), jnp.shape(xyz))

@@ -1,15 +1,19 @@
-"""The paper's three ways from a cube to an image (Eq. 3)."""
+"""The paper's three ways from a cube to an image (Eq. 3), and the way of everyday photos."""
 
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Real
 
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.physics.camera import Camera, project
+from sissr_jax.physics.colour import decode_srgb, encode_srgb
+from sissr_jax.physics.jpeg import compress
 from sissr_jax.physics.sensor import add_noise, demosaic, mosaic, quantize
 
 SCENARIOS = ("ideal", "clean", "real")
+PHOTO = "photo"
 MEASURED = "measured"
 
 
@@ -19,7 +23,8 @@ class Scenario:
 
     Attributes:
         name: `ideal` only projects. `clean` also quantises. `real` takes an RGGB mosaic, adds
-            noise, quantises and demosaics. `measured` stands for images that a data set brings.
+            noise, quantises and demosaics. `photo` is one of the kinds of photo, at random.
+            `measured` stands for images that a data set brings.
         bits: The depth of the quantisation.
         truncate: Whether the quantisation rounds down, as NTIRE2020 does.
         electrons: The mean count for a signal of 1.
@@ -33,8 +38,8 @@ class Scenario:
     dark_noise: float = 5.0
 
     def __post_init__(self) -> None:
-        if self.name not in (*SCENARIOS, MEASURED):
-            raise unknown("scenario", self.name, (*SCENARIOS, MEASURED))
+        if self.name not in (*SCENARIOS, PHOTO, MEASURED):
+            raise unknown("scenario", self.name, (*SCENARIOS, PHOTO, MEASURED))
         if not (1 <= self.bits <= 24 and self.electrons > 0 and self.dark_noise >= 0):
             raise InputError(
                 f"A sensor needs 1 to 24 bits, electrons > 0 and dark_noise >= 0, not {self}."
@@ -55,7 +60,7 @@ def simulate(
     camera: Camera,
     scenario: str | Scenario = "ideal",
 ) -> Float[Array, "*batch 3"]:
-    """Returns the linear RGB that `camera` records of `spectra`. Only `real` uses the key.
+    """Returns the linear RGB that `camera` records of `spectra`. `real` and `photo` use the key.
 
     NaN, which marks what a cube does not know, counts as no light.
     """
@@ -68,5 +73,22 @@ def simulate(
         return rgb
     if scenario.name == "clean":
         return quantize(rgb, scenario.bits, truncate=scenario.truncate)
+    if scenario.name == PHOTO:
+        return _photo(key, rgb, scenario)
     raw = add_noise(key, mosaic(rgb), scenario.electrons, scenario.dark_noise)
     return demosaic(quantize(raw, scenario.bits, truncate=scenario.truncate))
+
+
+def _photo(key: PRNGKeyArray, rgb: Array, scenario: Scenario) -> Array:
+    """Two photos in five stay ideal. The others get noise and the sRGB curve, and most JPEG too.
+
+    The noise is normal, with the variance of a third to ten times the sensor's electrons.
+    """
+    choice_key, noise_key = jax.random.split(key)
+    kind, light, quality = jax.random.uniform(choice_key, (3,))
+    electrons = scenario.electrons * 30**light / 3
+    spread = jnp.sqrt(jnp.maximum(rgb, 0) * electrons + scenario.dark_noise**2) / electrons
+    noisy = rgb + spread * jax.random.normal(noise_key, rgb.shape)
+    stored = quantize(encode_srgb(noisy), scenario.bits, truncate=scenario.truncate)
+    stored = jnp.where(kind < 0.6, stored, compress(stored, 75 + 23 * quality))
+    return jnp.where(kind < 0.4, rgb, decode_srgb(stored))

@@ -14,6 +14,7 @@ from sissr_jax.files.runs import Run
 from sissr_jax.measures import USUAL
 from sissr_jax.reports import export, figures, plotting, tables
 from sissr_jax.reports.series import Series, distinct
+from sissr_jax.studies.stress import STRESSES
 
 
 class _Picture(NamedTuple):
@@ -30,6 +31,7 @@ def write_report(
     shown = [
         tables.main_table(series),
         tables.aligned_table(series),
+        tables.stress_table(series),
         tables.break_even_table(series),
     ]
     shown += [tables.brightness_table(series, measure, "gain") for measure in USUAL]
@@ -52,6 +54,7 @@ def write_report(
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         title=title,
         tables=shown,
+        stresses=STRESSES,
         pictures=pictures,
         runs=runs.values(),
         unfinished=unfinished,

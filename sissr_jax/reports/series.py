@@ -11,7 +11,7 @@ import numpy as np
 from sissr_jax.backbones import BACKBONES
 from sissr_jax.measures import USUAL
 from sissr_jax.methods import BASELINES, WRAPPERS
-from sissr_jax.physics.scenarios import MEASURED, SCENARIOS
+from sissr_jax.physics.scenarios import MEASURED, PHOTO, SCENARIOS
 from sissr_jax.studies.analysis import GAINS, Analysis
 from sissr_jax.training.configs import flatten
 from sissr_jax.training.results import Result
@@ -19,7 +19,7 @@ from sissr_jax.training.results import Result
 CLASSICAL = "classical"
 _NOT_A_VARIANT = {"backbone", "method", "scenario", "seed", "data.source", "data.download"}
 _NOT_A_VARIANT |= {"train.micro_batch"}
-_ORDER = [*BACKBONES, CLASSICAL, *WRAPPERS, *BASELINES, *SCENARIOS, MEASURED]
+_ORDER = [*BACKBONES, CLASSICAL, *WRAPPERS, *BASELINES, *SCENARIOS, PHOTO, MEASURED]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from sissr_jax.measures import ALIGNED, MEASURES, USUAL, USUAL_ALIGNED
 from sissr_jax.reports import paper, text
 from sissr_jax.reports.series import Series, distinct
 from sissr_jax.studies.analysis import GAINS, break_even, snr
+from sissr_jax.studies.stress import STRESSES
 
 _DIGITS = {"mrae": 2, "rmse": 4, "sam": 2}
 
@@ -74,6 +75,27 @@ def aligned_table(series: Sequence[Series]) -> Table:
     header += [text.heading(ALIGNED[name]) for name in USUAL_ALIGNED]
     title = "Measured images: raw, and after one gain an image"
     return Table("scale_aligned", title, ["backbone", "method", *header], rows, 2)
+
+
+def stress_table(series: Sequence[Series]) -> Table:
+    """MRAE under each stress. A star marks where a method is worse than `sissr`."""
+
+    def scores(entry: Series) -> list[np.ndarray]:
+        found = (result.analysis.stress for result in entry.results)
+        return list(np.transpose([x[0].mean(axis=0) for x in found if x is not None]))
+
+    sissr = {(s.backbone, s.variant, s.scenario): scores(s) for s in series if s.method == "sissr"}
+    rows = []
+    for entry in filter(scores, series):
+        twin = sissr.get((entry.backbone, entry.variant, entry.scenario), [])
+        cells = [
+            _spread(own, "mrae") + " *" * bool(own.mean() > np.mean(other))
+            for own, other in itertools.zip_longest(scores(entry), twin, fillvalue=np.inf)
+        ]
+        cells += [""] * (len(STRESSES) - len(cells))
+        rows.append([entry.backbone, entry.label, entry.scenario, *cells])
+    title = "MRAE (%) under stress; * is worse than sissr"
+    return Table("stress", title, ["backbone", "method", "scenario", *STRESSES], rows, 3)
 
 
 def break_even_points(series: Sequence[Series]) -> Iterator[tuple[Series, int | None]]:

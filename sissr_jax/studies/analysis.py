@@ -15,6 +15,7 @@ from sissr_jax.physics.colour import encode_srgb, xyz_to_srgb
 from sissr_jax.physics.scale import polar
 from sissr_jax.physics.scenarios import MEASURED
 from sissr_jax.studies.evaluation import Protocol, Scene, evaluator
+from sissr_jax.studies.stress import stress_evaluator
 
 GAINS = (0.1, 0.5, 1.0, 2.0, 10.0)
 THRESHOLDS = np.arange(65)
@@ -37,6 +38,7 @@ class Analysis:
         estimates: Their reconstructions, each divided by its gain: (gains, spots, bands).
         over_exposure: Like `over_gain` with the light scaled before the sensor; for simulated RGB.
         aligned: The `USUAL_ALIGNED` measures, of shape (measures, scenes); for measured RGB.
+        stress: The `USUAL` measures under the `STRESSES`, of shape (measures, scenes, stresses).
     """
 
     over_gain: np.ndarray
@@ -49,6 +51,7 @@ class Analysis:
     estimates: np.ndarray
     over_exposure: np.ndarray | None = None
     aligned: np.ndarray | None = None
+    stress: np.ndarray | None = None
 
 
 def analyse(model: Model, protocol: Protocol, scenes: Iterable[Scene]) -> Analysis:
@@ -81,7 +84,9 @@ def analyse(model: Model, protocol: Protocol, scenes: Iterable[Scene]) -> Analys
         over_exposure = (
             over_gain if protocol.scenario.name == "ideal" else sweep(GAINS, USUAL, True)
         )
+    stress = stress_evaluator(model.apply, protocol)(model.variables, scenes)
     return Analysis(
+        stress=np.stack(list(stress.values())),
         over_gain=over_gain,
         over_exposure=over_exposure,
         aligned=aligned,

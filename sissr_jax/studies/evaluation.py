@@ -14,6 +14,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from sissr_jax.measures import USUAL, Conditions
 from sissr_jax.methods import Apply
+from sissr_jax.methods.consistency import unmatched
 from sissr_jax.physics.camera import Camera
 from sissr_jax.physics.scenarios import MEASURED, Scenario, simulate
 from sissr_jax.studies.sweeps import exposure_sweep, gain_sweep
@@ -89,6 +90,16 @@ def evaluator(
         return gain_sweep(apply, variables, rgb, scene.spectra, gains, **options)
 
     return over_scenes(score, protocol, names)
+
+
+def unmatched_share(apply: Apply, protocol: Protocol) -> Evaluate:
+    """Like `evaluator`, for the share of pixels whose spectrum does not project back to them."""
+
+    def score(variables: Any, key: PRNGKeyArray, scene: Scene) -> dict[str, Array]:
+        rgb = protocol.image(key, scene)
+        return {"unmatched": unmatched(apply(variables, rgb), rgb, protocol.camera.response).mean()}
+
+    return over_scenes(score, protocol, ["unmatched"])
 
 
 def over_scenes(

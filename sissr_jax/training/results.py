@@ -13,7 +13,7 @@ from sissr_jax.methods import BASELINES, TRAINED_AS
 from sissr_jax.studies.analysis import Analysis, analyse
 from sissr_jax.training.experiment import Experiment
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 has no stress tests.
 
 
 class Result(NamedTuple):

@@ -1,0 +1,39 @@
+"""A small network for large photos: two 3x3 layers, then layers that see one pixel."""
+
+from typing import ClassVar
+
+import flax.linen as nn
+
+from sissr_jax.backbones.layers import RGB, Conv, Cubes, mix_channels, pad
+
+
+class Compact(nn.Module):
+    """It pads once, by repeating the edge, so an image may be extended to any tile unchanged.
+
+    Attributes:
+        bands: The number of output bands.
+        width: The channels of the layers that see one pixel; the 3x3 layers have a third.
+        depth: The number of those layers.
+    """
+
+    bands: int = 31
+    width: int = 48
+    depth: int = 2
+
+    reach: ClassVar[int] = 2
+    pads_once: ClassVar[bool] = True
+
+    @nn.compact
+    def __call__(self, rgb: RGB) -> Cubes:
+        narrow = max(self.width // 3, 1)
+        x = nn.relu(Conv(narrow, padding="none", he=True, name="first")(pad(rgb, 2, 2, "edge")))
+        x = nn.relu(Conv(narrow, padding="none", he=True, name="second")(x))
+
+        def dense(features: int, name: str, **options: object) -> nn.Module:
+            return nn.Dense(features, dot_general=mix_channels, name=name, **options)  # type: ignore[arg-type]
+
+        x = nn.relu(dense(self.width, "context")(x) + dense(self.width, "pixel")(rgb))
+        for i in range(1, self.depth):
+            x += nn.relu(dense(self.width, f"hidden_{i}")(x))
+        start = {"kernel_init": nn.initializers.zeros, "bias_init": nn.initializers.ones}
+        return dense(self.bands, "output", **start)(x)

@@ -1,0 +1,29 @@
+"""Write the model of a run to one file, which needs no training data."""
+
+import argparse
+from pathlib import Path
+
+from sissr_jax.cli import arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", metavar="RUN", type=Path, help="the workdir of a training")
+    add("-o", "--output", required=True, type=Path, help="such as model.npz")
+    add("--checkpoint", default="best", choices=("best", "last"))
+    add("--consistent", action="store_true", help="by default, reproduce each pixel exactly")
+    add("--notice", type=Path, metavar="FILE", help="a text with the terms of the weights")
+    arguments.add_force(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from sissr_jax.files.atomic import refuse_existing
+    from sissr_jax.files.model_files import from_run, write_model
+    from sissr_jax.files.runs import Run
+
+    refuse_existing([args.output], args.force)
+    notice = args.notice.read_text("utf-8-sig", errors="replace") if args.notice else ""
+    model = from_run(Run.open(args.folder), args.checkpoint)
+    write_model(args.output, model._replace(consistent=args.consistent, notice=notice))
+    size = args.output.stat().st_size / 1e6
+    print(f"Wrote {args.output} ({size:.2f} MB), for photos that are {model.encoding}")

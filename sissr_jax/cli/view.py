@@ -1,0 +1,31 @@
+"""Write one page on which to look at a cube and its spectra."""
+
+import argparse
+from pathlib import Path
+
+from sissr_jax.cli import arguments
+from sissr_jax.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("cube", type=Path, help="a cube, or a folder of band images")
+    add("-o", "--output", required=True, type=Path, metavar="PAGE.html")
+    add("--reference", type=Path, help="the true cube, for an error map")
+    arguments.add_force(parser)
+    arguments.add_reading(parser)
+    arguments.add_reading(parser, only="reference")
+
+
+def run(args: argparse.Namespace) -> None:
+    from sissr_jax.files.atomic import refuse_existing
+    from sissr_jax.files.cubes import open_cube
+    from sissr_jax.reports.viewer import write_viewer
+
+    if args.output.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{args.output} is no name for a page. End it with .html.")
+    refuse_existing([args.output], args.force)
+    cube = open_cube(args.cube, **arguments.reading(args))
+    reference = args.reference and open_cube(args.reference, **arguments.reading(args, "reference"))
+    write_viewer(args.output, cube, args.cube.resolve().name, reference)
+    print(f"Wrote {args.output}. Open it in a browser.")

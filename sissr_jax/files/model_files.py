@@ -1,0 +1,87 @@
+"""A model in one file: an .npz of its weights and camera, with a JSON header. No pickle."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from sissr_jax.errors import InputError, unknown
+from sissr_jax.files.atomic import replacing
+from sissr_jax.files.damage import reading
+from sissr_jax.files.runs import Run
+from sissr_jax.physics.camera import Camera
+
+FORMAT_VERSION = 1
+SHIPPED = {"photo": Path(__file__).parents[1] / "models" / "photo.npz"}
+_WEIGHTS = "variables/"
+
+
+class Stored(NamedTuple):
+    """All that a model needs, and nothing of the data that it learnt from.
+
+    Attributes:
+        config: `backbone`, `options` and `method`, and the `convention` of imported weights.
+        variables: The weights.
+        camera: The camera whose linear RGB it expects.
+        step: The training step of the weights.
+        encoding: `srgb` if its photos are colour-managed, or `linear` if they are the signal.
+        quantity: What its cubes hold.
+        consistent: Whether `methods.consistent` is its last step by default.
+        notice: The terms of the weights.
+    """
+
+    config: dict[str, Any]
+    variables: Any
+    camera: Camera
+    step: int
+    encoding: str
+    quantity: str
+    consistent: bool = False
+    notice: str = ""
+
+
+def from_run(run: Run, checkpoint: str = "best") -> Stored:
+    """Takes the `best` or `last` model out of a run."""
+    if checkpoint not in ("best", "last"):
+        raise unknown("checkpoint", checkpoint, ("best", "last"))
+    saved, fields = run.restore(), ("backbone", "options", "method", "convention")
+    variables, step = (
+        (saved.best, saved.best_step) if checkpoint == "best" else (saved.last, saved.step)
+    )
+    # This camera includes the light, so what it is pointed at is a reflectance.
+    srgb = run.config["camera"]["name"].partition(":")[0] == "srgb"
+    return Stored(
+        {key: value for key, value in run.config.items() if key in fields},
+        variables,
+        run.camera,
+        int(step),
+        encoding=run.config["data"].get("encoding") or ("srgb" if srgb else "linear"),
+        quantity="reflectance" if srgb else "unknown",
+    )
+
+
+def write_model(path: Path, model: Stored) -> None:
+    """Writes the file wholly or not at all."""
+    header = {k: v for k, v in model._asdict().items() if k not in ("variables", "camera")}
+    weights = {_WEIGHTS + k: v for k, v in flatten_dict(model.variables, sep="/").items()}
+    text = json.dumps({"format_version": FORMAT_VERSION, **header}, indent=2)
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.savez(file, sissr_model=text, **model.camera._asdict(), **weights)
+
+
+def read_model(path: Path) -> Stored:
+    """Reads a file of this or any earlier format version."""
+    with reading(path), path.open("rb") as opened:
+        is_zip = opened.read(2) == b"PK"
+        opened.seek(0)
+        file = np.load(opened, allow_pickle=False) if is_zip else {}
+        if "sissr_model" not in file:
+            raise InputError(f"{path} is not a model. Make one with `sissr export` or `import`.")
+        header = json.loads(str(file["sissr_model"]))
+        if header.pop("format_version") > FORMAT_VERSION:
+            raise InputError(f"{path} was written by a newer sissr. Upgrade to open it.")
+        weights = {k.removeprefix(_WEIGHTS): file[k] for k in file if k.startswith(_WEIGHTS)}
+        camera = Camera(*(file[field] for field in Camera._fields))
+        return Stored(variables=unflatten_dict(weights, sep="/"), camera=camera, **header)
