@@ -90,6 +90,18 @@ def in_jax(case: Case) -> Contestant:
     return Contestant(step, jax.block_until_ready, facts)
 
 
+def shipped_model(case: Case) -> Contestant:
+    """A real photo, repeated to the case's size, from linear RGB to the rows of its cube."""
+    import matplotlib as mpl
+
+    import sissr_jax
+
+    photo = sissr_jax.read_photo(Path(mpl.get_data_path(), "sample_data", "grace_hopper.jpg")).rgb
+    margins = [(0, n) for n in np.subtract((*case.shape[1:], 3), photo.shape)]
+    model, rgb = sissr_jax.load_model(), np.pad(photo, margins, "wrap")
+    return Contestant(lambda: [x.shape for _, x in model.cube(rgb).blocks()], len, dict)
+
+
 def in_torch(case: Case, *, compiled: bool = False) -> Contestant:
     import torch
     from torch.utils.flop_counter import FlopCounterMode
@@ -151,10 +163,11 @@ def serve(contestant: Contestant) -> None:
         print(json.dumps(seconds(max(round(0.4 / warm), 1))), flush=True)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     facts = contestant.facts()
-    facts["bytes"] = facts["bytes"] or peak * (1 if sys.platform == "darwin" else 1024)
+    facts["bytes"] = facts.get("bytes") or peak * (1 if sys.platform == "darwin" else 1024)
     print(json.dumps(facts), flush=True)
 
 
 if __name__ == "__main__":
     framework, case = sys.argv[1], Case(*json.loads(sys.argv[2]))
-    serve(in_jax(case) if framework == "jax" else in_torch(case, compiled=framework == "compiled"))
+    makers = {"jax": in_jax, "photo": shipped_model, "torch": in_torch}
+    serve(makers[framework](case) if framework in makers else in_torch(case, compiled=True))

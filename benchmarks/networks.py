@@ -36,8 +36,8 @@ def cases(backbones: list[str], device: str, precision: str) -> Iterator[Case]:
         yield Case(backbone, "infer", (1, *image), device, precision)
 
 
-def race(case: Case, entries: list[tuple[str, str]], rounds: int) -> list[dict[str, Any]]:
-    """Returns the facts and the median `seconds` of each (framework, interpreter)."""
+def race(entries: list[tuple[str, str, Case]], rounds: int) -> list[dict[str, Any]]:
+    """Returns the facts and the median `seconds` of each (framework, interpreter, case)."""
     script = Path(__file__).with_name("contestant.py")
     environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
@@ -49,7 +49,7 @@ def race(case: Case, entries: list[tuple[str, str]], rounds: int) -> list[dict[s
         return answer(process)
 
     processes, results = [], []
-    for framework, python in entries:  # One at a time, since compilation is timed too.
+    for framework, python, case in entries:  # One at a time, since compilation is timed too.
         command = [python, str(script), framework, json.dumps(case)]
         processes.append(
             subprocess.Popen(
@@ -85,14 +85,15 @@ def main() -> None:
     entries += [("compiled", args.torch_python)] * (args.device == "cuda")
     side = 2048 if args.device == "cpu" else 8192
     product = Case("", "matmul", (side, side), args.device, args.precision)
-    peak = max(2 * side**3 / result["seconds"] for result in race(product, ours, args.rounds))
+    products = race([(*entry, product) for entry in ours], args.rounds)
+    peak = max(2 * side**3 / result["seconds"] for result in products)
     print(f"A matrix product reaches {peak / 1e9:.0f} GFLOP/s.\n")
 
     print("| Case | Framework | Rate | Speed-up | Of matrix rate | Compile (s) | Peak (GB) |")
     print("|---|---|--:|--:|--:|--:|--:|")
     gains: dict[str, list[float]] = {}
     for case in cases(args.backbones, args.device, args.precision):
-        eager, *_ = results = race(case, entries, args.rounds)
+        eager, *_ = results = race([(*entry, case) for entry in entries], args.rounds)
         for (framework, _), result in zip(entries, results, strict=True):
             name = result["version"] + " compiled" * (framework == "compiled")
             gains.setdefault(name, []).append(eager["seconds"] / result["seconds"])

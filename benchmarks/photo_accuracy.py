@@ -27,10 +27,16 @@ from sissr_jax.training.experiment import Experiment
 FLOOR = Conditions(floor=1e-3)
 
 
+def smits(rgb: np.ndarray) -> colour.SpectralDistribution:
+    """Puts the ten bins at their centres, which scores better than colour-science's own placing."""
+    values = colour.recovery.RGB_to_sd_Smits1999(rgb).values
+    return colour.SpectralDistribution(values, np.linspace(397, 703, 10))
+
+
 def rivals() -> dict[str, Callable[[np.ndarray], colour.SpectralDistribution]]:
     to_xyz, recovery = np.linalg.inv(XYZ_TO_SRGB), colour.recovery
     return {
-        "Smits": recovery.RGB_to_sd_Smits1999,
+        "Smits": smits,
         "Mallett": recovery.RGB_to_sd_Mallett2019,
         "Otsu": lambda rgb: recovery.XYZ_to_sd_Otsu2018(rgb @ to_xyz),
         "Jakob": lambda rgb: recovery.XYZ_to_sd_Jakob2019(rgb @ to_xyz),

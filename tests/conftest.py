@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import zlib
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 from hypothesis import settings
 
 VECTORS = Path(__file__).parent / "vectors"
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -139,3 +141,27 @@ def refusal(sissr):
         return err
 
     return run
+
+
+@pytest.fixture
+def open_page():
+    """Opens a file in headless Chromium. The test fails if the page complains or goes online."""
+    from playwright.sync_api import sync_playwright
+
+    browser = next(filter(None, map(shutil.which, BROWSERS)), None)
+    if browser is None:
+        pytest.skip(f"none of {', '.join(BROWSERS)} is on the PATH")
+    complaints = []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=browser).new_page(offline=True)
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda what: complaints.append(str(what)))
+
+        def visit(path):
+            own = (path.as_uri(), "data:", "blob:")
+            page.on("request", lambda r: r.url.startswith(own) or complaints.append(r.url))
+            page.goto(path.as_uri())
+            return page
+
+        yield visit
+    assert not complaints

@@ -96,6 +96,7 @@ def test_demo(sissr, tmp_path, monkeypatch):
     status, out, _ = sissr("demo", "--workdir", tmp_path, "--config.budget=tiny")
     rows = {line.split()[0]: line.split()[1:] for line in out.splitlines() if line}
     assert status == 0
-    assert len(set(rows["sissr"])) == 1
+    assert len(set(rows["sissr"])) == len(set(rows["sissr_plus"])) == 1
+    assert "grace_hopper.jpg" in (tmp_path / "grace_hopper.html").read_text("utf-8")
     assert len(set(rows["ssr"])) > 1
     assert Image.open(tmp_path / "demo.png").width > 800

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from sissr_jax.training.loop import train
 
@@ -27,10 +28,13 @@ def test_the_loss_of_ones_own(tiny, tmp_path):
     assert last["loss"] < first["loss"]
 
 
-def test_the_readmes_python(trained, capsys):
+def test_the_readmes_python(capsys, tmp_path, monkeypatch):
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
-    exec(code.replace("runs/demo/unet-sissr-ideal-seed0", str(trained)), {})
-    assert "(48, 64, 31)" in capsys.readouterr().out
+    monkeypatch.chdir(tmp_path)
+    Image.new("RGB", (64, 48), "olive").save("photo.jpg")
+    exec(code, {})
+    assert capsys.readouterr().out.splitlines() == ["(48, 64, 31)", "True"]
+    assert (tmp_path / "cube.mat").exists()
 
 
 def test_links_lead_somewhere():

@@ -11,7 +11,7 @@ from sissr_jax.reports import export, paper
 from sissr_jax.reports.series import group
 from sissr_jax.studies.analysis import THRESHOLDS, break_even, snr
 from sissr_jax.training.loop import train
-from sissr_jax.training.results import collect
+from sissr_jax.training.results import collect, result
 from sissr_jax.training.sweep import plan
 
 GRID = """
@@ -56,7 +56,7 @@ def test_a_sweep_survives_a_failure_and_skips_what_is_done(sissr, ntire, tmp_pat
     (tmp_path / "grid.py").write_text(GRID)
     folder = tmp_path / "<b>&sweep"
     command = ["sweep", f"--config={tmp_path}/grid.py:budget=tiny", f"--config.data.source={ntire}"]
-    command += ["--workdir", folder, "--seeds=0,1"]
+    command += ["--workdir", folder, "--seeds=0,1", "--together"]
     status, out, err = sissr(*command)
     assert (status, out.count("FAILED"), out.count("done")) == (1, 2, 4)
     assert "Did you mean 'mrae'" in err
@@ -71,7 +71,7 @@ def test_a_sweep_survives_a_failure_and_skips_what_is_done(sissr, ntire, tmp_pat
     assert sissr("report", folder)[0] == 0
     page = (folder / "report/report.html").read_text("utf-8")
     assert "&lt;b&gt;&amp;sweep" in page
-    assert "<b>" not in page
+    assert "<b>&" not in page
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
     assert "Spread over seeds" in page
 
@@ -92,10 +92,26 @@ def test_a_report_of_one_run_and_of_an_unfinished_one(sissr, trained, tmp_path):
     assert (status, "left out: cut" in out) == (0, True)
     assert (tmp_path / "report/table_3_mrae.tex").read_text().startswith(r"\begin{tabular}")
 
-    (result,), _ = collect(tmp_path / "whole")
-    analysis = result.analysis
+    (found,), _ = collect(tmp_path / "whole")
+    analysis = found.analysis
     np.testing.assert_allclose(analysis.over_threshold[:, 0], analysis.over_gain[0, :, 2], 1e-4)
     assert np.nanmean(analysis.error_map) == pytest.approx(analysis.over_gain[0, 0, 2], rel=1e-4)
+
+
+def test_the_report_in_a_browser_and_from_results_of_format_1(sissr, trained, open_page, tmp_path):
+    folder = tmp_path / "<img src=x onerror=alert(1)>"
+    run = Run.open(shutil.copytree(trained, folder / "<i>run"))
+    stress = {name: result(run, name).analysis.stress[0].mean(0) for name in ("ssr", "ssr_n_input")}
+    with np.load(path := run.folder / "results/ssr_n_input.npz") as file:
+        older = {name: file[name] for name in file if name != "stress"} | {"format_version": 1}
+    np.savez(path, **older)
+
+    assert sissr("report", folder)[0] == 0
+    page = open_page(folder / "report/report.html")
+    assert page.inner_text("h1") == folder.name and "<i>run" in page.inner_text("#runs")
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
+    assert "ssr_n_input" in page.inner_text("#table_2")
+    assert page.locator("#stress td").all_inner_texts()[3:] == [f"{x:.2f}" for x in stress["ssr"]]
 
 
 def test_runs_on_other_cubes_are_not_taken_for_seeds(tiny, tmp_path, write_ntire):

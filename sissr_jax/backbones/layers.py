@@ -60,6 +60,7 @@ class Conv(nn.Module):
         # XLA's CPU gradient is many times slower for a wide padding inside the convolution.
         margin = {"none": 0, "full": self.size - 1}.get(self.padding, (self.size - 1) // 2)
         x = pad(x, margin, margin, "reflect" if self.padding == "reflect" else "constant")
+        kernel = jnp.asarray(kernel)
         y = correlate(x.reshape(-1, *x.shape[-3:]).astype(kernel.dtype), kernel, self.stride)
         y = y.reshape(*x.shape[:-3], *y.shape[1:])
         return y + self.param("bias", default, (self.features,)) if self.use_bias else y

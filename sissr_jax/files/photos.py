@@ -169,9 +169,7 @@ def _raw(path: Path, encoding: str) -> _Stored:
     sensor = {"output_color": rawpy.ColorSpace.raw, "user_wb": [1.0] * 4}
     options = {"use_camera_wb": True} if encoding == "srgb" else sensor
     with path.open("rb") as file, rawpy.imread(file) as raw:
-        values = raw.postprocess(
-            gamma=(1, 1), no_auto_bright=True, adjust_maximum_thr=0, output_bps=16, **options
-        )
+        values = raw.postprocess(gamma=(1, 1), no_auto_bright=True, output_bps=16, **options)
     return _Stored(values, "gray" if values.shape[-1] == 1 else "rgb", gamma=1)
 
 

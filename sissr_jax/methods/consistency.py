@@ -47,7 +47,7 @@ def match_rgb(
 
     # One linear step settles every pixel in which no band reaches zero.
     freedom, products = _freedom(start), _products(response)
-    step = _solve(project(freedom, products), 0, target - project(start, response))
+    step = _solve(project(freedom, products), 0.0, target - project(start, response))
     matched = jnp.maximum(start + freedom * project(step, response.T), 0)
     unsettled = (_squared(target - project(matched, response)) > _CLOSE) & (length.ravel() > 0)
 

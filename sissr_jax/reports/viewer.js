@@ -66,7 +66,7 @@ function drawPicture() {
     for (let c = 0; c < 3; c++) image.data[4 * pixel + c] = 255 * shade(pixel, c);
     image.data[4 * pixel + 3] = Number.isNaN(shade(pixel, 0)) ? 40 : 255;
   }
-  $("picture").getContext("2d").putImageData(image, 0, 0);
+  $("picture").getContext("2d", { willReadFrequently: true }).putImageData(image, 0, 0);
   $("scale").textContent = caption;
   const band = bands[order[$("band").value]];
   $("band-name").textContent = unit === "nm" ? `${short(band)} nm` : band;

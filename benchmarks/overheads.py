@@ -1,0 +1,88 @@
+"""What the training loop and `sissr_plus` add to the bare full-size UNet. They take turns.
+
+python benchmarks/overheads.py
+"""
+
+import itertools
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import jax
+import numpy as np
+
+from sissr_jax import backbones, load_camera, losses, methods
+from sissr_jax.training.configs import load_config
+from sissr_jax.training.loop import train
+from sissr_jax.training.patches import Batch
+from sissr_jax.training.step import State, make_optimizer, make_schedule, make_update
+from sissr_jax.training.trainer import Trainer
+
+STEPS, ROUNDS = 10, 13
+
+
+def seconds(run: Callable[[], Any], repeats: int = 1) -> float:
+    start = time.perf_counter()
+    jax.block_until_ready([run() for _ in range(repeats)][-1])
+    return time.perf_counter() - start
+
+
+def bare_update(method: str) -> Callable[[], Any]:
+    """Returns one jitted update on a ready batch of Table 1's size."""
+    module, random = backbones.UNet(), np.random.default_rng(0)
+    shapes = [(10, 32, 32, 3), (10, 32, 32, 31), (10, 1, 1, 1), (10, 1, 1, 1)]
+    arrays = [jax.device_put(random.random(shape, "f4") + 0.1) for shape in shapes]
+    batch = Batch(*arrays[: 4 if method == "sissr_plus" else 3])
+    optimizer = make_optimizer(make_schedule("cosine", 1e-3, 1000))
+    apply = methods.WRAPPERS[method](module.apply, load_camera())
+    update = jax.jit(make_update(apply, losses.get("mrae"), optimizer), donate_argnums=0)
+    variables = jax.jit(module.init)(jax.random.key(0), batch.rgb)
+    state = State(variables, optimizer.init(variables["params"]))
+
+    def run() -> Any:
+        nonlocal state
+        state, metrics = update(state, batch)
+        return metrics
+
+    run()
+    return run
+
+
+def loop_share(scenario: str) -> float:
+    """Pauses a real training after each log line, to time as many bare updates."""
+    bare, record, marks = bare_update("ssr"), Trainer._record, []
+
+    def recorded(*arguments: Any) -> None:
+        record(*arguments)
+        marks.append((time.perf_counter(), seconds(bare, STEPS), time.perf_counter()))
+
+    settings = {"train.steps": STEPS * ROUNDS, "train.log_every": STEPS, "data.pool": 32}
+    config = load_config(f"demo:budget=paper,method=ssr,scenario={scenario}", settings)
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(Trainer, "_record", recorded):
+        train(config, Path(folder))
+    pairs = itertools.pairwise(marks[:-1])  # The last round also validates.
+    return statistics.median(now[1] / (now[0] - before[2]) for before, now in pairs)
+
+
+def cost(bare: Callable[[], Any], wrapped: Callable[[], Any], rounds: int) -> float:
+    return statistics.median(seconds(wrapped) / seconds(bare) - 1 for _ in range(rounds))
+
+
+def main() -> None:
+    print(f"The loop reaches {loop_share('real'):.1%} of the rate of the bare update.")
+    print(
+        f"sissr_plus adds {cost(bare_update('ssr'), bare_update('sissr_plus'), 41):.1%} to a step."
+    )
+    module, rgb = backbones.UNet(), jax.random.uniform(jax.random.key(0), (256, 256, 3))
+    variables = jax.jit(module.init)(jax.random.key(0), rgb[:16, :16])
+    bare, plus = jax.jit(module.apply), jax.jit(methods.sissr_plus(module.apply, load_camera()))
+    added = cost(lambda: bare(variables, rgb), lambda: plus(variables, rgb), 21)
+    print(f"sissr_plus adds {added:.1%} to a 256x256 image.")
+
+
+if __name__ == "__main__":
+    main()
