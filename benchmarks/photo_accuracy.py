@@ -10,6 +10,7 @@ import argparse
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import colour
 import numpy as np
@@ -33,7 +34,7 @@ def smits(rgb: np.ndarray) -> colour.SpectralDistribution:
     return colour.SpectralDistribution(values, np.linspace(397, 703, 10))
 
 
-def rivals() -> dict[str, Callable[[np.ndarray], colour.SpectralDistribution]]:
+def rivals() -> dict[str, Callable[[np.ndarray], Any]]:
     to_xyz, recovery = np.linalg.inv(XYZ_TO_SRGB), colour.recovery
     return {
         "Smits": smits,
@@ -63,7 +64,7 @@ def main() -> None:
     config = load_config("cave", {"camera.name": "srgb", "data.source": args.cave})
     whole, sampled = [], []
     for cube, _ in Experiment.from_config(as_plain(config)).split(args.split):
-        rgb = cube @ model.camera.response
+        rgb = cube @ np.asarray(model.camera.response)
         estimate = np.asarray(model.reconstruct(rgb))
         at = tuple(random.integers(cube.shape[:2], size=(args.pixels, 2)).T)
         others = [recovered(name, rgb[at]) for name in args.rivals]
@@ -74,7 +75,7 @@ def main() -> None:
     if args.munsell:
         table = read_spectra(args.munsell)
         chips = sissr_jax.resample(table.values, table.wavelengths, VISIBLE)
-    colours = np.float32(chips @ model.camera.response)
+    colours = np.float32(chips @ np.asarray(model.camera.response))
     flat = np.asarray(model.reconstruct(np.tile(colours[:, None, None], (1, 8, 8, 1))))[:, 4, 4]
     on_chips = [flat, *(recovered(name, colours) for name in args.rivals)]
 

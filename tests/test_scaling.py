@@ -161,7 +161,8 @@ def test_no_device_gathers_the_pool():
         from sissr_jax.training import devices, patches
         spread = devices.sharded(devices.make_mesh())
         pool = jax.device_put(patches.Pool(np.ones((8, 50, 50, 5)), np.full((8, 2), 50)), spread)
-        sample = patches.Sampler(sj.Camera(np.arange(5), np.ones((5, 3))), sj.Scenario("ideal"), 3, 4)
+        camera = sj.Camera(np.arange(5), np.ones((5, 3)))
+        sample = patches.Sampler(camera, sj.Scenario("ideal"), 3, 4)
         program = jax.jit(sample).lower(jax.random.key(0), pool).compile().as_text()
         assert "[2,50,50,5]" in program and "[8,50,50,5]" not in program
     """

@@ -73,7 +73,7 @@ class Model:
         rgb = _checked(np.asarray(linear_rgb)).astype(np.float32, copy=False)
         if rgb.ndim != 3:
             raise InputError(f"A cube is made of one image, not of shape {rgb.shape}.")
-        height, width, bands = *rgb.shape[:2], np.size(self.camera.wavelengths)
+        (height, width), bands = rgb.shape[:2], np.size(self.camera.wavelengths)
         tiles = tiles or tiling.plan(self.reach, self.pads_once, height, width)
         if self.reach is None and tiles.overlap:
             logger.info(
@@ -144,6 +144,8 @@ def load_model(
 def _open(source: str | os.PathLike[str] | None, checkpoint: str) -> Stored:
     if source is None or (source in SHIPPED and not Path(source).exists()):
         return read_model(SHIPPED[str(source or "photo")])
+    if not Path(source).exists():
+        raise InputError(f"{source} is not a run, a model file or the name photo. Check the path.")
     if Path(source).is_file():
         return read_model(Path(source))
     return from_run(Run.open(source), checkpoint)

@@ -78,7 +78,7 @@ def read_photo(path: str | os.PathLike[str], encoding: str = "srgb") -> Photo:
                 rgb[rows] *= block[..., -1:]
             # Floats may go past 1 unclipped.
             at_white = np.moveaxis(block[..., :colours], -1, 0) == (stored.space != "cmyk")
-            clipped += np.count_nonzero(functools.reduce(np.logical_or, at_white))
+            clipped += int(functools.reduce(np.logical_or, at_white).sum())
     return Photo(rgb, decoding, clipped / (rgb.size // 3))
 
 

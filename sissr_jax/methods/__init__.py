@@ -1,11 +1,14 @@
 """Ways to turn RGB into spectra. All end as `apply(variables, rgb)`."""
 
+from collections.abc import Callable
+
 from sissr_jax.methods.baseline import Baseline, Pixels
 from sissr_jax.methods.consistency import consistent, match_rgb
 from sissr_jax.methods.plus import WINDOW, Contextual, image_level, sissr_plus, sissr_plus_local
 from sissr_jax.methods.regression import Linear, RootPolynomial
 from sissr_jax.methods.sparse_coding import SparseCoding
 from sissr_jax.methods.wrappers import Apply, sissr, ssr, ssr_n, ssr_n_input
+from sissr_jax.physics.camera import Camera
 
 __all__ = [
     "BASELINES",
@@ -30,7 +33,7 @@ __all__ = [
     "ssr_n_input",
 ]
 
-WRAPPERS = {
+WRAPPERS: dict[str, Callable[[Apply, Camera], Apply]] = {
     "ssr": ssr,
     "ssr_n": ssr_n,
     "ssr_n_input": ssr_n_input,

@@ -46,6 +46,7 @@ def sissr_plus(backbone: Apply, camera: Camera) -> Contextual:
     """
 
     def apply(variables: Any, rgb: Image, level: Real[ArrayLike, "..."]) -> Spectra:
+        level = as_float(level)
         relative = balanced(rgb, camera) / jnp.where(level > 0, level, 1)
         factors = positive(backbone(variables, encode(relative)))
         return factors * rough_spectra(relative, camera) * level

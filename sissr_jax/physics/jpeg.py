@@ -39,6 +39,7 @@ def compress(
     margins = [(0, 0)] * len(batch) + [(0, -height % 16), (0, -width % 16), (0, 0)]
     planes = project(jnp.pad(255 * as_float(encoded), margins, "edge"), _TO_YCBCR)
     luma, *chroma = jnp.unstack(jnp.round(planes), axis=-1)
+    quality = as_float(quality)
     percent = jnp.where(quality < 50, 5000 / quality, 200 - 2 * quality)
 
     def coded(plane: Array, table: np.ndarray) -> Array:

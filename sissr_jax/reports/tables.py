@@ -90,7 +90,7 @@ def stress_table(series: Sequence[Series]) -> Table:
         twin = sissr.get((entry.backbone, entry.variant, entry.scenario), [])
         cells = [
             _spread(own, "mrae") + " *" * bool(own.mean() > np.mean(other))
-            for own, other in itertools.zip_longest(scores(entry), twin, fillvalue=np.inf)
+            for own, other in itertools.zip_longest(scores(entry), twin, fillvalue=np.array(np.inf))
         ]
         cells += [""] * (len(STRESSES) - len(cells))
         rows.append([entry.backbone, entry.label, entry.scenario, *cells])

@@ -30,14 +30,19 @@ def write_reconstruction(model: Model, rgb: np.ndarray, path: Path, **options: A
     cube, response = model.cube(rgb), np.asarray(model.camera.response)
     sums = np.zeros((3, len(rgb)))
 
-    def read(rows: slice) -> np.ndarray:
-        spectra = cube.data[rows]
+    def measure(spectra: np.ndarray, rows: slice) -> None:
         miss = (spectra @ response - rgb[rows]).astype(float)
         errors, signals = (np.einsum("...c,...c", x, x) for x in (miss, rgb[rows].astype(float)))
         wrong = (errors > TOLERANCE**2 * signals) & (signals > 0)
         sums[:, rows] = [x.sum(axis=-1) for x in (errors, signals, wrong)]
-        bar.update(len(spectra))
-        return spectra
+
+    def read(rows: slice) -> np.ndarray:  # Some formats ask for all rows at once.
+        result = np.empty((rows.stop - rows.start, *cube.data.shape[1:]), np.float32)
+        for start, block in cube.blocks(rows):
+            result[start - rows.start :][: len(block)] = block
+            measure(block, slice(start, start + len(block)))
+            bar.update(len(block))
+        return result
 
     with tqdm(desc=path.name, total=len(rgb), unit="row", leave=False, disable=None) as bar:
         watched = dataclasses.replace(cube, data=Rows(cube.data.shape, cube.data.dtype, read))

@@ -51,7 +51,7 @@ def stress_evaluator(apply: Apply, protocol: Protocol, names: Sequence[str] = US
 
 def _stressed(
     name: str, key: PRNGKeyArray, scene: Scene, protocol: Protocol
-) -> tuple[Array, Any, Any]:
+) -> tuple[Any, Any, Any]:
     """Returns the image, the gain at each of its pixels, and the reference."""
     cube, (camera, sensor) = scene.spectra, (protocol.camera, protocol.scenario)
     y, x = np.meshgrid(*(np.linspace(0, 1, n, dtype="f4") for n in cube.shape[:2]), indexing="ij")
