@@ -167,7 +167,7 @@ def test_the_pool_depends_only_on_the_step_and_passes_over_every_cube(
         for step in range(10):
             pool, fresh = stream.at(step), PoolStream(cubes, 3, 2, 0, reader).at(step)
             jax.tree.map(np.testing.assert_array_equal, pool, fresh)
-            for cube, (height, width) in zip(*jax.tree.map(np.array, pool), strict=True):
+            for cube, (height, width) in zip(*map(np.array, pool[:2]), strict=True):
                 seen.add(cube[:height, :width].tobytes())
     assert seen == {scene.spectra.tobytes() for scene in cubes}
 

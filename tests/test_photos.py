@@ -59,7 +59,13 @@ def test_grey_palette_and_alpha(tmp_path, mode, suffix):
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif"])
 def test_display_p3_becomes_linear_srgb(tmp_path, suffix):
     path = tmp_path / f"a{suffix}"
-    Image.fromarray(LEVELS).save(path, icc_profile=imagecodecs.cms_profile("displayp3"))
+    profile = imagecodecs.cms_profile(
+        "rgb",
+        whitepoint=(0.3127, 0.329, 1),
+        primaries=(0.68, 0.32, 1, 0.265, 0.69, 1, 0.15, 0.06, 1),
+        transferfunction=np.uint16(65535 * decode(np.linspace(0, 1, 1024))),
+    )
+    Image.fromarray(LEVELS).save(path, icc_profile=profile)
     linear = decode(np.asarray(Image.open(path)) / 255)
     assert_reads(path, colour.RGB_to_RGB(linear, "Display P3", "sRGB"), atol=1e-3)
 

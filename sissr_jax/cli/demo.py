@@ -19,7 +19,9 @@ def run(args: argparse.Namespace) -> None:
 def _reconstruct_a_photo(folder: Path) -> None:
     import matplotlib as mpl
 
-    from sissr_jax import load_model, open_cube, read_photo, write_cube
+    from sissr_jax.files.cubes import open_cube, write_cube
+    from sissr_jax.files.models import load_model
+    from sissr_jax.files.photos import read_photo
     from sissr_jax.reports.viewer import write_viewer
 
     photo = Path(mpl.get_data_path(), "sample_data", "grace_hopper.jpg")
