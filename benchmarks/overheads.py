@@ -22,7 +22,7 @@ from sissr_jax.training.patches import Batch
 from sissr_jax.training.step import State, make_optimizer, make_schedule, make_update
 from sissr_jax.training.trainer import Trainer
 
-STEPS, ROUNDS = 10, 13
+STEPS, ROUNDS = 20, 9
 
 
 def seconds(run: Callable[[], Any], repeats: int = 1) -> float:
