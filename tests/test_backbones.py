@@ -29,7 +29,8 @@ def random_variables(module):
 
 
 @pytest.mark.parametrize("name", VECTORS)
-def test_matches_the_authors_network(vector, name):
+def test_matches_the_authors_network(vector, name, monkeypatch):
+    monkeypatch.setattr(backbones.convolution, "_LEAST_WORK", 0)  # The fast algorithms, on any JAX.
     state, image, expected, parameters = vector(name)
     module, variables = from_torch(name, state)
     with jax.default_matmul_precision("highest"):

@@ -15,7 +15,8 @@ pytestmark = pytest.mark.usefixtures("_full_precision")
 
 
 @pytest.fixture
-def _full_precision():
+def _full_precision(monkeypatch):
+    monkeypatch.setattr(convolution, "_LEAST_WORK", 0)
     with jax.default_matmul_precision("highest"):
         yield
 

@@ -19,6 +19,8 @@ Kernel = Float[Array, "size size inputs outputs"]
 Filter = Callable[[Array], Array]
 
 _LEAST_CHANNELS = 16
+# Pixels times pairs of channels. JAX 0.10 is quicker on its own for layers with less.
+_LEAST_WORK = 20_000_000 if jax.__version_info__ < (0, 12) else 0
 
 # Without it, XLA fuses one transform into the next, and computes each term many times.
 _keep = jax.lax.optimization_barrier
@@ -36,6 +38,7 @@ def correlate(x: Images, kernel: Kernel, stride: int = 1) -> Images:
     """Returns what `direct` does, to a few parts in a million."""
     size, _, *channels = kernel.shape
     pays = size > stride and min(channels) >= _LEAST_CHANNELS and x[..., 0].size >= 1024
+    pays = pays and x.size * channels[1] >= _LEAST_WORK
     if not (pays and x.dtype == jnp.float32 and jax.default_backend() == "cpu"):
         return direct(x, kernel, stride)
     if stride > 1:
