@@ -97,7 +97,15 @@ def in_strips(run: Filter, x: Images, size: int, pixels: int = 4096) -> Images:
     count = -(-(height - size + 1) // rows)
     x = jnp.pad(x, [(0, 0), (0, (count + 1) * rows - height), (0, 0), (0, 0)])
     x = x.reshape(batch, count + 1, rows, width, channels).swapaxes(0, 1)
-    y = jax.lax.map(lambda parts: run(jnp.hstack(parts)), (x[:-1], x[1:, :, : size - 1]))
+
+    def fill(y: Array, strip: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        index, *parts = strip
+        return jax.lax.dynamic_update_index_in_dim(y, run(jnp.hstack(parts)), index, 0), None
+
+    # The blank result depends on x. Otherwise XLA allocates that of every layer at the start.
+    shape = jax.eval_shape(run, jnp.hstack([x[0], x[1, :, : size - 1]])).shape
+    blank = jnp.broadcast_to(jax.lax.stop_gradient(x.ravel()[0]), (count, *shape))
+    y, _ = jax.lax.scan(fill, blank, (jnp.arange(count), x[:-1], x[1:, :, : size - 1]))
     return y.swapaxes(0, 1).reshape(batch, count * rows, *y.shape[3:])[:, : height - size + 1]
 
 
