@@ -144,7 +144,7 @@ def in_torch(case: Case, *, compiled: bool = False) -> Contestant:
             "flops": counter.get_total_flops() * (3 if case.task == "train" else 1),
         }
 
-    return Contestant(run, lambda _: cuda and torch.cuda.synchronize(), facts)
+    return Contestant(run, lambda _: torch.cuda.synchronize() if cuda else None, facts)
 
 
 def serve(contestant: Contestant) -> None:

@@ -75,7 +75,7 @@ def main() -> None:
     if args.munsell:
         table = read_spectra(args.munsell)
         chips = sissr_jax.resample(table.values, table.wavelengths, VISIBLE)
-    colours = np.float32(chips @ np.asarray(model.camera.response))
+    colours = (chips @ np.asarray(model.camera.response)).astype(np.float32)
     flat = np.asarray(model.reconstruct(np.tile(colours[:, None, None], (1, 8, 8, 1))))[:, 4, 4]
     on_chips = [flat, *(recovered(name, colours) for name in args.rivals)]
 

@@ -62,7 +62,7 @@ def write_viewer(path: Path, cube: Cube, title: str, reference: Cube | None = No
         about=f"{bands} bands" if wavelengths is None else describe(wavelengths),
         quantity=cube.quantity,
         data=data,
-        arrays={k: base64.b64encode(v.astype("<f4")).decode() for k, v in arrays.items()},
+        arrays={k: base64.b64encode(v.astype("<f4").tobytes()).decode() for k, v in arrays.items()},
         script=(files / "viewer.js").read_text("utf-8"),
     )
     write_text(path, page)
