@@ -1,7 +1,7 @@
 """A spectral cube, in memory or still on disk."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -37,12 +37,14 @@ class Cube:
         wavelengths: The band centres in nm, or None if they are not known.
         quantity: `radiance`, `reflectance` or `unknown`.
         divisor: What the source's numbers were divided by to give these; 1 if they are unchanged.
+        notes: Facts in free text, such as the `model` and the `light` of a reconstruction.
     """
 
     data: Any
     wavelengths: np.ndarray | None = None
     quantity: str = "unknown"
     divisor: float = 1.0
+    notes: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         shape = tuple(self.data.shape)

@@ -101,7 +101,7 @@ def write_cube(
     cube: Cube,
     *,
     force: bool = False,
-    mat_version: str = "5",
+    mat_version: str | None = None,
     interleave: str = "bsq",
 ) -> None:
     """Writes a cube, wholly or not at all. A path without a suffix becomes a folder of bands.
@@ -110,11 +110,11 @@ def write_cube(
         path: Where to write.
         cube: From `read_cube` or `open_cube`, or `Cube(data, wavelengths, quantity)`.
         force: Whether to replace what is there.
-        mat_version: `5` or `7.3`, for .mat.
+        mat_version: `5` or `7.3`, for .mat. By default it is 5 if that can hold the cube.
         interleave: `bsq`, `bil` or `bip`, for ENVI.
     """
     path, kind = Path(path), _format(Path(path))
-    if mat_version not in ("5", "7.3"):
+    if mat_version not in (None, "5", "7.3"):
         raise unknown("MATLAB version", mat_version, ("5", "7.3"))
     if interleave not in ("bsq", "bil", "bip"):
         raise unknown("interleave", interleave, ("bsq", "bil", "bip"))
@@ -132,6 +132,16 @@ def write_cube(
         )
         with replacing(path) as partial:
             write(partial, cube)
+
+
+def cube_files(path: str | os.PathLike[str]) -> list[Path]:
+    """Returns every file that makes up the cube at a path, written yet or not."""
+    path = Path(path)
+    if path.is_dir():
+        return [path, *sorted(path.iterdir())]
+    if FORMATS.get(path.suffix.lower()) is _ENVI:
+        return list(envi.envi_files(path))
+    return [path]
 
 
 def _format(path: Path) -> _Format:

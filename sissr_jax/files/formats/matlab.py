@@ -35,13 +35,14 @@ def mat_arrays(path: Path) -> dict[str, Stored]:
     }
 
 
-def write_mat(path: Path, cube: Cube, version: str = "5") -> None:
+def write_mat(path: Path, cube: Cube, version: str | None = None) -> None:
     # The wavelengths are called `bands`, as NTIRE's tools expect.
     variables = {{"wavelengths": "bands"}.get(k, k): v for k, v in facts(cube).items()}
     dtype = np.dtype(np.float32) if cube.data.dtype == np.float16 else cube.data.dtype
-    if version == "5":
-        if np.prod(cube.data.shape, dtype=float) * dtype.itemsize >= 2**31:
-            raise InputError("A v5 .mat file holds under 2 GiB. Use --mat-version 7.3.")
+    fits_v5 = np.prod(cube.data.shape, dtype=float) * dtype.itemsize < 2**31 - 2**10
+    if version == "5" and not fits_v5:
+        raise InputError("A v5 .mat file holds under 2 GiB. Use --mat-version 7.3.")
+    if version != "7.3" and fits_v5:
         scipy.io.savemat(path, variables | {"cube": cube.loaded().data.astype(dtype, copy=False)})
         return
 
