@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
-    from sissr_jax.files.atomic import refuse_existing
+    from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.colour_tables import load_conditions
     from sissr_jax.files.cubes import read_cube
     from sissr_jax.measures import MEASURES, Conditions
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     from sissr_jax.reports import text
     from sissr_jax.studies.comparison import Comparison, on_common_bands
 
-    refuse_existing([args.output / name for name in report.FILES if args.output], args.force)
+    refuse_outputs([args.output / name for name in report.FILES if args.output], [], args.force)
     reference = read_cube(args.reference, **arguments.reading(args))
     estimate = read_cube(args.estimate, **arguments.reading(args, only="estimate"))
     wavelengths, estimate = on_common_bands(reference, estimate, resample=args.resample)

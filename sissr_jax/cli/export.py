@@ -17,11 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax.files.atomic import refuse_existing
+    from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.model_files import from_run, write_model
     from sissr_jax.files.runs import Run
 
-    refuse_existing([args.output], args.force)
+    refuse_outputs([args.output], [args.folder, args.notice], args.force)
     notice = args.notice.read_text("utf-8-sig", errors="replace") if args.notice else ""
     model = from_run(Run.open(args.folder), args.checkpoint)
     write_model(args.output, model._replace(consistent=args.consistent, notice=notice))

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax.files.atomic import refuse_existing
+    from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.camera_files import read_patches
     from sissr_jax.files.cameras import save_camera
     from sissr_jax.files.cubes import read_cube
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
     from sissr_jax.physics.bands import same_bands
     from sissr_jax.studies.calibration import Pair, fit_camera, sample_pair
 
-    refuse_existing([args.output], args.force)
+    refuse_outputs([args.output], [], args.force)
     pairs, grids = [], []
     if args.chart:
         _, wavelengths, spectra = read_spectra(args.chart[0])

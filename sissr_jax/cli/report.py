@@ -13,14 +13,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax.files.atomic import refuse_existing
+    from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.reports import tables, text
     from sissr_jax.reports.page import write_report
     from sissr_jax.reports.series import group
     from sissr_jax.training.results import collect
 
     if args.output:  # The default folder is the report's own, and is rewritten.
-        refuse_existing(args.output.glob("*.*"), args.force)
+        refuse_outputs(args.output.glob("*.*"), [], args.force)
     results, unfinished = collect(args.folder)
     series, title = group(results), args.folder.resolve().name
     page = write_report(series, unfinished, title, args.output or args.folder / "report")

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
-    from sissr_jax.files.atomic import refuse_existing
+    from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.cameras import load_camera
     from sissr_jax.files.cubes import open_cube
     from sissr_jax.files.images import write_image
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
     name = args.camera or ("srgb" if args.display else "cie1964")
     if args.display and name.partition(":")[0] != "srgb":
         raise InputError("--display shows sRGB. Use --camera srgb:LIGHT with it, or no camera.")
-    refuse_existing([args.output], args.force)
+    refuse_outputs([args.output], [args.cube], args.force)
     cube = open_cube(args.cube, **arguments.reading(args))
     camera = load_camera(name, required(cube, args.cube), balance=not args.no_balance)
     scenario = Scenario(args.scenario, electrons=args.electrons, dark_noise=args.dark_noise)

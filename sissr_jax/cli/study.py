@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax.files.atomic import refuse_existing
+    from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.colour_tables import load_conditions, reflectances
     from sissr_jax.files.spectra import read_spectra
     from sissr_jax.physics.bands import VISIBLE, resample
@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
     from sissr_jax.studies import similarity
     from sissr_jax.studies.as_published import published_tables
 
-    refuse_existing([args.output / name for name in report.FILES if args.output], args.force)
+    refuse_outputs([args.output / name for name in report.FILES if args.output], [], args.force)
     if args.spectra:
         table = read_spectra(args.spectra)
         spectra = resample(table.values, table.wavelengths, VISIBLE, integrate=False)

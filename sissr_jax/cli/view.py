@@ -18,13 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax.files.atomic import refuse_existing
+    from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.cubes import open_cube
     from sissr_jax.reports.viewer import write_viewer
 
     if args.output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{args.output} is no name for a page. End it with .html.")
-    refuse_existing([args.output], args.force)
+    refuse_outputs([args.output], [args.cube, args.reference], args.force)
     cube = open_cube(args.cube, **arguments.reading(args))
     reference = args.reference and open_cube(args.reference, **arguments.reading(args, "reference"))
     write_viewer(args.output, cube, args.cube.resolve().name, reference)

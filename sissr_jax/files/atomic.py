@@ -1,23 +1,56 @@
-"""Writes that either finish or leave the old file as it was."""
+"""Writes that either finish or leave the old file as it was, and never replace an input."""
 
 import contextlib
 import os
+import platform
+import re
+import shutil
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sissr_jax.errors import InputError
 
+RUN_PARTS = ("run.json", "checkpoints", "metrics.jsonl", "results", "tensorboard")
+_BAND_PART = re.compile(r".*\d\D*\.(png|tiff?|bmp)|cube\.json", re.IGNORECASE)
+_URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)  # `Path` makes one slash of the two.
+_PARTIAL = re.compile(r"\.(?P<stem>.*)\.(?:(?P<host>[0-9a-f]{8})-)?(?P<pid>\d{1,9})\.partial\b.*")
+_HOST = f"{zlib.crc32(platform.node().encode()):08x}"
+
+
+class WriteError(InputError, OSError):
+    """The system would not write a file. The message names it."""
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns the system's failure in a block that writes `path` into one line that names it."""
+    refuse_url(path)
+    try:
+        yield
+    except InputError:
+        raise
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else str(error).partition("\n")[0]
+        named = WriteError(f"Cannot write {path}: {cause}. Make room, or choose another place.")
+        named.errno = error.errno
+        raise named from error
+
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write to, with the same suffix, and then moves that file onto `path`."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.stem}.{os.getpid()}.partial{path.suffix}")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with writing(path):
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned(path)
+        stem = path.stem[:40]  # The longest name that is allowed must still be.
+        partial = path.with_name(f".{stem}.{_HOST}-{os.getpid()}.partial{path.suffix}")
+        try:
+            yield partial
+            partial.replace(path)
+        finally:
+            _remove(partial)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -26,8 +59,68 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
-def refuse_existing(paths: Iterable[Path], force: bool) -> None:
-    """Keeps an output from replacing anything, unless the user has said that it may."""
-    for path in paths:
-        if path.exists() and not force:
-            raise InputError(f"{path} exists. Choose another name, or replace it with --force.")
+def refuse_url(path: Path) -> None:
+    """Keeps an address such as gs://bucket/run from becoming a local folder."""
+    if _URL.match(path.as_posix()):
+        address = path.as_posix().replace(":/", "://", 1)
+        raise InputError(f"{address} is a URL. Name a local path, or mount the storage as one.")
+
+
+def refuse_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None], force: bool) -> None:
+    """Keeps an output from replacing an input at all, and anything else without `force`.
+
+    Files are told apart by the file system, so links and other spellings do not mislead it.
+    """
+    outputs, sources = list(outputs), [path for path in inputs if path and path.exists()]
+    places = {_identity(p): path for path in sources for p in (path, *path.resolve().parents)}
+    parts = {_identity(part): path for path in sources for part in _parts(path)}
+    for output in outputs:
+        refuse_url(output)
+        if output.exists() and (source := places.get(_identity(output))):
+            verb = "is" if output.samefile(source) else "holds"
+            raise InputError(f"{output} {verb} the input {source}. Choose another name for it.")
+        for place in (output, *output.resolve().parents):
+            if place.exists() and (source := parts.get(_identity(place))):
+                raise InputError(f"{output} is part of the input {source}. Choose another name.")
+    for output in outputs:
+        if os.path.lexists(output) and not force:
+            raise InputError(f"{output} exists. Choose another name, or replace it with --force.")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def _parts(folder: Path) -> list[Path]:
+    """Returns what makes up a run or a folder of bands. Other files may lie beside those."""
+    if not folder.is_dir():
+        return []
+    if (folder / RUN_PARTS[0]).exists():
+        return [folder / name for name in RUN_PARTS if (folder / name).exists()]
+    return [p for p in folder.iterdir() if _BAND_PART.fullmatch(p.name) and p.is_file()]
+
+
+def _remove_abandoned(path: Path) -> None:
+    """Removes the partial files that killed processes of this host left beside `path`."""
+    with contextlib.suppress(PermissionError), os.scandir(path.parent) as entries:
+        for match in filter(None, (_PARTIAL.fullmatch(entry.name) for entry in entries)):
+            ours = match["host"] == _HOST if match["host"] else match["stem"] == path.stem
+            if ours and _has_ended(int(match["pid"])):
+                _remove(path.with_name(match.string))
+
+
+def _has_ended(pid: int) -> bool:
+    if os.name != "posix":  # Elsewhere, signal 0 is no mere question.
+        return False
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
+
+
+def _remove(partial: Path) -> None:
+    shutil.rmtree(partial, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        partial.unlink()

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sissr_jax.errors import InputError, unknown
-from sissr_jax.files.atomic import refuse_existing, replacing
+from sissr_jax.files.atomic import refuse_outputs, replacing
 from sissr_jax.files.cube import MAX_VALUES, Cube, Rows, check_size
 from sissr_jax.files.damage import reading
 from sissr_jax.files.formats import band_images, envi, exr, hdf5, matlab, numpy_files, tiff
@@ -118,7 +118,7 @@ def write_cube(
         raise unknown("MATLAB version", mat_version, ("5", "7.3"))
     if interleave not in ("bsq", "bil", "bip"):
         raise unknown("interleave", interleave, ("bsq", "bil", "bip"))
-    refuse_existing(envi.envi_files(path) if kind is _ENVI else [path], force)
+    refuse_outputs(envi.envi_files(path) if kind is _ENVI else [path], [], force)
     if not cube.data.dtype.isnative:
         cube = cube.mapped(lambda x: x.astype(x.dtype.newbyteorder("=")))
 
