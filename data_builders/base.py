@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import hashlib
 import os
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ import tensorflow_datasets as tfds
 from tqdm import tqdm
 
 from sissr_jax.errors import InputError
+from sissr_jax.files.atomic import needing_room
 from sissr_jax.files.cube import Cube
 from sissr_jax.physics.bands import VISIBLE
 
@@ -102,9 +104,15 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
 
     def prepare(self) -> None:
         """Prepares the set unless that is done. Other processes that want it wait."""
-        if not self.is_prepared():
-            Path(self.data_dir).parent.mkdir(parents=True, exist_ok=True)
-            with filelock.FileLock(f"{self.data_dir}.lock"):
+        if self.is_prepared():
+            return
+        folder = Path(self.data_dir)
+        with needing_room(folder):
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with filelock.FileLock(f"{folder}.lock"):
+                # Under the lock, these can only be what a killed process left.
+                for abandoned in folder.parent.glob(f"incomplete.*_{folder.name}"):
+                    shutil.rmtree(abandoned, ignore_errors=True)
                 config = tfds.download.DownloadConfig(try_download_gcs=False)
                 self.download_and_prepare(download_config=config)
                 self.info.read_from_directory(self.data_dir)

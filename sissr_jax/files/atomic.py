@@ -1,6 +1,7 @@
 """Writes that either finish or leave the old file as it was, and never replace an input."""
 
 import contextlib
+import errno
 import os
 import platform
 import re
@@ -15,6 +16,7 @@ RUN_PARTS = ("run.json", "checkpoints", "metrics.jsonl", "results", "tensorboard
 _BAND_PART = re.compile(r".*\d\D*\.(png|tiff?|bmp)|cube\.json", re.IGNORECASE)
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)  # `Path` makes one slash of the two.
 _PARTIAL = re.compile(r"\.(?P<stem>.*)\.(?:(?P<host>[0-9a-f]{8})-)?(?P<pid>\d{1,9})\.partial\b.*")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _HOST = f"{zlib.crc32(platform.node().encode()):08x}"
 
 
@@ -23,18 +25,30 @@ class WriteError(InputError, OSError):
 
 
 @contextlib.contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Turns the system's failure in a block that writes `path` into one line that names it."""
-    refuse_url(path)
+def needing_room(path: Path) -> Iterator[None]:
+    """Turns a full disk in a block that writes `path` into one line that names it."""
     try:
         yield
     except InputError:
         raise
+    except Exception as error:  # Compiled libraries pass on only the system's words for it.
+        for number in _NO_ROOM:
+            if os.strerror(number) in f"{error} {error.__cause__}":
+                raise _cannot_write(path, OSError(number, os.strerror(number))) from error
+        raise
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Like `needing_room`, for any refusal by the system."""
+    refuse_url(path)
+    try:
+        with needing_room(path):
+            yield
+    except InputError:
+        raise
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else str(error).partition("\n")[0]
-        named = WriteError(f"Cannot write {path}: {cause}. Make room, or choose another place.")
-        named.errno = error.errno
-        raise named from error
+        raise _cannot_write(path, error) from error
 
 
 @contextlib.contextmanager
@@ -85,6 +99,14 @@ def refuse_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None], force
     for output in outputs:
         if os.path.lexists(output) and not force:
             raise InputError(f"{output} exists. Choose another name, or replace it with --force.")
+
+
+def _cannot_write(path: Path, error: OSError) -> WriteError:
+    cause = os.strerror(error.errno) if error.errno else str(error).partition("\n")[0]
+    remedy = "Make room, or choose" if error.errno in (None, *_NO_ROOM) else "Choose"
+    named = WriteError(f"Cannot write {path}: {cause}. {remedy} another place.")
+    named.errno = error.errno
+    return named
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -9,6 +9,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.atomic import replacing
+from sissr_jax.files.checksums import checksum
 from sissr_jax.files.damage import reading
 from sissr_jax.files.runs import Run
 from sissr_jax.physics.camera import Camera
@@ -67,21 +68,28 @@ def write_model(path: Path, model: Stored) -> None:
     header = {k: v for k, v in model._asdict().items() if k not in ("variables", "camera")}
     weights = {_WEIGHTS + k: v for k, v in flatten_dict(model.variables, sep="/").items()}
     text = json.dumps({"format_version": FORMAT_VERSION, **header}, indent=2)
+    arrays = {"sissr_model": text, **model.camera._asdict(), **weights}
     with replacing(path) as partial, partial.open("wb") as file:
-        np.savez(file, sissr_model=text, **model.camera._asdict(), **weights)
+        # The checksum comes first, so that damage which hides later entries cannot hide it too.
+        np.savez(file, sha256=checksum(arrays), **arrays)
 
 
 def read_model(path: Path) -> Stored:
-    """Reads a file of this or any earlier format version."""
+    """Reads a file of this or any earlier format version, and verifies its checksum."""
     with reading(path), path.open("rb") as opened:
         is_zip = opened.read(2) == b"PK"
         opened.seek(0)
-        file = np.load(opened, allow_pickle=False) if is_zip else {}
+        file = dict(np.load(opened, allow_pickle=False)) if is_zip else {}
         if "sissr_model" not in file:
             raise InputError(f"{path} is not a model. Make one with `sissr export` or `import`.")
         header = json.loads(str(file["sissr_model"]))
         if header.pop("format_version") > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer sissr. Upgrade to open it.")
+        if "sha256" in file and str(file.pop("sha256")) != checksum(file):
+            raise InputError(
+                f"{path} is damaged: its content does not match its checksum. Copy it again, or "
+                "export it anew."
+            )
         weights = {k.removeprefix(_WEIGHTS): file[k] for k in file if k.startswith(_WEIGHTS)}
         camera = Camera(*(file[field] for field in Camera._fields))
         return Stored(variables=unflatten_dict(weights, sep="/"), camera=camera, **header)

@@ -15,7 +15,7 @@ import jax
 import numpy as np
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.atomic import write_text
+from sissr_jax.files.atomic import RUN_PARTS, refuse_url, write_text, writing
 from sissr_jax.physics.camera import Camera
 
 FORMAT_VERSION = 1
@@ -62,6 +62,7 @@ class Run:
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> "Run":
         """Reads the record of an existing run."""
+        refuse_url(Path(folder))
         path = Path(folder) / RECORD
         if not path.is_file():
             raise InputError(
@@ -81,8 +82,8 @@ class Run:
 
     def create(self) -> None:
         """Starts the run in a locked folder: writes the record, with the versions in use."""
-        for name in (RECORD, "checkpoints", "metrics.jsonl", "results"):
-            if (self.folder / name).exists():
+        for name in RUN_PARTS:
+            if os.path.lexists(self.folder / name):
                 raise InputError(f"{self.folder} already has {name}. Use a new workdir.")
         versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
         record = {
@@ -108,14 +109,14 @@ class Run:
         return max(steps, default=None)
 
     def restore(self) -> Checkpoint:
-        """Reads the newest checkpoint, as numpy arrays."""
+        """Reads the newest checkpoint, as numpy arrays, and verifies its checksum."""
         if (step := self.saved_step()) is None:
             raise InputError(f"{self.folder} has no checkpoint yet. Train it further.")
-        import orbax.checkpoint as ocp  # It is slow to import, and a model file does without.
+        # orbax is slow to import, and a model file does without.
+        from sissr_jax.files.checkpoints import read_tree
 
         try:
-            with ocp.StandardCheckpointer() as reader:
-                return Checkpoint(**reader.restore(self._checkpoints / str(step) / "default"))
+            return Checkpoint(**read_tree(self._checkpoints / str(step)))
         except Exception as error:  # orbax and tensorstore wrap read failures in many types.
             raise InputError(
                 f"The checkpoint {self._checkpoints / str(step)} is damaged. Restore it from a "
@@ -125,17 +126,10 @@ class Run:
     @contextlib.contextmanager
     def saver(self) -> Iterator[Callable[[Checkpoint], None]]:
         """Yields a function that saves in the background. Leaving waits for it to finish."""
-        import orbax.checkpoint as ocp
+        from sissr_jax.files.checkpoints import tree_saver
 
-        options = ocp.CheckpointManagerOptions(max_to_keep=2, cleanup_tmp_directories=True)
-        with ocp.CheckpointManager(self._checkpoints, options=options) as manager:
-
-            def save(checkpoint: Checkpoint) -> None:
-                # Host arrays carry no device layout, so they restore on any machine.
-                tree = jax.device_get(checkpoint._asdict())
-                manager.save(checkpoint.step, args=ocp.args.StandardSave(tree))
-
-            yield save
+        with tree_saver(self._checkpoints) as save:
+            yield lambda checkpoint: save(checkpoint.step, checkpoint._asdict())
 
     @property
     def _checkpoints(self) -> Path:
@@ -150,12 +144,16 @@ def with_later_fields(config: dict[str, Any]) -> dict[str, Any]:
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keeps other processes out of a folder. The system frees the lock if this one dies."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(
-            f"Another process is using {folder}. Wait for it, or choose another workdir."
-        ) from None
+    path = folder / ".lock"
+    if path.is_symlink() or (path.is_file() and path.stat().st_size):  # Locking would empty it.
+        raise InputError(f"{path} belongs to another program. Use a new workdir.")
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(path.resolve()).acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(
+                f"Another process is using {folder}. Wait for it, or choose another workdir."
+            ) from None
     with lock:
         yield

@@ -2,12 +2,15 @@
 
 import contextlib
 import json
+import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from tensorboardX import SummaryWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto import event_pb2
+from tensorboardX.summary import scalar
 
-from sissr_jax.files.atomic import write_text
+from sissr_jax.files.atomic import write_text, writing
 from sissr_jax.training.devices import is_leader
 
 Log = Callable[[int, Mapping[str, float]], None]
@@ -23,12 +26,36 @@ def metrics_log(folder: Path, start: int) -> Iterator[Log]:
     whole_lines = path.read_text().split("\n")[:-1] if path.exists() else []
     write_text(path, "".join(f"{x}\n" for x in whole_lines if json.loads(x)["step"] <= start))
 
-    board = SummaryWriter(str(folder.resolve() / "tensorboard"), purge_step=start + 1)
-    with path.open("a") as lines, board:
+    with _board(folder / "tensorboard", start) as show:
 
         def log(step: int, metrics: Mapping[str, float]) -> None:
-            print(json.dumps({"step": step, **metrics}), file=lines, flush=True)
-            for name, value in metrics.items():
-                board.add_scalar(name, value, step)
+            with writing(path), path.open("a") as lines:
+                print(json.dumps({"step": step, **metrics}), file=lines)
+            show(step, metrics)
 
         yield log
+
+
+@contextlib.contextmanager
+def _board(folder: Path, start: int) -> Iterator[Log]:
+    """Writes in this thread: that of a `SummaryWriter` dies on a full disk, and then it hangs."""
+
+    def add(step: int, **content: object) -> None:
+        events.write_event(event_pb2.Event(wall_time=time.time(), step=step, **content))
+
+    def show(step: int, metrics: Mapping[str, float]) -> None:
+        with writing(folder):
+            for name, value in metrics.items():
+                add(step, summary=scalar(name, value))
+            events.flush()
+
+    with writing(folder):
+        folder.mkdir(exist_ok=True)
+        events = EventsWriter(str(folder.resolve() / "events"))
+        # This has TensorBoard drop the later steps of earlier files.
+        add(start + 1, session_log={"status": "START"})
+    try:
+        yield show
+    finally:
+        with contextlib.suppress(OSError):  # `show` has flushed, or has said why it could not.
+            events.close()

@@ -1,5 +1,6 @@
 """The test results of finished runs, computed once and kept in each run's folder."""
 
+import logging
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from sissr_jax.methods import BASELINES, TRAINED_AS
 from sissr_jax.studies.analysis import Analysis, analyse
 from sissr_jax.training.experiment import Experiment
 
+logger = logging.getLogger(__name__)
 FORMAT_VERSION = 2  # 1 has no stress tests.
 
 
@@ -30,25 +32,25 @@ def final_step(config: dict) -> int:
 
 
 def result(run: Run, method: str, *, trusted: bool = False) -> Result:
-    """Returns the stored result of a finished run, or computes and stores it.
+    """Returns the stored result of a finished run, or computes it if it is missing or damaged.
 
     With `trusted`, the caller vouches for the run's config, so that code which it names may run.
     """
     path = _path(run, method)
-    if not path.exists():
-        if trusted:
-            model = load_model(run.folder, method=method, backbone=run.config["backbone"])
-            experiment = Experiment.from_run(run, name=run.config["data"]["name"])
-        else:
-            model, experiment = load_model(run.folder), Experiment.from_run(run)
-        analysis = analyse(model, experiment.protocol(), experiment.split("test"))
-        with replacing(path) as partial:
-            arrays = {k: v for k, v in vars(analysis).items() if v is not None}
-            np.savez_compressed(partial, format_version=FORMAT_VERSION, **arrays)
-    with np.load(path) as file:
-        arrays = dict(file)
-    if arrays.pop("format_version") > FORMAT_VERSION:
-        raise InputError(f"{path} was written by a newer sissr. Upgrade to open it.")
+    damaged = path.exists()
+    if damaged and (stored := _read(path)):
+        return Result(run, method, stored)
+    try:
+        analysis = _compute(run, method, trusted)
+    except InputError as error:
+        if damaged:
+            raise InputError(f"{path} is damaged, and cannot be computed anew: {error}") from error
+        raise
+    arrays = {k: np.asarray(v) for k, v in vars(analysis).items() if v is not None}
+    with replacing(path) as partial:
+        np.savez_compressed(partial, allow_pickle=False, format_version=FORMAT_VERSION, **arrays)
+    if damaged:
+        logger.info("%s was damaged, and has been computed anew.", path)
     return Result(run, method, Analysis(**arrays))
 
 
@@ -68,6 +70,29 @@ def collect(folder: Path) -> tuple[list[Result], list[Run]]:
             f"{folder} holds no finished run. Name the workdir of a sweep or training."
         )
     return results, unfinished
+
+
+def _compute(run: Run, method: str, trusted: bool) -> Analysis:
+    if trusted:
+        model = load_model(run.folder, method=method, backbone=run.config["backbone"])
+        experiment = Experiment.from_run(run, name=run.config["data"]["name"])
+    else:
+        # The run's own method is not passed on, since that would vouch for code which it names.
+        model = load_model(run.folder, method=None if method == run.config["method"] else method)
+        experiment = Experiment.from_run(run)
+    return analyse(model, experiment.protocol(), experiment.split("test"))
+
+
+def _read(path: Path) -> Analysis | None:
+    """Returns None for a damaged file. The archive has a CRC of each array."""
+    with path.open("rb") as file:
+        try:
+            arrays = dict(np.load(file))
+            if arrays.pop("format_version") <= FORMAT_VERSION:
+                return Analysis(**arrays)
+        except Exception:  # zipfile, zlib and numpy share no type for damage.
+            return None
+    raise InputError(f"{path} was written by a newer sissr. Upgrade to open it.")
 
 
 def _path(run: Run, method: str) -> Path:
