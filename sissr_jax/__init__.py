@@ -78,6 +78,8 @@ _MEMBERS = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("sissr")
     if name in _MODULES:
         return importlib.import_module(f"{__name__}.{_MODULES[name]}")
     for module, members in _MEMBERS.items():

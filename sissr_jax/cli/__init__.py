@@ -7,13 +7,16 @@ inside `run`, so that `--help` answers at once. Results go to stdout and progres
 import argparse
 import importlib
 import logging
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+import sissr_jax
+from sissr_jax.cli.compile_cache import keeping_compiled_programs
+from sissr_jax.cli.signals import unwinding_on_signals
 from sissr_jax.errors import InputError
+from sissr_jax.files.atomic import refuse_url
 
 COMMANDS: tuple[str, ...] = ("reconstruct", "view", "demo", "train", "evaluate", "sweep", "report")
 COMMANDS += ("export", "import_")
@@ -25,17 +28,28 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
 
+class _Version(argparse.Action):
+    """Looks the version up only when it is asked for."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        print(f"sissr {sissr_jax.__version__}")
+        parser.exit()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status."""
     logger = logging.getLogger("sissr_jax")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)
-    logging.getLogger("absl").setLevel(logging.ERROR)  # tfds and orbax warn of routine things.
+    # tfds and orbax warn of routine things, and log the errors that they also raise.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # Damage gets a message of ours.
-    _keep_compiled_programs()
+    if sys.unraisablehook is sys.__unraisablehook__:
+        sys.unraisablehook = _show_unless_echo
     try:
         args = _parse(argv)
-        return args.run(args) or 0
+        with unwinding_on_signals(), keeping_compiled_programs():
+            return args.run(args) or 0
     except (InputError, FloatingPointError, OSError) as error:
         print(f"sissr: {error}", file=sys.stderr)
         return 1
@@ -44,16 +58,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
 
 
-def _keep_compiled_programs() -> None:
-    """Turns on JAX's persistent cache, unless the user has set it. JAX reads this on import."""
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(caches / "sissr" / "compiled")
-        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
+def _show_unless_echo(lost: "sys.UnraisableHookArgs") -> None:
+    """When one array of a checkpoint fails, tensorstore prints a traceback for each of the rest."""
+    if str(lost.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(lost)
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(prog="sissr", description="A spectrum for every pixel of an RGB image.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name in COMMANDS:
         module = importlib.import_module(f"{__name__}.{name}")
@@ -71,4 +84,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     if rest and "config" not in args:
         args.parser.error(f"unrecognized arguments: {' '.join(rest)}")
     args.overrides = rest
+    for value in vars(args).values():
+        if isinstance(value, Path):
+            refuse_url(value)
     return args

@@ -8,6 +8,7 @@ from pathlib import Path
 from sissr_jax.cli import arguments
 
 logger = logging.getLogger(__name__)
+_OTHER_SCALE = 3.5  # Just under the factor of two bits of depth.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,14 +33,15 @@ def run(args: argparse.Namespace) -> None:
 
     from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.colour_tables import load_conditions
-    from sissr_jax.files.cubes import read_cube
+    from sissr_jax.files.cubes import cube_files, read_cube
     from sissr_jax.measures import MEASURES, Conditions
     from sissr_jax.measures.similarity import gaussian_mssim
     from sissr_jax.reports import comparison as report
     from sissr_jax.reports import text
     from sissr_jax.studies.comparison import Comparison, on_common_bands
 
-    refuse_outputs([args.output / name for name in report.FILES if args.output], [], args.force)
+    outputs = [args.output / name for name in report.FILES if args.output]
+    refuse_outputs(outputs, [*cube_files(args.reference), *cube_files(args.estimate)], args.force)
     reference = read_cube(args.reference, **arguments.reading(args))
     estimate = read_cube(args.estimate, **arguments.reading(args, only="estimate"))
     wavelengths, estimate = on_common_bands(reference, estimate, resample=args.resample)
@@ -55,6 +57,12 @@ def run(args: argparse.Namespace) -> None:
     comparison = Comparison(reference.data, estimate.data, conditions, measures)
     scores = comparison.scores()
 
+    if (ratio := comparison.scale_ratio()) and not 1 / _OTHER_SCALE < ratio < _OTHER_SCALE:
+        logger.warning(
+            "Warning: the cubes differ in scale. The estimate's values are %.3g times the "
+            "reference's, and most scores measure only that. Use `sissr convert --divide` first.",
+            ratio,
+        )
     if conditions.xyz_weights is None:
         logger.info("BPMRAE and the colour measures need bands in 380-780 nm: see --wavelengths.")
     if math.isnan(scores["mssim"].value):

@@ -5,15 +5,22 @@ from pathlib import Path
 
 from sissr_jax.cli import arguments
 
+_PHOTO_FILES = ("grace_hopper.hdr", "grace_hopper.img", "grace_hopper.html")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workdir", type=Path, default="runs/demo", help="default: %(default)s")
+    arguments.add_force(parser)
     parser.set_defaults(config="demo")
 
 
 def run(args: argparse.Namespace) -> None:
-    _reconstruct_a_photo(args.workdir)
-    _compare_methods(args)
+    from sissr_jax.files.owned import owning
+
+    with owning(args.workdir, ["demo.png"], args.force):
+        with owning(args.workdir, _PHOTO_FILES, args.force):
+            _reconstruct_a_photo(args.workdir)
+        _compare_methods(args)
 
 
 def _reconstruct_a_photo(folder: Path) -> None:

@@ -15,15 +15,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.reports import tables, text
-    from sissr_jax.reports.page import write_report
+    from sissr_jax.reports.page import PAGE, write_report
     from sissr_jax.reports.series import group
     from sissr_jax.training.results import collect
 
-    if args.output:  # The default folder is the report's own, and is rewritten.
-        refuse_outputs(args.output.glob("*.*"), [], args.force)
+    if args.output:  # A page there may be of other runs. That in the default folder is rewritten.
+        refuse_outputs([args.output / PAGE], [args.folder], args.force)
     results, unfinished = collect(args.folder)
     series, title = group(results), args.folder.resolve().name
-    page = write_report(series, unfinished, title, args.output or args.folder / "report")
+    folder = args.output or args.folder / "report"
+    page = write_report(series, unfinished, title, folder, args.force)
     table = tables.main_table(series)
     print(text.table(table.header, table.rows, table.labels))
     if unfinished:

@@ -26,7 +26,9 @@ def run(args: argparse.Namespace) -> None:
     from sissr_jax.studies import similarity
     from sissr_jax.studies.as_published import published_tables
 
-    refuse_outputs([args.output / name for name in report.FILES if args.output], [], args.force)
+    refuse_outputs(
+        [args.output / name for name in report.FILES if args.output], [args.spectra], args.force
+    )
     if args.spectra:
         table = read_spectra(args.spectra)
         spectra = resample(table.values, table.wavelengths, VISIBLE, integrate=False)

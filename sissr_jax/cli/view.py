@@ -19,12 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.atomic import refuse_outputs
-    from sissr_jax.files.cubes import open_cube
+    from sissr_jax.files.cubes import cube_files, open_cube
     from sissr_jax.reports.viewer import write_viewer
 
     if args.output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{args.output} is no name for a page. End it with .html.")
-    refuse_outputs([args.output], [args.cube, args.reference], args.force)
+    inputs = [file for path in (args.cube, args.reference) if path for file in cube_files(path)]
+    refuse_outputs([args.output], inputs, args.force)
     cube = open_cube(args.cube, **arguments.reading(args))
     reference = args.reference and open_cube(args.reference, **arguments.reading(args, "reference"))
     write_viewer(args.output, cube, args.cube.resolve().name, reference)

@@ -1,6 +1,7 @@
 """Writes a report: one self-contained page, with its tables and figures as files beside it."""
 
 import base64
+import functools
 import importlib.resources
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,11 +11,15 @@ import jinja2
 from matplotlib.figure import Figure
 
 from sissr_jax.files.atomic import write_text
+from sissr_jax.files.owned import owning
 from sissr_jax.files.runs import Run
 from sissr_jax.measures import USUAL
 from sissr_jax.reports import export, figures, plotting, tables
+from sissr_jax.reports.earlier import is_from_earlier_report
 from sissr_jax.reports.series import Series, distinct
 from sissr_jax.studies.stress import STRESSES
+
+PAGE = "report.html"
 
 
 class _Picture(NamedTuple):
@@ -25,9 +30,13 @@ class _Picture(NamedTuple):
 
 
 def write_report(
-    series: Sequence[Series], unfinished: Sequence[Run], title: str, folder: Path
+    series: Sequence[Series],
+    unfinished: Sequence[Run],
+    title: str,
+    folder: Path,
+    force: bool = False,
 ) -> Path:
-    """Returns the path of the page."""
+    """Returns the path of the page. Without `force`, only a report's own files are replaced."""
     shown = [
         tables.main_table(series),
         tables.aligned_table(series),
@@ -37,21 +46,39 @@ def write_report(
     shown += [tables.brightness_table(series, measure, "gain") for measure in USUAL]
     shown += [tables.brightness_table([s for s in series if not s.measured], "mrae", "exposure")]
     shown = [table for table in shown if table.rows]
-    for table in shown:
-        export.write_csv(folder / f"{table.name}.csv", table.header, table.rows)
-        latex = export.to_latex(table.header, table.rows, table.labels)
-        write_text(folder / f"{table.name}.tex", latex)
-    export.write_csv(folder / "scores.csv", *tables.raw_scores(series))
+    pictures, (header, scores) = list(_pictures(series)), tables.raw_scores(series)
+    names = [f"{table.name}.{suffix}" for table in shown for suffix in ("csv", "tex")]
+    names += ["scores.csv", *(f"{picture.name}.png" for picture in pictures), PAGE]
 
-    pictures = []
-    for picture in _pictures(series):
-        path = folder / f"{picture.name}.png"
-        plotting.save(picture.figure, path)
-        pictures.append(picture._asdict() | {"png": base64.b64encode(path.read_bytes()).decode()})
+    recognise = functools.partial(is_from_earlier_report, scores=[header, *scores])
+    with owning(folder, names, force, recognise):
+        for table in shown:
+            export.write_csv(folder / f"{table.name}.csv", table.header, table.rows)
+            latex = export.to_latex(table.header, table.rows, table.labels)
+            write_text(folder / f"{table.name}.tex", latex)
+        export.write_csv(folder / "scores.csv", header, scores)
+        saved = [_save(picture, folder) for picture in pictures]
+        write_text(folder / PAGE, _page(series, unfinished, title, shown, saved))
+    return folder / PAGE
 
+
+def _save(picture: _Picture, folder: Path) -> dict[str, object]:
+    """Writes the figure, and returns what the page needs to embed it."""
+    path = folder / f"{picture.name}.png"
+    plotting.save(picture.figure, path)
+    return picture._asdict() | {"png": base64.b64encode(path.read_bytes()).decode()}
+
+
+def _page(
+    series: Sequence[Series],
+    unfinished: Sequence[Run],
+    title: str,
+    shown: Sequence[tables.Table],
+    pictures: Sequence[dict[str, object]],
+) -> str:
     runs = {result.run.folder: result.run for entry in series for result in entry.results}
     template = (importlib.resources.files(__package__) / "report.html").read_text("utf-8")
-    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+    return jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         title=title,
         tables=shown,
         stresses=STRESSES,
@@ -60,8 +87,6 @@ def write_report(
         unfinished=unfinished,
         seeds=sorted({len(entry.results) for entry in series}),
     )
-    write_text(folder / "report.html", page)
-    return folder / "report.html"
 
 
 def _pictures(series: Sequence[Series]) -> Iterator[_Picture]:

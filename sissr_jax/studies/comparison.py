@@ -57,11 +57,23 @@ class Comparison:
                 f"The reference has shape {self.reference.shape} and the estimate "
                 f"{self.estimate.shape}. They must be equal, as (height, width, bands)."
             )
-        if broken := np.count_nonzero(~np.isfinite(self.estimate)):
+        missing = ~np.isfinite(self.estimate)
+        if broken := np.count_nonzero(np.isfinite(self.reference[missing])):
             raise InputError(
-                f"The estimate has {broken} NaN or infinite values, which cannot be scored. "
-                "Mend the method that made it."
+                f"The estimate has {broken} NaN or infinite values where the reference is known, "
+                "which cannot be scored. Mend the method that made it."
             )
+        if missing.any():  # The measures leave these out, but would pass a NaN on.
+            object.__setattr__(self, "estimate", np.where(missing, 1, self.estimate))
+
+    def scale_ratio(self) -> float | None:
+        """Returns the estimate's mean magnitude over the reference's, unless either is black."""
+        known = np.isfinite(self.reference)
+        reference, estimate = (
+            np.abs(cube, dtype=np.float32).sum(where=known, dtype=float)
+            for cube in (self.reference, self.estimate)
+        )
+        return float(estimate / reference) if reference and estimate else None
 
     def scores(self) -> dict[str, Score]:
         """Returns every measure. One that these cubes or conditions rule out is NaN."""

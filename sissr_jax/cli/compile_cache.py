@@ -1,0 +1,67 @@
+"""JAX's cache of compiled programs, kept private and mended when an entry is cut."""
+
+import contextlib
+import glob
+import os
+import re
+import stat
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+_COMPLAINT = re.compile(r"Error (reading|writing) persistent compilation cache entry for '(.*?)':")
+
+
+@contextlib.contextmanager
+def keeping_compiled_programs() -> Iterator[None]:
+    """Turns the cache on, unless the user has set it. JAX reads these settings on import."""
+    folder = None if "JAX_COMPILATION_CACHE_DIR" in os.environ else _private_folder()
+    if folder is None:
+        yield
+        return
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
+    show = warnings.showwarning
+
+    def mend_or_show(message: Warning | str, *details: object, **more: object) -> None:
+        if complaint := _COMPLAINT.match(str(message)):
+            _drop_cut_entries(folder, program=complaint[2])
+        else:
+            show(message, *details, **more)  # type: ignore[arg-type]
+
+    warnings.showwarning = mend_or_show
+    try:
+        yield
+    finally:
+        warnings.showwarning = show
+
+
+def _private_folder() -> Path | None:
+    """Returns the folder of the cache, or None if others could put programs there to be run."""
+    try:
+        caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+        folder = caches / "sissr" / "compiled"
+        for level in (folder.parent, folder):
+            level.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if _is_open_to_others(level.stat()):
+                return None
+    except (OSError, RuntimeError):  # There is no home, or it is read-only.
+        return None
+    return folder
+
+
+def _is_open_to_others(status: os.stat_result) -> bool:
+    if os.name != "posix":
+        return False
+    return status.st_uid != os.getuid() or bool(status.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
+
+
+def _drop_cut_entries(folder: Path, program: str) -> None:
+    """Removes a program's entries, which JAX never replaces, and any whose write did not end."""
+    with contextlib.suppress(OSError):
+        for path in folder.glob(f"{glob.escape(program)}-*"):
+            path.unlink(missing_ok=True)
+        for entry in folder.glob("*-cache"):
+            # JAX writes the time of use last, and stores nothing more while one is missing.
+            if not entry.with_name(entry.name.removesuffix("cache") + "atime").exists():
+                entry.unlink(missing_ok=True)
