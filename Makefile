@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+TEST_TOOLS := beartype hypothesis openpyxl pytest pytest-xdist
 
 # An environment of another Python than the one asked for is made anew.
 ifneq ($(origin PYTHON),file)
@@ -10,7 +11,7 @@ ifneq ($(shell $(PYTHON) -V),$(shell $(BIN)/python -V 2>/dev/null))
 endif
 endif
 
-.PHONY: demo test test-all lint install
+.PHONY: demo test test-all test-lowest lint install
 
 demo: $(READY)
 	$(BIN)/sissr demo
@@ -20,6 +21,14 @@ test: $(READY)
 
 test-all: $(READY)
 	$(BIN)/pytest -n 2
+
+# The lowest versions that pyproject.toml allows, in an environment that is then thrown away.
+test-lowest: $(READY)
+	lowest=$$(mktemp -d) && trap 'rm -rf "$$lowest"' EXIT && \
+	$(BIN)/uv venv --quiet --python $(BIN)/python "$$lowest" && \
+	$(BIN)/uv pip install --quiet --python "$$lowest" --resolution lowest-direct -e . && \
+	$(BIN)/uv pip install --quiet --python "$$lowest" -c requirements.txt $(TEST_TOOLS) && \
+	"$$lowest/bin/pytest" -n 2 -m "not slow" tests/test_dependencies.py tests/files
 
 lint: $(READY)
 	$(BIN)/ruff check
