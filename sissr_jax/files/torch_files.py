@@ -1,32 +1,175 @@
-"""Reads PyTorch checkpoints. This is the only use of the optional torch."""
+"""Reads the weights in PyTorch checkpoints, old and new, without torch and without running code."""
 
+import collections
+import dataclasses
+import pickle
+import zipfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from sissr_jax.errors import InputError
+from sissr_jax.files.damage import reading
+
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_NESTING = ("state_dict", "model_state_dict", "model", "net", "params")
+_BFLOAT16 = "u2"  # numpy lacks it. It is the upper half of a float32.
+_STORAGES = {
+    "DoubleStorage": "f8",
+    "FloatStorage": "f4",
+    "HalfStorage": "f2",
+    "BFloat16Storage": _BFLOAT16,
+    "LongStorage": "i8",
+    "IntStorage": "i4",
+    "ShortStorage": "i2",
+    "CharStorage": "i1",
+    "ByteStorage": "u1",
+    "BoolStorage": "?",
+}
+
+
+class _Storage(NamedTuple):
+    """Names a block of values in the file. In old files it may begin part of the way in."""
+
+    key: str
+    dtype: str
+    start: int
+
+
+@dataclasses.dataclass
+class _Tensor:
+    """Where a tensor's values lie in its storage, counted in values."""
+
+    storage: _Storage
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def __setstate__(self, state: tuple["_Tensor", ...]) -> None:
+        """Up to torch 0.3, a Parameter is made empty and then given its tensor."""
+        vars(self).update(vars(state[0]))
+
+
+class _Ignored:
+    """Stands in for plain data that cannot be a weight, such as a numpy scalar."""
+
+    def __init__(self, *arguments: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+
+_STAND_INS: dict[str, Callable[..., object]] = {
+    "collections.OrderedDict": collections.OrderedDict,
+    "collections.defaultdict": lambda *factory: {},
+    "torch.Size": tuple,
+    "torch._utils._rebuild_tensor": _Tensor,
+    "torch._utils._rebuild_tensor_v2": lambda *arguments: _Tensor(*arguments[:4]),
+    "torch._utils._rebuild_parameter": lambda tensor, *rest: tensor,
+    "torch._utils._rebuild_parameter_with_state": lambda tensor, *rest: tensor,
+    "torch.nn.parameter.Parameter": _Tensor,
+    "torch.autograd.variable.Variable": _Tensor,
+}
+_PLAIN_DATA = {
+    *("_codecs.encode", "collections.Counter", "torch.device", "numpy.dtype", "numpy.ndarray"),
+    *(f"{module}.{name}" for module in ("builtins", "__builtin__") for name in ("dict", "set")),
+    *(f"numpy.{core}.multiarray.scalar" for core in ("core", "_core")),
+    *(f"numpy.{core}.multiarray._reconstruct" for core in ("core", "_core")),
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    """Gives a pickle our own inert stand-in for each name that it asks for, and imports nothing."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file, encoding="latin1")  # For the strings of Python 2.
+        self.dtypes: dict[str, str] = {}
+
+    def find_class(self, module: str, name: str) -> object:
+        if module in ("torch", "torch.cuda") and name in _STORAGES:
+            return _STORAGES[name]
+        if f"{module}.{name}" in _PLAIN_DATA:
+            return _Ignored
+        if f"{module}.{name}" not in _STAND_INS:
+            raise InputError(
+                f"It holds more than weights and plain data ({f'{module}.{name}'!r}), which could "
+                "run code. Save its state dict alone."
+            )
+        return _STAND_INS[f"{module}.{name}"]
+
+    def persistent_load(self, identity: tuple) -> _Storage:
+        _, dtype, key, _device, _size, *view = identity
+        self.dtypes[key] = dtype
+        return _Storage(key, dtype, start=view[0][1] if any(view) else 0)
 
 
 def read_state_dict(path: Path) -> dict[str, np.ndarray]:
-    """Returns the weights in a checkpoint, bare or nested as the authors save them.
+    """Returns the weights in a checkpoint as float32, bare or nested as the authors save them."""
+    with reading(path), path.open("rb") as file:
+        zipped = file.read(2) == b"PK"
+        file.seek(0)
+        return _read_zip(file) if zipped else _read_legacy(file)
 
-    Only tensors and plain data are loaded, so the file cannot run code.
-    """
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Check the path.")
-    try:
-        import torch
-    except ImportError:
-        raise InputError('Reading a checkpoint needs torch: pip install ".[torch]".') from None
-    try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # The unpickler's failures have no common type.
-        raise InputError(
-            f"{path} is damaged, or holds more than weights and plain data. Download it again, "
-            "or save its state dict alone."
-        ) from error
+
+def _read_zip(file: IO[bytes]) -> dict[str, np.ndarray]:
+    """Since torch 1.6: one folder with the pickle `data.pkl`, and `data/KEY` for each storage."""
+    with zipfile.ZipFile(file) as archive:
+        entries = {name.partition("/")[2]: name for name in archive.namelist()}
+        if "data.pkl" not in entries:
+            raise InputError("It is no PyTorch checkpoint. Save one with torch.save.")
+        big_endian = "byteorder" in entries and archive.read(entries["byteorder"]) == b"big"
+        with archive.open(entries["data.pkl"]) as pickled:
+            tensors = _state_dict(_Unpickler(pickled).load())
+            pickled.read()  # The checksum is checked at the end.
+        keys = {tensor.storage.key for tensor in tensors.values()}
+        blocks = {key: archive.read(entries[f"data/{key}"]) for key in keys}
+    return _arrays(tensors, blocks, ">" if big_endian else "<")
+
+
+def _read_legacy(file: IO[bytes]) -> dict[str, np.ndarray]:
+    """Five pickles, and then each storage as its length and its values."""
+    if _Unpickler(file).load() != _LEGACY_MAGIC:
+        raise InputError("It is no PyTorch checkpoint. Save one with torch.save.")
+    _version, _system = _Unpickler(file).load(), _Unpickler(file).load()
+    content = _Unpickler(file)
+    tensors, blocks = _state_dict(content.load()), {}
+    for key in _Unpickler(file).load():
+        size = int.from_bytes(file.read(8), "little") * np.dtype(content.dtypes[key]).itemsize
+        blocks[key] = file.read(size)
+        if len(blocks[key]) < size:
+            raise EOFError("it ends inside a tensor")
+    return _arrays(tensors, blocks, "<")
+
+
+def _state_dict(content: object) -> dict[str, _Tensor]:
     if isinstance(content, dict):
-        content = content.get("state_dict", content.get("model_state_dict", content))
-    if not isinstance(content, dict) or not all(map(torch.is_tensor, content.values())):
-        raise InputError(f"{path} holds no state dict. Save one with torch.save(net.state_dict()).")
-    return {key: tensor.detach().float().numpy() for key, tensor in content.items()}
+        nested = next((key for key in _NESTING if isinstance(content.get(key), dict)), None)
+        if nested:
+            return _state_dict(content[nested])
+        if content and all(isinstance(value, _Tensor) for value in content.values()):
+            return {str(name): tensor for name, tensor in content.items()}
+    raise InputError("It holds no state dict. Save one with torch.save(net.state_dict()).")
+
+
+def _arrays(
+    tensors: dict[str, _Tensor], blocks: dict[str, bytes], byte_order: str
+) -> dict[str, np.ndarray]:
+    arrays = {}
+    for name, tensor in tensors.items():
+        key, code, start = tensor.storage
+        if code not in _STORAGES.values():  # An array of objects would take bytes for pointers.
+            raise pickle.UnpicklingError("a tensor is of no known type")
+        dtype = np.dtype(byte_order + code)
+        offset = (start + tensor.offset) * dtype.itemsize
+        strides = [stride * dtype.itemsize for stride in tensor.strides]
+        last = offset + sum((n - 1) * step for n, step in zip(tensor.shape, strides, strict=True))
+        if min([offset, *strides]) < 0 or (all(tensor.shape) and last >= len(blocks[key])):
+            raise pickle.UnpicklingError(f"{name!r} reaches outside its storage")
+        values: np.ndarray = np.ndarray(tensor.shape, dtype, blocks[key], offset, strides)
+        if code == _BFLOAT16:
+            values = (values.astype(np.uint32) << 16).view(np.float32)
+        arrays[name] = np.array(values, np.float32)
+    return arrays
