@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from sissr_jax import backbones, measures, methods
     from sissr_jax.errors import InputError
     from sissr_jax.files.cameras import load_camera
-    from sissr_jax.files.colour_tables import load_conditions
     from sissr_jax.files.cube import Cube
     from sissr_jax.files.cubes import open_cube, read_cube, write_cube
+    from sissr_jax.files.lights import load_conditions
     from sissr_jax.files.models import Model, load_model
     from sissr_jax.files.photos import read_photo
     from sissr_jax.measures import losses
@@ -63,7 +63,7 @@ _MODULES = {
 _MEMBERS = {
     "errors": ("InputError",),
     "files.cameras": ("load_camera",),
-    "files.colour_tables": ("load_conditions",),
+    "files.lights": ("load_conditions",),
     "files.cube": ("Cube",),
     "files.cubes": ("open_cube", "read_cube", "write_cube"),
     "files.models": ("Model", "load_model"),

@@ -32,8 +32,8 @@ def run(args: argparse.Namespace) -> None:
     import numpy as np
 
     from sissr_jax.files.atomic import refuse_outputs
-    from sissr_jax.files.colour_tables import load_conditions
     from sissr_jax.files.cubes import cube_files, read_cube
+    from sissr_jax.files.lights import load_conditions
     from sissr_jax.measures import MEASURES, Conditions
     from sissr_jax.measures.similarity import gaussian_mssim
     from sissr_jax.reports import comparison as report

@@ -18,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.atomic import refuse_outputs
-    from sissr_jax.files.colour_tables import load_conditions, reflectances
+    from sissr_jax.files.colour_tables import reflectances
+    from sissr_jax.files.lights import load_conditions
     from sissr_jax.files.spectra import read_spectra
     from sissr_jax.physics.bands import VISIBLE, resample
     from sissr_jax.reports import similarity as report

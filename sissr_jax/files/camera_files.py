@@ -1,5 +1,6 @@
 """Reads and writes a camera's curves, and reads the RGB of a chart's patches."""
 
+import itertools
 import json
 import re
 from collections.abc import Sequence
@@ -9,39 +10,24 @@ import numpy as np
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import replacing
+from sissr_jax.files.cells import SUMMARY, OtherContentError, Table, to_array
+from sissr_jax.files.cgats import FORMAT
 from sissr_jax.files.damage import reading
 from sissr_jax.files.formats.matlab import mat_arrays
 from sissr_jax.files.formats.numpy_files import npz_arrays
-from sissr_jax.files.spectra import Spectra, read_spectra
-from sissr_jax.files.tables import SUMMARY, read_grid, to_array
+from sissr_jax.files.spectra import LARGEST_FRACTION, Spectra, spectra_of
+from sissr_jax.files.tables import read_table
 
-_CHANNELS = (("r|red", "g|green|gr", "b|blue"), ("x", "y", "z"))
+_CHANNELS = (({"r", "red"}, {"g", "green", "gr"}, {"b", "blue"}), ({"x"}, {"y"}, {"z"}))
 
 
 def read_curves(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Returns the wavelengths and the R, G, B curves of a table, rawtoaces JSON or NTIRE file."""
-    suffix = path.suffix.lower()
+    readers = {".json": _rawtoaces, ".npz": _ntire, ".mat": _ntire}
+    if path.suffix.lower() not in readers:
+        return read_table(path, lambda table: _three_curves(table.source, spectra_of(table)))
     with reading(path):
-        if suffix == ".json":
-            names, wavelengths, curves = _rawtoaces(path)
-        elif suffix in (".npz", ".mat"):
-            names, wavelengths, curves = _ntire(path)
-        else:
-            names, wavelengths, curves = read_spectra(path)
-    if not np.isfinite(curves).all():
-        raise InputError(f"{path} has NaN or infinite values. Replace them.")
-
-    if (order := _rgb_order(names)) is None:
-        if len(curves) != 3:
-            raise InputError(f"{path} has {len(curves)} curves. Head three of them R, G and B.")
-        red, green, blue = wavelengths[curves.argmax(axis=1)]
-        if not red >= green >= blue:
-            raise InputError(
-                f"The curves in {path} peak at {red:g}, {green:g} and {blue:g} nm, so they are not "
-                "in the order R, G, B. Name each in the line right above its numbers."
-            )
-        order = [0, 1, 2]
-    return wavelengths, curves[order].T
+        return _three_curves(str(path), readers[path.suffix.lower()](path))
 
 
 def write_curves(path: Path, wavelengths: np.ndarray, curves: np.ndarray) -> None:
@@ -53,31 +39,69 @@ def write_curves(path: Path, wavelengths: np.ndarray, curves: np.ndarray) -> Non
 
 def read_patches(path: Path) -> np.ndarray:
     """Returns the RGB of each row of a table whose header names R, G and B."""
-    rows = read_grid(path)
+    return read_table(path, _patches)
+
+
+def _three_curves(source: str, spectra: Spectra) -> tuple[np.ndarray, np.ndarray]:
+    names, wavelengths, curves = spectra
+    if not np.isfinite(curves).all():
+        raise InputError(f"{source} has NaN or infinite values. Replace them.")
+    if order := _rgb_order(names):
+        return wavelengths, curves[order].T
+    if len(curves) != 3:
+        raise OtherContentError(
+            f"{source} has {len(curves)} curves. Head three of them R, G and B."
+        )
+    red, green, blue = wavelengths[curves.argmax(axis=1)]
+    if not red >= green >= blue:
+        raise InputError(
+            f"The curves in {source} peak at {red:g}, {green:g} and {blue:g} nm, so they are not "
+            "in the order R, G, B. Name each in the line right above its numbers."
+        )
+    return wavelengths, curves.T
+
+
+def _patches(table: Table) -> np.ndarray:
+    source, rows, keywords = table
     headers = ((i, _rgb_order([cell.text for cell in row])) for i, row in enumerate(rows))
     start, order = next(((i, order) for i, order in headers if order), (0, None))
-    if order is None:
-        raise InputError(f"{path} has no header. Add one that names the columns R, G and B.")
-    table = []
+    # In CGATS, a chart's XYZ is a reference, and RGB_I heads the calibration curves of Argyll.
+    fields = {cell.text for cell in rows[0]} if keywords else set()
+    if order is None or "RGB_I" in fields or ("XYZ_X" in fields and "RGB_R" not in fields):
+        raise OtherContentError(f"{source} has no header that names columns R, G and B. Add one.")
+    patches = []
     for row in rows[start + 1 :]:
         cells = [row[i] for i in order]
         known = [cell.number is not None for cell in cells]
         if any(known) and not any(SUMMARY.fullmatch(cell.text) for cell in row):
             if not all(known):
-                raise InputError(f"{path}, line {row[0].line}: R, G or B is no number. Mend it.")
-            table.append(cells)
-    return to_array(path, table).reshape(-1, 3)
+                raise InputError(f"{source}, line {row[0].line}: R, G or B is no number. Mend it.")
+            patches.append(cells)
+    if not patches:
+        raise OtherContentError(f"{source} has no numbers under R, G and B. Add a row a patch.")
+    rgb = to_array(source, patches)
+    if keywords.get(FORMAT, "").startswith("CTI"):  # Argyll's device values are in percent.
+        return rgb / 100
+    return rgb / 255 if keywords and LARGEST_FRACTION < rgb.max() <= 255 else rgb
 
 
 def _rgb_order(names: Sequence[str]) -> list[int] | None:
-    """Finds the first name of each channel, in names like `R`, `G1` or `blue (rel.)`."""
-    words = [re.findall(r"[a-z]+\*?", name.lower()) for name in names]  # CIELAB's b* is no blue.
+    """Finds the first name of each channel, in names like `R`, `G1`, `RGB_B` or `blue (rel.)`.
+
+    Three names that are otherwise alike go before others, as `RGB_B` does before `STDEV_B`.
+    """
+    words = [set(re.findall(r"[^\W\d_]+\*?", name.lower())) for name in names]
+    for i in range(2, len(words)):
+        if "l" in words[i - 2] and "a" in words[i - 1]:  # CIELAB's b is no blue.
+            words[i] = set()
     for channels in _CHANNELS:
-        found = [
-            [i for i, own in enumerate(words) if set(own) & set(c.split("|"))] for c in channels
-        ]
-        if len(set(order := [places[0] for places in found if places])) == 3:
-            return order
+        places = [[i for i, own in enumerate(words) if own & channel] for channel in channels]
+        rest = [own.difference(*channels) for own in words]
+        alike = ([[i for i in own if rest[i] == rest[red]] for own in places] for red in places[0])
+        for found in itertools.chain(alike, [places]):
+            order = [own[0] for own in found if own]
+            if len(set(order)) == 3:
+                return order
     return None
 
 

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.files import colour_tables
 from sissr_jax.files.camera_files import read_curves, write_curves
+from sissr_jax.files.lights import SEEN, integrated_weights, lit_observer, read_light
+from sissr_jax.files.tables import split_choice
 from sissr_jax.physics.bands import VISIBLE, covered, resample, widths
 from sissr_jax.physics.camera import Camera
 from sissr_jax.physics.colour import XYZ_TO_SRGB
@@ -21,7 +23,7 @@ NAMES = (*colour_tables.OBSERVERS, "srgb", *colour_tables.CAMERAS)
 
 def is_built_in(name: str) -> bool:
     """Tells a camera's name from a path."""
-    return name.partition(":")[0] in NAMES
+    return name in NAMES or name.startswith("srgb:")
 
 
 def load_camera(
@@ -33,18 +35,13 @@ def load_camera(
     """Returns a camera on these bands. It is blind where its curves have no data, and says so.
 
     Args:
-        name: One of `NAMES`, `srgb:ILLUMINANT` (the default is D65), or a file of curves.
+        name: One of `NAMES`, `srgb:LIGHT` (see `load_light`; D65 by default), or a file of curves.
         wavelengths: The band centres in nm.
         balance: Whether each channel is scaled to sum to 1, so that a flat spectrum of 1 is white.
     """
     name, grid = os.fspath(name), np.asarray(wavelengths, float)
-    known, curves = _curves(name)
-    inside, response = covered(known, grid), np.zeros((len(grid), 3))
-    if inside.any():
-        # By convention, the CIE's tables are read at the band centres.
-        integrate = name not in colour_tables.OBSERVERS and not name.startswith("srgb")
-        response[inside] = resample(curves.T, known, grid[inside], integrate=integrate).T
-    response *= _shares(grid, known)[:, None]
+    kind, _, light = name.partition(":")
+    response = _srgb(light or "D65", grid) if kind == "srgb" else _measured(name, grid)
     if not (response.sum(axis=0) > 0).all():
         raise InputError(
             f"A channel of the camera {name} sees nothing of {grid.min():g}-{grid.max():g} nm. Use "
@@ -69,7 +66,7 @@ def blind_ranges(camera: Camera) -> str:
     strength = (np.abs(camera.response).max(axis=-1) / widths(grid))[order]
     edges = np.flatnonzero(np.diff(np.r_[0, strength < 1e-3 * strength.max(), 0])).reshape(-1, 2)
     spans = ((grid[order[start]], grid[order[stop - 1]]) for start, stop in edges)
-    return ", ".join(f"{low:g}{f'-{high:g}' * int(high > low)} nm" for low, high in spans)
+    return ", ".join(f"{low:g}-{high:g} nm" if high > low else f"{low:g} nm" for low, high in spans)
 
 
 def _shares(grid: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -77,15 +74,28 @@ def _shares(grid: np.ndarray, known: np.ndarray) -> np.ndarray:
     return widths(grid) / np.median(widths(known))
 
 
-def _curves(name: str) -> tuple[np.ndarray, np.ndarray]:
-    kind, _, light = name.partition(":")
-    if kind == "srgb":
-        known = np.arange(380.0, 781.0)
-        xyz = colour_tables.observer("cie1931", known)
-        xyz = xyz * colour_tables.illuminant(light or "D65", known)[:, None]
-        return known, xyz / xyz[:, 1].sum() @ XYZ_TO_SRGB
+def _srgb(name: str, grid: np.ndarray) -> np.ndarray:
+    light = read_light(name, grid)
+    if not light.smooth:
+        return integrated_weights(light, "cie1931", grid) @ XYZ_TO_SRGB
+    curves = lit_observer(light, "cie1931") @ XYZ_TO_SRGB
+    return _on_bands(SEEN, curves, grid, integrate=False)
+
+
+def _measured(name: str, grid: np.ndarray) -> np.ndarray:
     if name in NAMES:
-        return colour_tables.sensitivities(name)
-    if not Path(name).suffix and not Path(name).exists():
+        # By convention, the CIE's tables are read at the band centres.
+        integrate = name not in colour_tables.OBSERVERS
+        return _on_bands(*colour_tables.sensitivities(name), grid, integrate=integrate)
+    if not Path(name).suffix and not split_choice(name)[0].exists():
         raise unknown("camera", name, [*NAMES, "or a file"])
-    return read_curves(Path(name))
+    return _on_bands(*read_curves(Path(name)), grid, integrate=True)
+
+
+def _on_bands(
+    known: np.ndarray, curves: np.ndarray, grid: np.ndarray, *, integrate: bool
+) -> np.ndarray:
+    inside, response = covered(known, grid), np.zeros((len(grid), 3))
+    if inside.any():
+        response[inside] = resample(curves.T, known, grid[inside], integrate=integrate).T
+    return response * _shares(grid, known)[:, None]

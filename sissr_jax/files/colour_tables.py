@@ -6,15 +6,12 @@ That library is slow to import, so it is imported on first use.
 import functools
 import warnings
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sissr_jax.errors import unknown
-from sissr_jax.measures import Conditions
-from sissr_jax.physics.bands import VISIBLE, resample, widths
-from sissr_jax.physics.colour import xyz_weights
+from sissr_jax.physics.bands import VISIBLE, resample
 
 OBSERVERS = {
     "cie1931": "CIE 1931 2 Degree Standard Observer",
@@ -27,15 +24,20 @@ def observer(name: str = "cie1931", wavelengths: ArrayLike = VISIBLE) -> np.ndar
     """Returns the colour matching functions of a CIE observer, of shape (bands, 3)."""
     if name not in OBSERVERS:
         raise unknown("observer", name, OBSERVERS)
-    return _sample(_colour().MSDS_CMFS[OBSERVERS[name]], wavelengths)
+    return _sample(*sensitivities(name), wavelengths)
 
 
-def illuminant(name: str = "D65", wavelengths: ArrayLike = VISIBLE) -> np.ndarray:
-    """Returns the relative power of a CIE illuminant, of shape (bands,)."""
-    table = _colour().SDS_ILLUMINANTS
-    if name not in table:
-        raise unknown("illuminant", name, table)
-    return _sample(table[name], wavelengths)
+def illuminants() -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Returns the wavelengths and the relative power of each standard light, by name."""
+    tables = _colour().SDS_ILLUMINANTS
+    return {name: (table.wavelengths, table.values) for name, table in tables.items()}
+
+
+def daylight(kelvin: float) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the wavelengths and the relative power of CIE daylight of 4000 to 25,000 K."""
+    colour = _colour()
+    table = colour.sd_CIE_illuminant_D_series(colour.temperature.CCT_to_xy_CIE_D(kelvin))
+    return table.wavelengths, table.values
 
 
 def sensitivities(name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -49,23 +51,6 @@ def sensitivities(name: str) -> tuple[np.ndarray, np.ndarray]:
     return table.wavelengths, table.values
 
 
-def load_conditions(
-    wavelengths: ArrayLike = VISIBLE, *, light: str = "D65", viewer: str = "cie1931"
-) -> Conditions:
-    """Returns what all 15 measures need to compare reflectances under a light.
-
-    The viewer is an observer's name, and serves as BPMRAE's camera too. Bands outside 380-780 nm
-    have no weight in a colour.
-    """
-    wavelengths = np.asarray(wavelengths, float)
-    seen = np.clip(wavelengths, 380, 780)
-    if np.count_nonzero(seen == wavelengths) < 3:
-        return Conditions()
-    shares = widths(wavelengths) * (seen == wavelengths)
-    weights = xyz_weights(observer(viewer, seen), illuminant(light, seen), shares)
-    return Conditions(response=weights, xyz_weights=weights)
-
-
 def reflectances(wavelengths: ArrayLike = VISIBLE) -> np.ndarray:
     """Returns 289 measured reflectances: 190 of rawtoaces, then the 99 of CIE 224:2017."""
     colour = _colour()
@@ -73,12 +58,12 @@ def reflectances(wavelengths: ArrayLike = VISIBLE) -> np.ndarray:
         colour.characterisation.read_training_data_rawtoaces_v1(),
         colour.quality.cfi2017.load_TCS_CIE2017(colour.SpectralShape(380, 780, 5)),
     )
-    return np.concatenate([_sample(t, wavelengths).T for t in tables])
+    return np.concatenate([_sample(t.wavelengths, t.values, wavelengths).T for t in tables])
 
 
-def _sample(table: Any, wavelengths: ArrayLike) -> np.ndarray:
+def _sample(known: np.ndarray, values: np.ndarray, wavelengths: ArrayLike) -> np.ndarray:
     """Reads a table at the band centres, as the field's published figures do."""
-    return resample(table.values.T, table.wavelengths, wavelengths, integrate=False).T
+    return resample(values.T, known, wavelengths, integrate=False).T
 
 
 @functools.cache

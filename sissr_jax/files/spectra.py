@@ -2,15 +2,31 @@
 
 import os
 import re
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.tables import SUMMARY, Grid, read_grid, to_array, transposed
+from sissr_jax.files.cells import (
+    SUMMARY,
+    Cell,
+    Grid,
+    OtherContentError,
+    Table,
+    to_array,
+    to_cell,
+    transposed,
+)
+from sissr_jax.files.tables import read_table
 
 _WORD = re.compile(r"(?!nan$|inf|n/?a$)[^\W\d]\D*", re.IGNORECASE)
+_SPECTRAL_FIELD = re.compile(
+    r"(?:(?:spectral|spectrum|spec|r)[_ ]?(?:nm|dec|pct)?|nm)[_ ]?(\d{3,4}(?:[.,]\d+)?)(?:_?nm)?",
+    re.IGNORECASE,
+)
+_HEADER_LINES = 200
+LARGEST_FRACTION = 3.0
+"""Instruments' values that go above this are on a scale such as percent. Fluorescence passes 1."""
 
 
 class Spectra(NamedTuple):
@@ -22,27 +38,92 @@ class Spectra(NamedTuple):
 
 
 def read_spectra(path: str | os.PathLike[str]) -> Spectra:
-    """Any usual separator, decimal commas, titles, comments and empty rows are understood."""
-    path = Path(path)
-    rows = read_grid(path)
-    grids = (rows, transposed(rows))
+    """Reads text, CGATS or a workbook. `FILE:SHEET` chooses among several tables."""
+    return read_table(path, spectra_of)
+
+
+def spectra_of(table: Table) -> Spectra:
+    """Finds the wavelengths in a table, and the spectra beside them."""
+    for index, row in enumerate(table.rows[:_HEADER_LINES]):
+        if sum(bool(_SPECTRAL_FIELD.fullmatch(cell.text)) for cell in row) >= 3:
+            return _as_fractions(_from_fields(table, index), table, row)
+        if "SPECTRAL_NM" in (cell.text for cell in row[:-1]):
+            return _as_fractions(_from_pairs(table, index), table, row)
+
+    grids = (table.rows, transposed(table.rows))
     layouts = [(grid, at) for grid in grids if (at := _wavelength_axis(grid)) is not None]
     if not layouts:
-        raise InputError(
-            f"{path} has no wavelengths. Put them, in nm, in order and each once, in the header "
-            "row or in the first column."
+        raise OtherContentError(
+            f"{table.source} has no wavelengths. Put them, in nm, in order and each once, in the "
+            "header row or in the first column."
         )
     if len(layouts) > 1:
         raise InputError(
-            f"In {path} both a row and a column could be the wavelengths. Scale the values to "
-            "under 100."
+            f"In {table.source} both a row and a column could be the wavelengths. Scale the "
+            "values to under 100."
         )
-    return _extract(path, *layouts[0])
+    return _extract(table.source, *layouts[0])
+
+
+def _from_fields(table: Table, header: int) -> Spectra:
+    """Reads the columns with names like `SPECTRAL_NM380`, `SPEC_380`, `nm380` or `R_380`."""
+    heads, *body = table.rows[header:]
+    matches = [_SPECTRAL_FIELD.fullmatch(head.text) for head in heads]
+    bands = {i: to_cell(match[1], heads[i].line) for i, match in enumerate(matches) if match}
+    if len({band.number for band in bands.values()}) < len(bands):
+        raise InputError(f"{table.source} has a wavelength twice. Keep one set of spectral fields.")
+    grid = [[Cell("name"), *bands.values()]]
+    grid += [[_name(heads, row), *(row[i] for i in bands)] for row in body]
+    spectra = _extract(table.source, grid, 0)
+
+    # Argyll rounds the fields' names to whole nm, and declares the true range.
+    first, last = (_keyword(table, f"SPECTRAL_{end}_NM") for end in ("START", "END"))
+    declared = np.linspace(first, last, len(bands))
+    if np.allclose(declared, spectra.wavelengths, rtol=0, atol=0.51):
+        return spectra._replace(wavelengths=declared)
+    return spectra
+
+
+def _from_pairs(table: Table, header: int) -> Spectra:
+    """Reads `SPECTRAL_NM` columns with the value after each, in one row a sample or in many."""
+    heads, *body = table.rows[header:]
+    places = [i for i, head in enumerate(heads[:-1]) if head.text == "SPECTRAL_NM"]
+    samples: list[tuple[Cell, dict[float | None, Cell]]] = []
+    for row in body:
+        for i in places:
+            if not samples or row[i].number in samples[-1][1]:
+                samples.append((_name(heads, row), {}))
+            samples[-1][1][row[i].number] = row[i + 1]
+    bands = list(dict.fromkeys(band for _, values in samples for band in values))
+    if len(bands) < 3 or None in bands:
+        raise InputError(f"{table.source} lacks wavelengths under SPECTRAL_NM. Fill them in.")
+    grid = [[Cell("name"), *(Cell(str(band), number=band) for band in bands)]]
+    grid += [[name, *(values.get(band, Cell()) for band in bands)] for name, values in samples]
+    return _extract(table.source, grid, 0)
+
+
+def _name(heads: list[Cell], row: list[Cell]) -> Cell:
+    for word in ("name", "loc", "id"):
+        for head, cell in zip(heads, row, strict=True):
+            if word in head.text.lower() and cell.text:
+                return Cell(cell.text, cell.line)
+    return row[0] if row[0].number is None else Cell(line=row[0].line)
+
+
+def _as_fractions(spectra: Spectra, table: Table, heads: list[Cell]) -> Spectra:
+    """Divides by the declared scale. Without one, instruments write fractions or percent."""
+    percent = any("_PCT" in head.text for head in heads) or spectra.values.max() > LARGEST_FRACTION
+    scale = _keyword(table, "SPECTRAL_NORM") or (100 if percent else 1)
+    return spectra._replace(values=spectra.values / scale)
+
+
+def _keyword(table: Table, name: str) -> float:
+    return to_cell(table.keywords.get(name, ""), 0).number or 0.0
 
 
 def _wavelength_axis(grid: Grid) -> int | None:
     """Finds the first line of three or more plausible wavelengths, if they are in order."""
-    for index, cells in enumerate(grid[:60]):
+    for index, cells in enumerate(grid[:_HEADER_LINES]):
         numbers = np.array([cell.number for cell in cells if cell.number is not None])
         if len(numbers) >= 3 and numbers.min() >= 100 and numbers.max() <= 30_000:
             steps = np.diff(numbers)
@@ -50,7 +131,7 @@ def _wavelength_axis(grid: Grid) -> int | None:
     return None
 
 
-def _extract(path: Path, grid: Grid, axis: int) -> Spectra:
+def _extract(source: str, grid: Grid, axis: int) -> Spectra:
     heads = grid[axis]
     places = [i for i, cell in enumerate(heads) if cell.number is not None]
     after = any(cells[i].number is not None for cells in grid[axis + 1 :] for i in places)
@@ -61,7 +142,7 @@ def _extract(path: Path, grid: Grid, axis: int) -> Spectra:
         other = _WORD.fullmatch(head.text) or all(cell.text.isdigit() for cell in values)
         if head.number is None and values and (places[0] < place < places[-1] or not other):
             line = head.line or values[0].line
-            raise InputError(f"{path}, line {line}: {head.text!r} is no wavelength. Mend it.")
+            raise InputError(f"{source}, line {line}: {head.text!r} is no wavelength. Mend it.")
 
     names, table = [], []
     for cells in body:
@@ -74,13 +155,13 @@ def _extract(path: Path, grid: Grid, axis: int) -> Spectra:
         for cell, head in zip(picked, (heads[i] for i in places), strict=True):
             if cell.number is None:
                 raise InputError(
-                    f"{path}, line {max(head.line, cell.line, cells[0].line)}: the value at "
+                    f"{source}, line {max(head.line, cell.line, cells[0].line)}: the value at "
                     f"{head.text} is {cell.text!r}, not a number. Fill it in or remove it."
                 )
         names.append(labels[-1] if labels else "")
         table.append(picked)
     if not table:
-        raise InputError(f"{path} has wavelengths but no spectra. Add them after the wavelengths.")
+        raise OtherContentError(f"{source} has wavelengths but no spectra. Add them beside those.")
     wavelengths = np.array([heads[i].number for i in places], float)
     order = np.argsort(wavelengths)
-    return Spectra(names, wavelengths[order], to_array(path, table)[:, order])
+    return Spectra(names, wavelengths[order], to_array(source, table)[:, order])

@@ -1,84 +1,150 @@
-"""Splits a text table into cells, as instruments and spreadsheets save it."""
+"""Finds the table that is meant in a text file, a CGATS file or a workbook."""
 
 import csv
-import itertools
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import TypeVar
 
-import numpy as np
+from sissr_jax.errors import InputError, unknown
+from sissr_jax.files.cells import Grid, OtherContentError, Table, to_cell, transposed
+from sissr_jax.files.cgats import cgats_tables, is_cgats
+from sissr_jax.files.damage import reading
 
-from sissr_jax.errors import InputError
+Content = TypeVar("Content")
 
 MAX_BYTES = 2**25
+MAX_CELLS = 2**24
 _SEPARATORS = ";\t,| "
-_NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(nm|%)?", re.IGNORECASE)
-SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
-"""The label of a row or column that a spreadsheet's user computed from the others."""
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # Instruments call text ".xls" too.
 
 
-class Cell(NamedTuple):
-    """A cell's text, its line in the file, and its value if it is a number."""
+def split_choice(name: str | os.PathLike[str]) -> tuple[Path, str]:
+    """Splits `FILE:CHOICE`. The choice is empty if the whole is a file, or no part of it is."""
+    text = os.fspath(name)
+    if not Path(text).exists():
+        for colon in re.finditer(":", text):
+            if Path(text[: colon.start()]).is_file():
+                return Path(text[: colon.start()]), text[colon.end() :]
+    return Path(text), ""
 
-    text: str = ""
-    line: int = 0
-    number: float | None = None
+
+def read_table(name: str | os.PathLike[str], parse: Callable[[Table], Content]) -> Content:
+    """Parses the table named as `FILE:SHEET`, or else the file's only one that `parse` takes."""
+    path, choice = split_choice(name)
+    tables = read_tables(path)
+    if choice:
+        if choice not in tables:
+            raise unknown(f"table of {path}", choice, tables)
+        return parse(tables[choice])
+
+    found = parse_each(tables, parse)
+    if len(found) > 1:
+        raise InputError(
+            f"{path} has several tables that could be meant: {', '.join(found)}. Name one, as in "
+            f"'{path}:{next(iter(found))}'."
+        )
+    return next(iter(found.values()))
 
 
-Grid = list[list[Cell]]
+def parse_each(tables: dict[str, Table], parse: Callable[[Table], Content]) -> dict[str, Content]:
+    """Parses the tables that hold what is sought. It is an error if none does."""
+    found, refusals = {}, []
+    for name, table in tables.items():
+        try:
+            found[name] = parse(table)
+        except OtherContentError as error:
+            refusals.append((len(table.rows), error))
+    if not found:
+        _, of_longest = max(refusals, key=lambda refusal: refusal[0])
+        raise of_longest
+    return found
 
 
-def read_grid(path: Path) -> Grid:
-    """Returns the rows that hold anything but a comment, filled up to one length."""
+def read_tables(path: Path) -> dict[str, Table]:
+    """Returns a workbook's visible sheets by name, or a text file's tables by number."""
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB. Use fewer spectra.")
+    content = path.read_bytes()
+    if content.startswith(_WORKBOOK_SIGNATURES):
+        return _sheets(path)
+
+    import charset_normalizer
+
+    text = charset_normalizer.from_bytes(content).best()
+    if text is None:
+        raise InputError(f"{path} is neither text nor a workbook. Save the table as CSV or .xlsx.")
+    lines = str(text).splitlines()
+    if is_cgats(lines):
+        return cgats_tables(path, lines)
+    try:
+        return {"1": _tidied(str(path), _separated(lines))}
+    except csv.Error as error:
+        raise InputError(f"{path} is no table ({error}). Save it as CSV or .xlsx.") from error
+
+
+def _sheets(path: Path) -> dict[str, Table]:
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    tables = {}
+    with reading(path), path.open("rb") as file:
+        workbook = CalamineWorkbook.from_filelike(file)
+        for about in workbook.sheets_metadata:
+            if (about.typ, about.visible) != (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible):
+                continue
+            sheet = workbook.get_sheet_by_name(about.name, load_merged_cells=False)
+            source = f"{path}:{about.name}"
+            _check_size(source, sheet.total_height * sheet.total_width)
+            rows = [
+                [to_cell(_as_shown(value), line) for value in values]
+                for line, values in enumerate(sheet.to_python(skip_empty_area=False), start=1)
+                if any(value != "" for value in values)
+            ]
+            tables[about.name] = _tidied(source, rows)
+    if not tables:
+        raise InputError(f"{path} has no visible sheet of cells. Unhide the one with the table.")
+    return tables
+
+
+def _as_shown(value: object) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _separated(lines: list[str]) -> Grid:
+    """Splits at the separator that Excel's `sep=` line names, or that yields the most numbers."""
 
     def split(lines: list[str], separator: str) -> Grid:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        rows = ([_cell(text.strip(), reader.line_num) for text in row] for row in reader)
-        return [row for row in rows if any(cell.text for cell in row)]
+        return [[to_cell(text, reader.line_num) for text in row] for row in reader]
 
     def numeric_text(separator: str) -> int:
-        cells = (cell for row in split(lines[:60], separator) if len(row) > 1 for cell in row)
+        cells = (cell for row in split(sample, separator) if len(row) > 1 for cell in row)
         return sum(len(cell.text) + 1 for cell in cells if cell.number is not None)
 
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-        rows = split(lines, max(_SEPARATORS, key=numeric_text))
-    except (UnicodeError, csv.Error) as error:
-        raise InputError(f"{path} is not a UTF-8 text table. Save it as 'CSV UTF-8'.") from error
-    if len(rows) * max(map(len, rows), default=0) > MAX_BYTES:
-        raise InputError(f"{path} has over {MAX_BYTES:,} cells. Use fewer spectra.")
-    # A comment may be the header, so it is only dropped once the numbers have begun.
-    start = next((i for i, row in enumerate(rows) if _is_data(row)), 0)
-    rows = rows[:start] + [row for row in rows[start:] if not row[0].text.startswith("#")]
-    return transposed(transposed(rows))
+    declared = re.fullmatch(r'"?sep=([;\t,| ])"?', lines[0]) if lines else None
+    if declared:
+        return split(["", *lines[1:]], declared[1])
+    sample = lines[:: len(lines) // 60 + 1]
+    return split(lines, max(_SEPARATORS, key=numeric_text))
 
 
-def transposed(grid: Grid) -> Grid:
-    """Returns the columns of a grid."""
-    return [list(cells) for cells in itertools.zip_longest(*grid, fillvalue=Cell())]
+def _tidied(source: str, rows: Grid) -> Table:
+    """Keeps the rows that hold anything but a comment, filled up to one length."""
+    rows = [row for row in rows if any(cell.text for cell in row)]
+    _check_size(source, len(rows) * max(map(len, rows), default=0))
+    kept, in_numbers = [], False
+    for row in rows:
+        if not row[0].text.startswith("#"):
+            in_numbers |= sum(cell.number is not None for cell in row) > 1
+            kept.append(row)
+        elif not in_numbers:  # Above the numbers, a comment may be the header.
+            kept.append(row)
+    return Table(source, transposed(transposed(kept)))
 
 
-def to_array(path: Path, table: Sequence[Sequence[Cell]]) -> np.ndarray:
-    """Returns the numbers of cells that all have one, if they agree on the decimal mark."""
-    commas = [cell for cells in table for cell in cells if "," in cell.text]
-    if commas and any("." in cell.text for cells in table for cell in cells):
-        raise InputError(
-            f"{path}, line {commas[0].line}: {commas[0].text!r} has a comma where other numbers "
-            "have a point. Use one decimal mark, and no thousands separator."
-        )
-    return np.array([[cell.number for cell in cells] for cells in table], float)
-
-
-def _is_data(row: list[Cell]) -> bool:
-    return not row[0].text.startswith("#") and sum(cell.number is not None for cell in row) > 1
-
-
-def _cell(text: str, line: int) -> Cell:
-    if not (match := _NUMBER.fullmatch(text.replace("\N{MINUS SIGN}", "-"))):
-        return Cell(text, line)
-    return Cell(text, line, float(match[1].replace(",", ".")) / (100 if match[2] == "%" else 1))
+def _check_size(source: str, cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise InputError(f"{source} has over {MAX_CELLS:,} cells. Use fewer spectra.")

@@ -1,4 +1,4 @@
-"""Wavelength grids, and the one way to move between them. It needs only numpy."""
+"""Wavelength grids, and the ways to move between them. It needs only numpy."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -55,6 +55,43 @@ def resample(
         return spectra.astype(dtype, copy=False) @ matrix
     known_part = np.where(unknown, 0, spectra).astype(dtype) @ matrix
     return np.where(unknown.astype(dtype) @ matrix > 0, np.nan, known_part)
+
+
+def band_means(values: ArrayLike, source: ArrayLike, target: ArrayLike) -> np.ndarray:
+    """Returns one spectrum's mean over each band, where bands meet halfway between their centres.
+
+    So no spike falls between two bands, however uneven they are. A band no wider than the source's
+    is the value at its centre. The source rises, and keeps its end values beyond its range.
+    """
+    spectrum, known, grid = (np.asarray(array, float) for array in (values, source, target))
+    at_centres = np.interp(grid, known, spectrum)
+    centres, places = np.unique(grid, return_inverse=True)
+    if len(centres) < 2:
+        return at_centres
+    edges, known_edges = _edges(centres), _edges(known)
+    known_edges[[0, -1]] = min(edges[0], known_edges[0]), max(edges[-1], known_edges[-1])
+    energy = np.r_[0, np.cumsum(spectrum * np.diff(known_edges))]
+    means = np.diff(np.interp(edges, known_edges, energy)) / np.diff(edges)
+    wider = np.diff(edges) > np.interp(centres, known, widths(known))
+    return np.where(wider[places], means[places], at_centres)
+
+
+def share_out(weights: ArrayLike, source: ArrayLike, target: ArrayLike) -> np.ndarray:
+    """Moves the weights of a sum, with their bands first, to other bands. Their total stays.
+
+    The new sum over a spectrum is the old one over that spectrum taken as linear between the
+    target's bands, and as level beyond them.
+    """
+    old, grid = np.asarray(weights, float), np.asarray(target, float)
+    order = np.argsort(grid)
+    place = np.interp(np.asarray(source, float), grid[order], np.arange(len(grid)))
+    nearness = np.maximum(1 - np.abs(place - np.argsort(order)[:, None]), 0)
+    return nearness @ old
+
+
+def _edges(centres: np.ndarray) -> np.ndarray:
+    padded = np.pad(centres, 1, "reflect", reflect_type="odd")
+    return (padded[1:] + padded[:-1]) / 2
 
 
 def _weights(source: np.ndarray, target: np.ndarray, integrate: bool) -> np.ndarray:

@@ -12,8 +12,8 @@ import numpy as np
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import write_text
-from sissr_jax.files.colour_tables import load_conditions
 from sissr_jax.files.cube import Cube, Rows
+from sissr_jax.files.lights import load_conditions
 from sissr_jax.files.wavelengths import known_or_assumed
 from sissr_jax.measures import mrae
 from sissr_jax.physics.bands import describe, same_bands

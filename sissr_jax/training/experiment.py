@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.colour_tables import load_conditions
 from sissr_jax.files.cube import Cube
+from sissr_jax.files.lights import load_conditions
 from sissr_jax.files.runs import RECORD, Run
 from sissr_jax.physics.bands import describe, same_bands
 from sissr_jax.physics.camera import Camera

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import imagecodecs
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from sissr_jax.files.colour_tables import reflectances
 from sissr_jax.physics.bands import VISIBLE
 from sissr_jax.studies.calibration import Pair, fit_camera, fit_gains
 
+CASES = Path(__file__).parents[1] / "cases/tables"
 ROWS = [(400, 0.0, 0.1, 0.9), (500, 0.1, 0.8, 0.4), (600, 0.9, 0.3, 0.0), (700, 0.2, 0.0, 0.0)]
 
 
@@ -52,6 +55,34 @@ def test_ambiguous_curves_are_refused(tmp_path, text, message):
         load(tmp_path, text)
 
 
+@pytest.mark.parametrize("name", ["camera_xlsx.xlsx", "camera_utf16.txt", "camera_cp1252.csv"])
+def test_curves_as_excel_saves_them(name):
+    expected = np.load(CASES / "expected.npz")[f"{Path(name).stem}/values"]
+    response = sj.load_camera(CASES / name, balance=False).response
+    np.testing.assert_allclose(response, expected, atol=1e-4)
+
+
+def test_a_fit_to_a_chart_in_cgats(sissr, tmp_path):
+    tables = CASES / "cgats_chart.txt", CASES / "cgats_chart_rgb.csv"
+    assert sissr("fit-camera", "--chart", *tables, "-o", tmp_path / "camera.csv")[0] == 0
+    fitted = np.loadtxt(tmp_path / "camera.csv", delimiter=",", skiprows=1)
+    case = np.load(CASES / "expected.npz")
+    np.testing.assert_array_equal(fitted[:, 0], case["cgats_chart/wavelengths"])
+    rgb = case["cgats_chart/spectra"] @ fitted[:, 1:]
+    np.testing.assert_allclose(rgb, case["cgats_chart/values"], atol=0.02)
+
+
+def test_a_files_name_does_not_change_its_camera(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    nm = np.arange(380, 781)
+    rippled = np.exp(-(((nm[:, None] - [600, 540, 450]) / 50) ** 2)) * (2 + np.cos(nm))[:, None]
+    for name in ("cam.csv", "srgb_cam.csv"):
+        np.savetxt(name, np.c_[nm, rippled], delimiter=",")
+    np.testing.assert_array_equal(
+        sj.load_camera("srgb_cam.csv").response, sj.load_camera("cam.csv").response
+    )
+
+
 def test_every_real_camera_file(shared):
     paths = sorted((shared / "data/cameras").iterdir())
     assert len(paths) == 7
@@ -67,7 +98,7 @@ def test_every_real_camera_file(shared):
             )
 
 
-@pytest.mark.parametrize("name", [*NAMES, "srgb:A"])
+@pytest.mark.parametrize("name", [*NAMES, "srgb:A", "srgb:FL11", "srgb:3200K"])
 def test_a_colour_does_not_depend_on_the_grid(name):
     grids = np.arange(400, 701, 2), np.r_[400:500:3, 500:701:8][::-1]
     colours = [sj.project(grid / 700, sj.load_camera(name, grid).response) for grid in grids]

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from sissr_jax import InputError, resample
 from sissr_jax.files.wavelengths import in_nm, parse_grid
+from sissr_jax.physics.bands import band_means, share_out, widths
 
 FINE = np.arange(380.0, 781.0)
 
@@ -48,3 +49,19 @@ def test_wavelengths_in_words_and_units():
     for text in ("400-700", "700:400:10", "400:700:0", "400:700"):
         with pytest.raises(InputError, match="400:700:10"):
             parse_grid(text)
+
+
+@given(st.integers(0, 2**16), st.integers(440, 660))
+def test_no_spike_falls_between_uneven_bands(seed, place):
+    random = np.random.default_rng(seed)
+    grid = random.permutation(400 + np.cumsum(random.uniform(10, 40, 30)))
+    assert band_means(place == FINE, FINE, grid) @ widths(grid) == pytest.approx(1)
+
+
+@given(st.integers(0, 2**16), st.integers(1, 50))
+def test_shared_out_weights_sum_a_spectrum_as_if_it_were_interpolated(seed, bands):
+    random = np.random.default_rng(seed)
+    grid, spectrum = random.uniform(400, 700, bands), random.random(bands)
+    weights, order = random.random((len(FINE), 3)), np.argsort(grid)
+    expected = np.interp(FINE, grid[order], spectrum[order]) @ weights
+    np.testing.assert_allclose(spectrum @ share_out(weights, FINE, grid), expected)

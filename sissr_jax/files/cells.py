@@ -1,0 +1,72 @@
+"""The cells of a table, whichever kind of file it came from."""
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sissr_jax.errors import InputError
+
+_NUMBER = re.compile(r"'?([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(nm|%)?", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
+"""The label of a row or column that a spreadsheet's user computed from the others."""
+
+
+class Cell(NamedTuple):
+    """A cell's text, its line in the file, and its value if it is a number."""
+
+    text: str = ""
+    line: int = 0
+    number: float | None = None
+
+
+Grid = list[list[Cell]]
+
+
+class Table(NamedTuple):
+    """Rows of one length. `source` names them in messages; only CGATS has `keywords`."""
+
+    source: str
+    rows: Grid
+    keywords: Mapping[str, str] = {}
+
+
+class OtherContentError(InputError):
+    """A table holds something else than what is sought, so another in its file may be meant."""
+
+
+def to_cell(text: str, line: int) -> Cell:
+    """Reads a number with either decimal mark, and with `nm` or `%` after it."""
+    text = text.strip()
+    match = _NUMBER.fullmatch(text.replace("\N{MINUS SIGN}", "-"))
+    if not match:
+        return Cell(text, line)
+    return Cell(text, line, float(match[1].replace(",", ".")) / (100 if match[2] == "%" else 1))
+
+
+def transposed(grid: Grid) -> Grid:
+    """Returns the columns of a grid."""
+    return [list(cells) for cells in itertools.zip_longest(*grid, fillvalue=Cell())]
+
+
+def to_array(source: str, rows: Sequence[Sequence[Cell]]) -> np.ndarray:
+    """Returns the numbers of cells that all have one, unless a mark might part thousands."""
+    cells = list(itertools.chain.from_iterable(rows))
+    commas = [cell for cell in cells if "," in cell.text]
+    points = [cell for cell in cells if "." in cell.text]
+    doubtful = [cell for cell in commas + points if _THOUSANDS.fullmatch(cell.text)]
+    if doubtful and commas and points:
+        raise InputError(
+            f"{source}, line {commas[0].line}: {commas[0].text!r} has a comma where other numbers "
+            "have a point. Use one decimal mark, and no thousands separator."
+        )
+    counts = any(cell.text.isdecimal() and 100 < float(cell.text) < 1000 for cell in cells)
+    if doubtful and counts and len(doubtful) == len(commas + points):
+        raise InputError(
+            f"{source}, line {doubtful[0].line}: {doubtful[0].text!r} could be thousands or a "
+            "decimal. Use no thousands separator, or give all numbers the same decimals."
+        )
+    return np.array([[cell.number for cell in row] for row in rows], float)
