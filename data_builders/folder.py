@@ -12,10 +12,11 @@ import tensorflow_datasets as tfds
 from sissr_jax.errors import InputError
 from sissr_jax.files import images
 from sissr_jax.files.cube import Cube
-from sissr_jax.files.cubes import FORMATS, open_cube
-from sissr_jax.files.formats.band_images import band_files, read_band
-from sissr_jax.files.formats.envi import DATA_SUFFIXES, envi_files
-from sissr_jax.files.wavelengths import parse_grid, required
+from sissr_jax.files.cubes import FORMATS, cube_files, open_cube
+from sissr_jax.files.formats.band_images import read_band
+from sissr_jax.files.formats.band_names import band_files
+from sissr_jax.files.formats.envi_header import DATA_SUFFIXES, envi_files
+from sissr_jax.files.wavelengths import can_be_visible, parse_grid, required
 from sissr_jax.physics.bands import VISIBLE, describe, same_bands
 
 from .base import SPLITS, CubeBuilder, Scene
@@ -38,7 +39,7 @@ class Folder(CubeBuilder):
             if path.is_dir():
                 yield from path.iterdir()
             else:
-                yield from filter(Path.exists, envi_files(path) if _is_envi(path) else [path])
+                yield from filter(Path.exists, cube_files(path))
             if self.reading.measured and (image := _image_beside(path)):
                 yield image
 
@@ -86,8 +87,7 @@ class Folder(CubeBuilder):
 
     def _read(self, path: Path) -> Cube:
         cube = self._open(path)
-        unsaid = cube.wavelengths is None and cube.data.shape[-1] == len(VISIBLE)
-        own = VISIBLE if unsaid else required(cube, path, "data.wavelengths")
+        own = VISIBLE if can_be_visible(cube) else required(cube, path, "data.wavelengths")
         if self.reading.resample:
             return dataclasses.replace(cube, wavelengths=own).resampled(self.wavelengths)
         if not same_bands(own, self.wavelengths):
@@ -151,12 +151,8 @@ def _holds_bands(folder: Path) -> bool:
     suffixes = {path.suffix.lower() for path in folder.iterdir()}
     if suffixes & FORMATS.keys() - {".tif", ".tiff"} or not (bands := band_files(folder)):
         return False
-    first = next(iter(bands.values()))
+    first = bands[0]
     return not first.stem.lower().endswith("_rgb") and read_band(first) is not None
-
-
-def _is_envi(path: Path) -> bool:
-    return path.suffix.lower() == ".hdr"
 
 
 def _image_beside(cube: Path) -> Path | None:

@@ -17,18 +17,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--resample", metavar="BANDS", help="the new wavelengths, as 400:700:10 or a list")
     add("--divide", type=arguments.positive, default=1.0, help="a divisor, which is recorded")
     add("--quantity", choices=("radiance", "reflectance", "unknown"), help="what the cube holds")
-    add("--mat-version", choices=("5", "7.3"), default="5", help="for .mat (default: 5)")
+    add("--mat-version", choices=("5", "7.3"), help="for .mat (default: 5, if the cube fits)")
     add(
-        "--interleave", choices=("bsq", "bil", "bip"), default="bsq", help="for ENVI (default: bsq)"
+        "--interleave", choices=("bsq", "bil", "bip"), help="for ENVI (default: the suffix, or bsq)"
     )
     arguments.add_force(parser)
     arguments.add_reading(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax.files.cubes import open_cube, write_cube
+    from sissr_jax.files.atomic import refuse_outputs
+    from sissr_jax.files.cubes import cube_files, open_cube, write_cube
+    from sissr_jax.files.formats.facts import in_words
     from sissr_jax.files.wavelengths import parse_grid, required
 
+    refuse_outputs(cube_files(args.output), cube_files(args.input), force=True)
     cube = open_cube(args.input, **arguments.reading(args)).divided(args.divide)
     cube = dataclasses.replace(cube, quantity=args.quantity or cube.quantity)
     if args.resample:
@@ -37,7 +40,9 @@ def run(args: argparse.Namespace) -> None:
     options = {"mat_version": args.mat_version, "interleave": args.interleave}
     write_cube(args.output, cube, force=args.force, **options)
 
-    if args.output.suffix.lower() == ".npy" and cube.wavelengths is not None:
-        logger.info("An .npy file cannot hold the wavelengths. Use .npz to keep them.")
-    divided = f", the source's values divided by {cube.divisor:g}" * (cube.divisor != 1)
-    print(f"Wrote {args.output}: {'x'.join(map(str, cube.data.shape))}{divided}")
+    if args.output.suffix.lower() == ".npy" and (lost := in_words(cube)):
+        logger.info("An .npy file cannot hold the %s. Use .npz to keep them.", ", ".join(lost))
+    line = f"Wrote {args.output}: {'x'.join(map(str, cube.data.shape))}"
+    if cube.divisor != 1:
+        line += f", the source's values divided by {cube.divisor:g}"
+    print(line)

@@ -20,15 +20,29 @@ def run(args: argparse.Namespace) -> None:
 
     cube = open_cube(args.file, **arguments.reading(args))
     values, grid = statistics(cube), cube.wavelengths
+    lists = {"fwhm": cube.fwhm, "good_bands": cube.good_bands, "band_names": cube.band_names}
     if args.json:
         facts = {"shape": cube.data.shape, "wavelengths": None if grid is None else grid.tolist()}
         facts |= {"dtype": cube.data.dtype.name, "quantity": cube.quantity, "divisor": cube.divisor}
+        facts |= {name: None if x is None else x.tolist() for name, x in lists.items()}
+        facts |= {"notes": cube.notes, "position": cube.position and vars(cube.position)}
         print(text.to_json(facts | values._asdict()))
         return
     print("shape        {} high, {} wide, {} bands,".format(*cube.data.shape), cube.data.dtype.name)
     print("quantity    ", cube.quantity)
     print("divisor     ", f"{cube.divisor:g}")
     print("values      ", values)
+    for name, note in cube.notes.items():
+        print(f"{name:12}", note)
+    if cube.position:
+        print("map position", cube.position)
+    if cube.band_names is not None:
+        print("band names  ", ", ".join(cube.band_names))
+    if cube.fwhm is not None:
+        print("band widths ", f"{cube.fwhm.min():g} to {cube.fwhm.max():g} nm")
+    if cube.good_bands is not None:
+        bad = [str(number) for number, good in enumerate(cube.good_bands, 1) if not good]
+        print("bad bands   ", ", ".join(bad) or "none")
     print("wavelengths ", "not given" if grid is None else describe(grid))
     if grid is not None:
         print(", ".join(f"{wavelength:g}" for wavelength in grid))

@@ -5,15 +5,18 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sissr_jax.errors import InputError, unknown
-from sissr_jax.physics.bands import resample
+from sissr_jax.files.map_position import MapPosition
+from sissr_jax.physics.bands import resample, widths
 
 QUANTITIES = ("radiance", "reflectance", "unknown")
 MAX_BANDS = 4096
 MAX_VALUES = 2**34
 MAX_VALUES_IN_MEMORY = 2**31
 _BLOCK_VALUES = 2**23
+_BAND_LISTS = {"fwhm": float, "good_bands": bool, "band_names": str}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +41,10 @@ class Cube:
         quantity: `radiance`, `reflectance` or `unknown`.
         divisor: What the source's numbers were divided by to give these; 1 if they are unchanged.
         notes: Facts in free text, such as the `model` and the `light` of a reconstruction.
+        fwhm: Each band's full width at half maximum, in nm.
+        good_bands: False for each band that the source marks as bad. Its values are kept.
+        band_names: What the source calls its bands, if that is more than a number or a wavelength.
+        position: Where the pixels lie on a map.
     """
 
     data: Any
@@ -45,6 +52,10 @@ class Cube:
     quantity: str = "unknown"
     divisor: float = 1.0
     notes: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    fwhm: np.ndarray | None = None
+    good_bands: np.ndarray | None = None
+    band_names: np.ndarray | None = None
+    position: MapPosition | None = None
 
     def __post_init__(self) -> None:
         shape = tuple(self.data.shape)
@@ -63,6 +74,16 @@ class Cube:
                     f"{np.count_nonzero(grid > 0)}. Mend the list."
                 )
             object.__setattr__(self, "wavelengths", grid)
+        for name, kind in _BAND_LISTS.items():
+            if getattr(self, name) is None:
+                continue
+            listed: np.ndarray = np.asarray(getattr(self, name), kind).ravel()
+            if listed.size != shape[-1]:
+                raise InputError(
+                    f"A cube of {shape[-1]} bands has {listed.size} values of {name}. Mend them."
+                )
+            object.__setattr__(self, name, listed)
+        object.__setattr__(self, "notes", {str(k): str(v) for k, v in self.notes.items()})
 
     def blocks(self, rows: slice = slice(None)) -> Iterator[tuple[int, np.ndarray]]:
         """Yields the cube a few rows at a time, each block with the number of its first row."""
@@ -81,6 +102,8 @@ class Cube:
         """Returns the cube with a function of each pixel applied as it is read."""
         sample = function(np.zeros((1, 1, self.data.shape[-1]), self.data.dtype))
         shape = (*self.data.shape[:2], sample.shape[-1])
+        if shape != tuple(self.data.shape):
+            changes = dict.fromkeys(_BAND_LISTS) | changes
 
         def read(rows: slice) -> np.ndarray:  # In blocks, since the source may have more bands.
             return np.concatenate([function(block) for _, block in self.blocks(rows)])
@@ -95,17 +118,66 @@ class Cube:
             return self
         return self.mapped(lambda x: _floating(x) / divisor, divisor=self.divisor * divisor)
 
-    def masked(self, no_data: float) -> "Cube":
-        """Returns the cube with NaN for the value that its file declares as missing."""
-        if np.isnan(no_data):
+    def calibrated(self, gain: ArrayLike, offset: ArrayLike) -> "Cube":
+        """Returns `gain * values + offset`, with one number of each or one for every band."""
+        gains, offsets = np.ravel(gain).astype(float), np.ravel(offset).astype(float)
+        bands = self.data.shape[-1]
+        if not all(x.size in (1, bands) and np.isfinite(x).all() for x in (gains, offsets)):
+            raise InputError(f"The gains and offsets do not fit {bands} bands. Mend their lists.")
+        if (gains == 1).all() and (offsets == 0).all():
             return self
-        return self.mapped(lambda x: np.where(x == no_data, np.nan, _floating(x)))
+        dtype = np.promote_types(self.data.dtype, np.float32)
+        return self.mapped(lambda x: (x * gains + offsets).astype(dtype))
+
+    def masked(self, no_data: ArrayLike) -> "Cube":
+        """Returns the cube with NaN for a value declared as missing, or for one in every band."""
+        missing = np.asarray(no_data, float)
+        if np.isnan(missing).all():
+            return self
+        if self.data.dtype.kind == "f":  # A header's digits seldom give a float32 exactly.
+            with np.errstate(over="ignore"):
+                missing = missing.astype(self.data.dtype)
+        return self.mapped(lambda x: np.where(x == missing, np.nan, _floating(x)))
+
+    def within(self, low: float, high: float) -> "Cube":
+        """Returns the cube with NaN for the values outside a range."""
+        if (low, high) == (-np.inf, np.inf):
+            return self
+        return self.mapped(lambda x: np.where((x < low) | (x > high), np.nan, _floating(x)))
 
     def resampled(self, wavelengths: np.ndarray) -> "Cube":
-        """Returns the cube on other bands, by `physics.bands.resample`."""
+        """Returns the cube on other bands, by `physics.bands.resample`.
+
+        A new band that draws half its weight or more from bad bands is bad. For the others, bad
+        bands are first replaced by a straight line between their good neighbours.
+        """
         if (source := self.wavelengths) is None:
             raise InputError("Resampling needs the cube's own bands. Give them with --wavelengths.")
-        return self.mapped(lambda x: resample(x, source, wavelengths), wavelengths=wavelengths)
+        target, good = np.asarray(wavelengths, float), self.good_bands
+        new_good = None if good is None else resample(good.astype(float), source, target) > 0.500001
+
+        def on_new_bands(values: np.ndarray) -> np.ndarray:
+            plain = resample(values, source, target)
+            if good is None or new_good is None or good.all() or not good.any():
+                return plain
+            reach = np.clip(source, source[good].min(), source[good].max())
+            bridged = resample(values[..., good], source[good], reach, integrate=False)
+            return np.where(new_good, resample(bridged, source, target), plain)
+
+        fwhm = None if self.fwhm is None else _resampled_fwhm(self.fwhm, source, target)
+        return self.mapped(
+            on_new_bands, wavelengths=target, fwhm=fwhm, good_bands=new_good, band_names=None
+        )
+
+
+def _resampled_fwhm(fwhm: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """A new band is as wide as the old ones there, or as the stretch that it averages."""
+    old = resample(fwhm, source, target, integrate=False)
+    if target.size < 2:
+        return old
+    spacing = np.sort(np.abs(target[:, None] - target))[:, 1]
+    averages = spacing >= 1.5 * resample(widths(source), source, target, integrate=False)
+    return np.where(averages, np.maximum(old, spacing), old)
 
 
 def check_size(shape: tuple[int, ...], limit: int) -> None:

@@ -1,11 +1,10 @@
 """Reads and writes spectral cubes, in the format that a path's suffix names."""
 
 import dataclasses
-import functools
+import importlib
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from types import ModuleType
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,29 +13,23 @@ from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.atomic import refuse_outputs, replacing
 from sissr_jax.files.cube import MAX_VALUES, Cube, Rows, check_size
 from sissr_jax.files.damage import reading
-from sissr_jax.files.formats import band_images, envi, exr, hdf5, matlab, numpy_files, tiff
-from sissr_jax.files.formats.arrays import Choice
+from sissr_jax.files.formats.envi_header import DATA_SUFFIXES, envi_files
+from sissr_jax.files.formats.gdal_metadata import sidecar
+from sissr_jax.files.formats.stored import Choice
 from sissr_jax.files.wavelengths import parse_grid
 from sissr_jax.physics.bands import describe, same_bands
 
-
-class _Format(NamedTuple):
-    open: Callable[[Path, Choice], Cube]
-    write: Callable[..., None]
-
-
-_ENVI = _Format(envi.open_envi, envi.write_envi)
-_MATLAB = _Format(matlab.open_mat, matlab.write_mat)
-_FOLDER = _Format(band_images.open_band_images, band_images.write_band_images)
 FORMATS = {
-    ".mat": _MATLAB,
-    ".npy": _Format(numpy_files.open_npy, numpy_files.write_npy),
-    ".npz": _Format(numpy_files.open_npz, numpy_files.write_npz),
-    ".exr": _Format(exr.open_exr, exr.write_exr),
-    **dict.fromkeys((".h5", ".hdf5", ".he5"), _Format(hdf5.open_hdf5, hdf5.write_hdf5)),
-    **dict.fromkeys((".tif", ".tiff"), _Format(tiff.open_tiff, tiff.write_tiff)),
-    **dict.fromkeys((".hdr", *envi.DATA_SUFFIXES), _ENVI),
+    ".mat": "matlab",
+    ".npy": "numpy_files",
+    ".npz": "numpy_files",
+    ".exr": "exr",
+    **dict.fromkeys((".h5", ".hdf5", ".he5"), "hdf5"),
+    **dict.fromkeys((".nc", ".nc4"), "netcdf"),
+    **dict.fromkeys((".tif", ".tiff"), "tiff"),
+    **dict.fromkeys((".hdr", *DATA_SUFFIXES), "envi"),
 }
+"""The module of `formats` for each suffix. It is imported, with its library, on first use."""
 
 
 def read_cube(
@@ -75,9 +68,8 @@ def open_cube(
     given = None if given is None else np.asarray(given, float)
     bands = len(given) if given is not None and len(given) > 2 else None
     with reading(path):
-        bare_envi = path.is_file() and path.suffix.lower() not in FORMATS
-        kind = _ENVI if bare_envi and envi.envi_files(path)[0].is_file() else _format(path)
-        cube = kind.open(path, Choice(variable, band_axis, bands))
+        kind = "envi" if _is_bare_envi(path) else _format(path)
+        cube: Cube = _module(kind).read(path, Choice(variable, band_axis, bands))
         check_size(cube.data.shape, MAX_VALUES)
         if given is not None:
             given = given if bands else np.linspace(given[0], given[-1], cube.data.shape[-1])
@@ -102,7 +94,7 @@ def write_cube(
     *,
     force: bool = False,
     mat_version: str | None = None,
-    interleave: str = "bsq",
+    interleave: str | None = None,
 ) -> None:
     """Writes a cube, wholly or not at all. A path without a suffix becomes a folder of bands.
 
@@ -111,45 +103,61 @@ def write_cube(
         cube: From `read_cube` or `open_cube`, or `Cube(data, wavelengths, quantity)`.
         force: Whether to replace what is there.
         mat_version: `5` or `7.3`, for .mat. By default it is 5 if that can hold the cube.
-        interleave: `bsq`, `bil` or `bip`, for ENVI.
+        interleave: `bsq`, `bil` or `bip`, for ENVI. By default it is the data file's suffix, or
+            else `bsq`.
     """
     path, kind = Path(path), _format(Path(path))
     if mat_version not in (None, "5", "7.3"):
         raise unknown("MATLAB version", mat_version, ("5", "7.3"))
-    if interleave not in ("bsq", "bil", "bip"):
+    if interleave not in (None, "bsq", "bil", "bip"):
         raise unknown("interleave", interleave, ("bsq", "bil", "bip"))
-    refuse_outputs(envi.envi_files(path) if kind is _ENVI else [path], [], force)
+    if kind == "netcdf":
+        raise InputError(f"{path} cannot be written, since NetCDF is only read. Use .h5.")
+    if kind == "envi":
+        _module(kind).refuse_strangers(path)
+    elif kind == "tiff":
+        _module(kind).refuse_sidecar(path)
+    refuse_outputs(envi_files(path) if kind == "envi" else [path], [], force)
     if not cube.data.dtype.isnative:
         cube = cube.mapped(lambda x: x.astype(x.dtype.newbyteorder("=")))
 
-    if kind is _ENVI:
-        kind.write(path, cube, interleave)
-    elif kind is _FOLDER:
-        kind.write(path, cube)
+    write = _module(kind).write
+    if kind == "envi":
+        write(path, cube, interleave)
+    elif kind == "band_images":
+        write(path, cube)
     else:
-        write = (
-            functools.partial(kind.write, version=mat_version) if kind is _MATLAB else kind.write
-        )
+        options = {"version": mat_version} if kind == "matlab" else {}
         with replacing(path) as partial:
-            write(partial, cube)
+            write(partial, cube, **options)
 
 
 def cube_files(path: str | os.PathLike[str]) -> list[Path]:
     """Returns every file that makes up the cube at a path, written yet or not."""
     path = Path(path)
     if path.is_dir():
-        return [path, *sorted(path.iterdir())]
-    if FORMATS.get(path.suffix.lower()) is _ENVI:
-        return list(envi.envi_files(path))
-    return [path]
+        return [path, *_module("band_images").parts(path)]
+    kind = FORMATS.get(path.suffix.lower())
+    if kind == "envi" or _is_bare_envi(path):
+        return list(envi_files(path))
+    return [path, sidecar(path)] if kind == "tiff" and sidecar(path).is_file() else [path]
 
 
-def _format(path: Path) -> _Format:
+def _is_bare_envi(path: Path) -> bool:
+    """Tells whether a file of no known suffix has an ENVI header beside it."""
+    return path.is_file() and path.suffix.lower() not in FORMATS and envi_files(path)[0].is_file()
+
+
+def _format(path: Path) -> str:
     if path.is_dir() or not (path.suffix or path.exists()):
-        return _FOLDER
+        return "band_images"
     if path.suffix.lower() not in FORMATS:
         raise InputError(
-            f"{path} is not in a known cube format. Use .mat, .hdr, .tif, .exr, .h5, .npz, .npy or "
-            "a folder of band images."
+            f"{path} is not in a known cube format. Use .mat, .hdr, .tif, .exr, .h5, .nc, .npz, "
+            ".npy or a folder of band images."
         )
     return FORMATS[path.suffix.lower()]
+
+
+def _module(kind: str) -> ModuleType:
+    return importlib.import_module(f"sissr_jax.files.formats.{kind}")

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from sissr_jax.errors import InputError
 
 
@@ -13,7 +15,8 @@ def reading(path: Path) -> Iterator[None]:
     if not path.exists():
         raise InputError(f"There is no file {path}. Check the path.")
     try:
-        yield
+        with np.errstate(all="ignore"):  # Damaged numbers are values like any other.
+            yield
     except InputError as error:
         if path.stem in str(error):
             raise
@@ -23,6 +26,7 @@ def reading(path: Path) -> Iterator[None]:
     except MemoryError:
         raise InputError(f"{path} does not fit in memory. Crop or resample it first.") from None
     except Exception as error:  # The format libraries share no type for a file that is cut short.
+        cause = " ".join(str(error).split())[:200]
         raise InputError(
-            f"{path} is truncated or damaged ({error}). Copy or download it again."
+            f"{path} is truncated or damaged ({cause}). Copy or download it again."
         ) from error

@@ -1,6 +1,8 @@
 """Wavelengths as files and users write them."""
 
 import logging
+import re
+import unicodedata
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,23 +13,63 @@ from sissr_jax.physics.bands import VISIBLE
 
 logger = logging.getLogger(__name__)
 
-_NM_IN = {"nm": 1, "nan": 1, "um": 1e3, "µm": 1e3, "μm": 1e3, "mic": 1e3, "mm": 1e6, "mil": 1e6}
-_NM_IN |= {"cm": 1e7, "cen": 1e7, "m": 1e9, "met": 1e9, "ang": 0.1}
+_LIGHT_SPEED = 299_792_458e9  # In nm/s.
+_NM_IN = {
+    "nm|nanomet(er|re)s?": 1.0,
+    "um|microns?|micromet(er|re)s?": 1e3,
+    "mm|millimet(er|re)s?": 1e6,
+    "cm|centimet(er|re)s?": 1e7,
+    "m|met(er|re)s?": 1e9,
+    "angstroms?": 0.1,
+}
+_NM_OVER = {
+    r"wavenumbers?|cm(\^|\*\*)?\(?-1\)?|1/cm": 1e7,
+    "ev": 1239.841984,
+    "hz": _LIGHT_SPEED,
+    "mhz": _LIGHT_SPEED / 1e6,
+    "ghz": _LIGHT_SPEED / 1e9,
+    "thz": _LIGHT_SPEED / 1e12,
+}
+_NO_UNIT = ("", "unknown", "<unspecified>", "none", "1", "-")
 
 
 def in_nm(values: ArrayLike, unit: str = "") -> np.ndarray | None:
-    """Returns a file's band centres in nm, or None if they merely number the bands.
+    """Returns a file's band centres in nm, or None if they number the bands or are no wavelengths.
 
-    Without a unit, values under 30 are micrometres.
+    Without a unit, values under 30 are micrometres, and those under 0.001 metres.
     """
-    grid, unit = np.asarray(values, float).ravel(), unit.strip().lower()
-    if unit == "wavenumber":
-        return 1e7 / grid
-    if factor := _NM_IN.get(unit[:3]):
-        return grid if factor == 1 else np.round(grid * factor, 6)
-    if unit == "index" or not grid.size or (grid[0] in (0, 1) and np.all(np.diff(grid) == 1)):
+    grid, unit = np.asarray(values, float).ravel(), plain_units(unit).replace(" ", "").strip("[]")
+    if not grid.any():
         return None
-    return np.round(grid * 1e3, 6) if grid.max() < 30 else grid
+    for pattern, factor in _NM_IN.items():
+        if re.fullmatch(pattern, unit):
+            return grid if factor == 1 else np.round(grid * factor, 6)
+    for pattern, constant in _NM_OVER.items():
+        if re.fullmatch(pattern, unit):
+            return constant / grid
+    if unit not in _NO_UNIT or counts_from_start(grid):
+        return None
+    if grid.max() < 30:
+        return in_nm(grid, "m" if grid.max() < 1e-3 else "um")
+    return grid if grid.max() >= 100 else None
+
+
+def counts_from_start(numbers: np.ndarray) -> bool:
+    """Tells whether numbers are 0, 1, 2, ... or 1, 2, 3, ..."""
+    return bool(numbers[0] in (0, 1) and np.all(np.diff(numbers) == 1))
+
+
+def plain_units(text: str) -> str:
+    """Returns text in lower case, with the signs of units in ASCII."""
+    text = unicodedata.normalize("NFKC", text).lower().replace("\N{MINUS SIGN}", "-")
+    text = re.sub("å(ngstr.m)?", "angstrom", text)
+    return re.sub("[μ\ufffd]+m", "um", text).strip()  # A µ in an old encoding arrives as U+FFFD.
+
+
+def can_be_visible(cube: Cube) -> bool:
+    """Tells whether a cube has 31 bands, of which its file says nothing."""
+    unsaid = cube.wavelengths is None and cube.band_names is None
+    return unsaid and cube.data.shape[-1] == len(VISIBLE)
 
 
 def parse_grid(text: str) -> np.ndarray:
@@ -48,7 +90,7 @@ def parse_grid(text: str) -> np.ndarray:
 
 def known_or_assumed(cube: Cube, name: object) -> np.ndarray | None:
     """Returns a cube's wavelengths. 31 bands without any are taken as the usual ones, aloud."""
-    if cube.wavelengths is None and cube.data.shape[-1] == len(VISIBLE):
+    if can_be_visible(cube):
         logger.info("No wavelengths are given for %s: its 31 bands are taken as 400-700 nm.", name)
         return VISIBLE
     return cube.wavelengths

@@ -1,1 +1,1 @@
-"""One module a cube format. Its `open_*` reads the header and leaves the values on disk."""
+"""One module a cube format, with `write` and a `read` that leaves the values on disk."""

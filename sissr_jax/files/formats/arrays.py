@@ -1,128 +1,120 @@
-"""Finds the cube, its band axis and its facts in a file of named arrays."""
+"""Finds the cube in a file of named arrays, and applies what the file declares of it."""
 
-import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.cube import MAX_BANDS, MAX_VALUES_IN_MEMORY, QUANTITIES, Cube, Rows, check_size
-from sissr_jax.files.wavelengths import in_nm
-from sissr_jax.physics.bands import VISIBLE
+from sissr_jax.files.cube import Cube
+from sissr_jax.files.formats import facts, tree_bands
+from sissr_jax.files.formats.envi_position import read_position
+from sissr_jax.files.formats.stored import Axis, Choice, Stored
+from sissr_jax.files.formats.tree import Tree, simple_name
+from sissr_jax.files.map_position import MapPosition
 
-_WAVELENGTH_NAMES = ("wavelengths", "wavelength", "bands", "band", "lambda", "wl", "wvl")
-
-
-@dataclasses.dataclass(frozen=True)
-class Choice:
-    """What the user says where a file is ambiguous: its variable, its band axis, its band count."""
-
-    variable: str | None = None
-    band_axis: int | None = None
-    bands: int | None = None
-
-
-class Stored(NamedTuple):
-    """An array that is still in its file. `read` takes a tuple of slices."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    read: Callable[[tuple[slice, ...]], np.ndarray]
-
-    @classmethod
-    def whole(cls, shape: tuple[int, ...], dtype: Any, load: Callable[[], np.ndarray]) -> "Stored":
-        """For a format that cannot be read in parts: the array is loaded once, on first use."""
-        loaded: list[np.ndarray] = []
-
-        def read(index: tuple[slice, ...]) -> np.ndarray:
-            if not loaded:
-                check_size((*shape, 1), MAX_VALUES_IN_MEMORY)
-                loaded.append(load())
-            return loaded[0][index]
-
-        return cls(tuple(shape), np.dtype(dtype), read)
-
-    def bands_last(self, axis: int) -> Rows:
-        """Returns the array as a cube's rows, with this axis moved to the end."""
-        order = [*(other for other in range(3) if other != axis % 3), axis % 3]
-
-        def read(rows: slice) -> np.ndarray:
-            index = tuple(rows if other == order[0] else slice(None) for other in range(3))
-            return self.read(index).transpose(order)
-
-        return Rows(tuple(self.shape[other] for other in order), self.dtype.newbyteorder("="), read)
+_ENVI_FIELDS = ("map info", "coordinate system string")
 
 
 def find_cube(path: Path, arrays: Mapping[str, Stored], choice: Choice) -> Cube:
-    """Takes the chosen array, or the one called `cube`, or the only one with three axes."""
-    cubes = [k for k, v in arrays.items() if len(v.shape) == 3 and v.dtype.kind in "fiu"]
-    spectral = [name for name in cubes if arrays[name].shape[-1] != 3] or cubes  # Not an RGB twin.
-    if not cubes:
-        raise InputError(f"{path} holds no cube. Save an array of shape (height, width, bands).")
-    name = choice.variable or ("cube" if "cube" in cubes else spectral[0] * (len(spectral) == 1))
-    if name not in cubes:
-        raise InputError(f"Choose the cube in {path} with --variable: {', '.join(cubes)}.")
-
-    def nearness(key: str) -> int:
-        group = key.rpartition("/")[0]
-        return len(group) if not group or f"{name}/".startswith(f"{group}/") else -1
-
-    # In a tree of groups, a fact next to the cube wins over one of the same name further off.
-    small = {
-        key.rpartition("/")[2].lower(): array
-        for key, array in sorted(arrays.items(), key=lambda item: nearness(item[0]))
-        if array.dtype.kind in "fiuUS" and np.prod(array.shape, dtype=float) <= MAX_BANDS
-    }
-
-    def fact(key: str, default: Any) -> Any:
-        return np.ravel(small[key].read(())) if key in small else np.array([default])
-
-    unit, quantity = (
-        str(fact(k, "").astype(str)[0]).strip() for k in ("wavelength_units", "quantity")
-    )
-    lists = (fact(key, 0) for key in _WAVELENGTH_NAMES if key in small)
-    grids = (
-        in_nm(values, unit) for values in lists if values.dtype.kind in "fiu" and values.size > 1
-    )
-    wavelengths = next((grid for grid in grids if grid is not None), None)
+    """Takes the chosen array, or the one called `cube`, or the only one that can be the cube."""
+    tree = _choose(path, arrays, choice.variable)
+    array = arrays[tree.name].squeezed()
     axis = choice.band_axis
     if axis is None:
-        axis = _band_axis(
-            path, arrays[name].shape, choice.bands if wavelengths is None else len(wavelengths)
-        )
-    quantity = quantity if quantity in QUANTITIES else "unknown"
-    return Cube(arrays[name].bands_last(axis), wavelengths, quantity, float(fact("divisor", 1)[0]))
+        axis = tree_bands.labelled_axis(tree, array)
+    if axis is None and tree.name == "cube" and tree.near("divisor") and tree.near("quantity"):
+        axis = 2  # One of our own files.
+    centres = tree_bands.find_centres(tree, array, axis)
+    if axis is None:
+        bands = choice.bands if centres is None else centres.stored.size
+        axis = tree_bands.axis_by_shape(path, array.shape, bands)
 
-
-def facts(cube: Cube) -> dict[str, Any]:
-    """Returns what is stored beside the values, under the names that `find_cube` reads."""
-    known = {} if cube.wavelengths is None else {"wavelengths": cube.wavelengths}
-    return known | {"quantity": cube.quantity, "divisor": cube.divisor}
-
-
-def ambiguous_axis(path: Path, shape: tuple[int, ...]) -> InputError:
-    """Returns the error for an array whose band axis cannot be told."""
-    return InputError(
-        f"{path} has shape {shape}, and its bands could be first or last. Say which with "
-        "--band-axis 0 or --band-axis 2."
+    axes = list(array.axes or [Axis()] * 3)
+    band_axis, (rows, columns) = axes.pop(axis), axes
+    turned = tree_bands.is_called(rows, tree_bands.COLUMNS)
+    turned = turned and tree_bands.is_called(columns, tree_bands.ROWS)
+    cube = Cube(
+        array.bands_last(axis, columns_first=turned),
+        quantity=facts.known_quantity(tree.text(tree.nearest("quantity"))),
+        divisor=tree.number(tree.nearest("divisor"), 1),
+        position=_position(tree, *(axes[::-1] if turned else axes)),
     )
+    cube = tree_bands.with_bands(_unpacked(cube, tree), tree, centres, band_axis)
+    return facts.with_text(cube, tree.text(tree.nearest(facts.TEXT)))
 
 
-def _band_axis(path: Path, shape: tuple[int, ...], bands: int | None) -> int:
-    first, middle, last = shape
-    if bands is not None:
-        matches = [axis for axis in range(3) if shape[axis] == bands]
-        if not matches:
-            raise InputError(
-                f"{path} has shape {shape}, but there are {bands} wavelengths. Mend the list, or "
-                "choose another cube with --variable."
-            )
-        if matches != [0, 1]:
-            return matches[-1]
+def _choose(path: Path, arrays: Mapping[str, Stored], variable: str | None) -> Tree:
+    shapes = {k: v.squeezed().shape for k, v in arrays.items() if v.dtype.kind in "fiu"}
+    cubes = [name for name, shape in shapes.items() if len(shape) == 3]
+    if not cubes:
+        raise InputError(f"{path} holds no cube. Save an array of shape (height, width, bands).")
+
+    def has_wavelengths(name: str) -> bool:
+        centres = tree_bands.find_centres(Tree(arrays, name, cubes), arrays[name], None)
+        return centres is not None and centres.stored.size in shapes[name]
+
+    if variable:
+        endings = (f"/{variable.strip('/')}", f"/{variable.replace('.', '/')}")
+        found = [variable] if variable in cubes else [c for c in cubes if f"/{c}".endswith(endings)]
+    elif "cube" in cubes:
+        found = ["cube"]
     else:
-        planes = first < min(middle, last) and (min(middle, last) > 32 or last == middle)
-        if last == len(VISIBLE) or not (planes or first == len(VISIBLE)):
-            return 2
-    raise ambiguous_axis(path, shape)
+        found = [name for name in cubes if shapes[name][-1] != 3] or cubes  # Not an RGB twin.
+        if len(found) > 1 and len({name.rpartition("/")[0] for name in found}) == 1:
+            found = list(filter(has_wavelengths, found))
+    if len(found) != 1:
+        raise InputError(f"Choose the cube in {path} with --variable: {', '.join(cubes)}.")
+    return Tree(arrays, found[0], cubes)
+
+
+def _unpacked(cube: Cube, tree: Tree) -> Cube:
+    """Applies the attributes of the CF conventions, and their like in HDF-EOS and NEON's files."""
+
+    def declared(pattern: str) -> str:
+        return tree.attribute(tree.name, pattern)
+
+    stored = cube.data.dtype
+    unsigned = stored.kind == "i" and tree.text(declared("unsigned")).lower() == "true"
+    if unsigned:
+        cube = cube.mapped(lambda x: x.view(f"u{stored.itemsize}"))
+
+    def values(pattern: str) -> np.ndarray:
+        key = declared(pattern)
+        found = np.array(tree.texts(key), float) if tree.text(key) else tree.numbers(key)
+        return found.astype(stored).view(f"u{stored.itemsize}") if unsigned else found
+
+    for pattern in ("fillvalue", "missingvalue", "dataignorevalue", "nodata(value|vals)?"):
+        for value in np.unique(values(pattern)):
+            cube = cube.masked(value)
+    limits = [*values("validrange"), *values("validmin"), *values("validmax")]
+    low = float([*values("validrange"), *values("validmin"), -np.inf][0])
+    high = float([np.inf, *values("validmax"), *values("validrange")][-1])
+
+    key = declared("scalefactor")
+    gain = tree.numbers(key) if tree.numbers(key).size else np.array([tree.number(key, 1)])
+    offset = tree.numbers(declared("addoffset|offset" if key else "addoffset"))
+    if key.endswith("/Scale_Factor") and gain.size == 1 and gain[0] > 1:  # NEON's divides.
+        return cube.within(low, high).divided(float(gain[0]))
+    offset = offset if offset.size else np.zeros(1)
+    if stored.kind != "f" and any(limit.dtype.kind == "f" for limit in limits):
+        cube = cube.calibrated(gain, offset).within(low, high)  # A range of the unpacked type.
+    else:
+        cube = cube.within(low, high).calibrated(gain, offset)
+    return cube.divided(tree.number(declared("reflectancescalefactor"), 1))
+
+
+def _position(tree: Tree, rows: Axis, columns: Axis) -> MapPosition | None:
+    """Reads ENVI's fields, as NEON stores them, or a grid mapping of the CF conventions."""
+    fields = {name: tree.nearest(simple_name(name)) for name in _ENVI_FIELDS}
+    if tree.text(fields["map info"]):
+        texts = {name: tree.text(key).strip("{}") for name, key in fields.items()}
+        return read_position({name: text for name, text in texts.items() if text})
+    mapping = tree.text(tree.attribute(tree.name, "gridmapping"))
+    x, y = (tree.numbers(axis.scale, limit=2**20).astype(float) for axis in (columns, rows))
+    if not mapping or min(x.size, y.size) < 2:
+        return None
+    width, height = (x[-1] - x[0]) / (x.size - 1), (y[-1] - y[0]) / (y.size - 1)
+    owner = tree.nearest(simple_name(mapping))
+    wkt = tree.text(tree.attribute(owner, "crswkt|spatialref"))
+    return MapPosition((x[0] - width / 2, width, 0, y[0] - height / 2, 0, height), wkt=wkt)

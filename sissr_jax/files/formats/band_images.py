@@ -1,9 +1,11 @@
 """A folder with a grey image for each band, named by its number or its wavelength."""
 
-import collections
+import contextlib
+import io
 import json
+import logging
+import os
 import re
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -11,22 +13,17 @@ import numpy as np
 import tifffile
 
 from sissr_jax.errors import InputError
+from sissr_jax.files.atomic import replacing
 from sissr_jax.files.cube import Cube
-from sissr_jax.files.formats.arrays import Choice, Stored, facts
+from sissr_jax.files.damage import reading
+from sissr_jax.files.formats import facts
+from sissr_jax.files.formats.band_names import band_files, image_files, in_order
+from sissr_jax.files.formats.stored import Choice, Stored
 from sissr_jax.files.images import read_image
 
+logger = logging.getLogger(__name__)
+
 SIDECAR = "cube.json"
-_BAND_FILE = re.compile(r"(.*?)(\d+(?:\.\d+)?)(\D*\.(?:png|tiff?|bmp))", re.IGNORECASE)
-
-
-def band_files(folder: Path) -> dict[float, Path]:
-    """Returns the images whose names differ only in their last number, by that number."""
-    series: dict[tuple[str, str], dict[float, Path]] = collections.defaultdict(dict)
-    for path in folder.iterdir():
-        if (match := _BAND_FILE.fullmatch(path.name)) and not path.name.startswith("."):
-            series[match[1].lower(), match[3].lower()][float(match[2])] = path
-    found = [files for files in series.values() if len(files) > 1]
-    return dict(sorted(found[0].items())) if len(found) == 1 else {}
 
 
 def read_band(path: Path) -> np.ndarray | None:
@@ -37,38 +34,82 @@ def read_band(path: Path) -> np.ndarray | None:
     return image if image.ndim == 2 else None
 
 
-def open_band_images(path: Path, choice: Choice) -> Cube:
-    inner = [entry for entry in path.iterdir() if entry.is_dir()]
-    if not (files := band_files(path)):
-        if len(inner) == 1:  # CAVE nests each scene's folder in another.
-            return open_band_images(inner[0], choice)
+def read(path: Path, choice: Choice) -> Cube:
+    ours = (path / SIDECAR).is_file()
+    if files := band_files(path):
+        files, wavelengths = in_order(files)
+    elif ours and len(image_files(path)) == 1:
+        files, wavelengths = image_files(path), None
+    elif inner := _inner_folder(path):
+        return read(inner, choice)
+    else:
         raise InputError(f"{path} is not one series of band images, such as a_01.png, a_02.png.")
-    numbers, paths = np.array(list(files)), list(files.values())
-    if numbers[0] < 100 and (gaps := np.flatnonzero(np.diff(numbers) != 1)).size:
-        raise InputError(f"{path} lacks the band after {paths[gaps[0]].name}. Copy it again.")
 
     def band(file: Path, like: np.ndarray | None = None) -> np.ndarray:
         image = read_band(file)
         if image is None:
             raise InputError(f"{file} is not a grey image, so it is no band. Remove it.")
         if like is not None and (image.shape, image.dtype) != (like.shape, like.dtype):
-            raise InputError(f"{file} differs from {paths[0].name} in size or depth. Replace it.")
+            raise InputError(f"{file} differs from {files[0].name} in size or depth. Replace it.")
         return image
 
-    first = band(paths[0])
-    shape = (*first.shape, len(paths))
-    stored = Stored.whole(shape, first.dtype, lambda: np.stack([band(p, first) for p in paths], -1))
-    if (path / SIDECAR).is_file():
+    first = band(files[0])
+    _check_the_rest(files, first.shape)
+    shape = (*first.shape, len(files))
+    stored = Stored.whole(shape, first.dtype, lambda: np.stack([band(p, first) for p in files], -1))
+    if not ours:
+        cube = Cube(stored.bands_last(2), wavelengths)
+        return cube.divided(np.iinfo(first.dtype).max) if first.dtype.kind == "u" else cube
+    with reading(path / SIDECAR):
         known = json.loads((path / SIDECAR).read_bytes())
-        return Cube(
-            stored.bands_last(2), known.get("wavelengths"), known["quantity"], known["divisor"]
+        if known.get("bands", len(files)) != len(files):
+            raise EOFError(f"it tells of {known['bands']} bands, but there are {len(files)}")
+        cube = Cube(
+            stored.bands_last(2),
+            known.get("wavelengths"),
+            known["quantity"],
+            known["divisor"],
+            fwhm=known.get("fwhm"),
+            good_bands=known.get("bbl"),
         )
-    counted = numbers[0] < 100 or np.median(np.diff(numbers)) == 1  # Such as a camera's frames.
-    cube = Cube(stored.bands_last(2), None if counted else numbers)
-    return cube.divided(np.iinfo(first.dtype).max) if first.dtype.kind == "u" else cube
+        return facts.with_text(cube, known.get(facts.TEXT, ""))
 
 
-def write_band_images(path: Path, cube: Cube) -> None:
+def parts(folder: Path) -> list[Path]:
+    """Returns the files that make up the cube in a folder."""
+    if not (files := band_files(folder)) and (inner := _inner_folder(folder)):
+        return parts(inner)
+    if (folder / SIDECAR).is_file():
+        return [*(files or image_files(folder)), folder / SIDECAR]
+    return files
+
+
+def _inner_folder(path: Path) -> Path | None:
+    """Returns the only folder in a folder. CAVE nests each scene's in another."""
+    inner = [entry for entry in path.iterdir() if entry.is_dir() and entry.name[0] not in "._"]
+    return inner[0] if len(inner) == 1 else None
+
+
+def _check_the_rest(bands: list[Path], size: tuple[int, ...]) -> None:
+    """Speaks of every other grey image of the bands' size, and refuses one named like a band."""
+    stems = [path.stem.lower() for path in bands]
+    start = os.path.commonprefix(stems).rstrip("0123456789_- ")  # noqa: RUF071
+    for other in sorted(set(image_files(bands[0].parent)) - set(bands)):
+        try:
+            image = read_band(other)
+        except InputError:
+            logger.warning("%s cannot be read, and is left out.", other)
+            continue
+        if image is None or image.shape != size:
+            continue
+        if re.match(rf"{re.escape(start)}[ _-]*\d", other.stem.lower()):
+            raise InputError(
+                f"{other} may be a band, but is not named like {bands[0].name}. Rename or move it."
+            )
+        logger.warning("%s is left out, since it is not named like %s.", other, bands[0].name)
+
+
+def write(path: Path, cube: Cube) -> None:
     """Writes a TIFF for each band. It replaces only a folder that holds nothing but such a cube."""
     if path.exists() and any(
         not re.fullmatch(rf"band_\d+\.tif|{re.escape(SIDECAR)}", entry.name)
@@ -76,12 +117,13 @@ def write_band_images(path: Path, cube: Cube) -> None:
     ):
         raise InputError(f"{path} holds other files, so it is not replaced. Name a new folder.")
     data = cube.loaded().data
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as scratch:
-        (new := Path(scratch, "new")).mkdir()
+    known = facts.facts(cube) | {"bands": data.shape[-1]}
+    with contextlib.ExitStack() as afterwards, replacing(path) as new:
+        new.mkdir()
         for band in range(data.shape[-1]):
-            tifffile.imwrite(new / f"band_{band + 1:04}.tif", data[..., band])
-        (new / SIDECAR).write_text(json.dumps(facts(cube), default=np.ndarray.tolist))
+            tifffile.imwrite(encoded := io.BytesIO(), data[..., band])
+            (new / f"band_{band + 1:04}.tif").write_bytes(encoded.getbuffer())
+        (new / SIDECAR).write_text(json.dumps(known, default=np.ndarray.tolist))
         if path.exists():
-            shutil.move(path, Path(scratch, "old"))
-        new.rename(path)
+            aside = tempfile.TemporaryDirectory(dir=path.parent, prefix=".")
+            path.rename(Path(afterwards.enter_context(aside), "old"))

@@ -1,118 +1,153 @@
 """ENVI: a text header beside a file of bare numbers."""
 
 import dataclasses
-import tempfile
-import warnings
+import logging
+import math
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from spectral.io import envi
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import replacing
-from sissr_jax.files.cube import QUANTITIES, Cube
-from sissr_jax.files.formats.arrays import Choice
-from sissr_jax.files.formats.raw import raw_array
-from sissr_jax.files.wavelengths import in_nm
+from sissr_jax.files.cube import Cube
+from sissr_jax.files.formats.envi_fields import described, header_fields
+from sissr_jax.files.formats.envi_header import (
+    DATA_TYPES,
+    data_files,
+    envi_files,
+    numbers,
+    read_header,
+)
+from sissr_jax.files.formats.raw import planes, raw_array
+from sissr_jax.files.formats.stored import Choice
 
-DATA_SUFFIXES = (".img", ".dat", ".raw", ".bin", ".hyspex", ".bsq", ".bil", ".bip")
+logger = logging.getLogger(__name__)
+
 _ORDERS = {"bsq": (2, 0, 1), "bil": (0, 2, 1), "bip": (0, 1, 2)}
 _REQUIRED = ("lines", "samples", "bands", "data type", "interleave")
 
 
-def envi_files(path: Path) -> tuple[Path, Path]:
-    """Returns the header and the data file, given either. Those that exist are preferred."""
-    if path.suffix.lower() != ".hdr":
-        return _existing([Path(f"{path}.hdr"), path.with_suffix(".hdr")]), path
-    return path, _existing([*_data_names(path), path.with_suffix(".img")])
+@dataclasses.dataclass(frozen=True)
+class _Layout:
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    offset: int
+
+    @property
+    def size(self) -> int:
+        return self.offset + math.prod(self.shape) * self.dtype.itemsize
 
 
-def open_envi(path: Path, choice: Choice) -> Cube:
+def read(path: Path, choice: Choice) -> Cube:
     header_path, data_path = envi_files(path)
     for part in (header_path, data_path):
         if not part.is_file():
             raise InputError(f"{path} needs its other half, such as {part.name}. Put it beside it.")
-    header = _read_header(header_path)
-    if missing := [key for key in _REQUIRED if key not in header]:
-        raise InputError(f"{header_path} lacks the key '{missing[0]}'. Add it.")
-    for key, known in (("interleave", _ORDERS), ("data type", envi.envi_to_dtype)):
-        if str(header[key]).lower() not in known:
-            raise InputError(f"{header_path} has '{key} = {header[key]}'. Use {', '.join(known)}.")
-    if any(
-        float(n) for kind in ("major", "minor") for n in header.get(f"{kind} frame offsets", ())
-    ):
-        raise InputError(f"{header_path} has frame offsets, which cannot be read. Export without.")
-
-    layout = envi.gen_params({"byte order": 0} | header)
-    shape, order = (
-        (layout.nrows, layout.ncols, layout.nbands),
-        _ORDERS[header["interleave"].lower()],
-    )
-    data = raw_array(data_path, layout.offset, shape, np.dtype(layout.dtype), order).bands_last(2)
-    listed = [value for value in np.atleast_1d(header.get("wavelength", [])) if value]
-    wavelengths = in_nm(listed, header.get("wavelength units", "")) if listed else None
-    cube = Cube(data, wavelengths, divisor=float(header.get("source divisor", 1)))
-    cube = cube.masked(float(header.get("data ignore value", "nan")))
-    if header.get("quantity") in QUANTITIES:
-        cube = dataclasses.replace(cube, quantity=header["quantity"])
-    if "reflectance scale factor" in header:
-        cube = cube.divided(float(header["reflectance scale factor"]))
-        cube = dataclasses.replace(cube, quantity="reflectance")
-    return cube
+    header = read_header(header_path)
+    layout = _layout(header_path, header)
+    if path == header_path:
+        fitting = [file for file in data_files(path) if file.stat().st_size == layout.size]
+        data_path = fitting[0] if fitting else data_path
+    _check_surplus(data_path, layout, "header offset" in header)
+    order = _ORDERS[header["interleave"].lower()]
+    data = raw_array(data_path, layout.offset, layout.shape, layout.dtype, order)
+    return described(Cube(data.bands_last(2)), header, data_path, choice.variable)
 
 
-def write_envi(path: Path, cube: Cube, interleave: str = "bsq") -> None:
-    """Writes both files. The header goes last, so it never describes other data."""
-    header_path, data_path = envi_files(path)
-    for other in (_existing([name]) for name in _data_names(header_path)):
-        if other.is_file() and (
-            other != data_path
-            or envi_files(other)[0] not in (header_path, other.with_suffix(".hdr"))
-        ):
+def refuse_strangers(path: Path) -> None:
+    """Refuses a name whose other half would replace, or be taken for that of, another file."""
+    header, data = envi_files(path)
+    for other in data_files(header):
+        if other != data or envi_files(other)[0] not in (header, other.with_suffix(".hdr")):
             raise InputError(
                 f"The header of {path} would be taken for that of {other}. Use another name."
             )
+    unnamed = data if path == header else header
+    if unnamed.exists() and not _describes(header, data):
+        raise InputError(
+            f"{unnamed} is not the other half of {path}, but would be replaced or taken for it. "
+            "Move it, or use another name."
+        )
+
+
+def write(path: Path, cube: Cube, interleave: str | None = None) -> None:
+    """Writes both files. The header goes last, so it never describes other data."""
+    header_path, data_path = envi_files(path)
+    by_suffix = data_path.suffix.lower()[1:]
+    if by_suffix in _ORDERS and interleave not in (None, by_suffix):
+        raise InputError(f"{data_path} would hold {interleave}. Name it .{interleave} or .img.")
+    interleave = by_suffix if by_suffix in _ORDERS else interleave or "bsq"
     height, width, bands = cube.data.shape
     wider = {"float16": "float32", "int8": "int16"}  # ENVI has neither.
     dtype = np.dtype(wider.get(cube.data.dtype.name, cube.data.dtype.name)).newbyteorder("<")
-    code = next(k for k, v in envi.envi_to_dtype.items() if np.dtype(v).name == dtype.name)
-    header = {"lines": height, "samples": width, "bands": bands, "header offset": 0}
-    text: dict[str, Any] = {"data type": code, "interleave": interleave, "byte order": 0}
-    text |= {"quantity": cube.quantity, "source divisor": cube.divisor}
-    if cube.wavelengths is not None:
-        text |= {"wavelength units": "Nanometers", "wavelength": cube.wavelengths.tolist()}
+    code = next(code for code, name in DATA_TYPES.items() if name == dtype.str[1:])
+    fields: dict[str, object] = {
+        "samples": width,
+        "lines": height,
+        "bands": bands,
+        "header offset": 0,
+    }
+    fields |= {"file type": "ENVI Standard", "data type": code, "interleave": interleave}
+    fields |= {"byte order": 0, **header_fields(cube)}
+    text = "ENVI\n" + "".join(f"{key} = {value}\n" for key, value in fields.items())
 
-    with replacing(header_path) as new_header, replacing(data_path) as new_data:
-        with new_data.open("wb") as file:
-            for start, block in cube.blocks():
-                nested = np.ascontiguousarray(block.transpose(_ORDERS[interleave]), dtype)
-                if interleave != "bsq":
-                    file.write(nested.data)
-                    continue
-                for band, plane in enumerate(nested):
-                    file.seek((band * height + start) * width * dtype.itemsize)
-                    file.write(plane.data)
-        envi.write_envi_header(str(new_header), header | text)
-        header_path.unlink(missing_ok=True)
+    with replacing(header_path) as new_header:
+        new_header.write_text(text, encoding="utf-8")
+        with replacing(data_path) as new_data:
+            _write_values(new_data, cube, dtype, interleave)
+            header_path.unlink(missing_ok=True)
 
 
-def _read_header(path: Path) -> dict[str, Any]:
-    # Vendors save in many encodings, but all that is needed is ASCII. The parser takes only a path.
-    text = path.read_text(encoding="utf-8-sig", errors="replace").encode("ascii", "replace")
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        (copy := Path(folder, "copy.hdr")).write_bytes(text)
-        try:
-            return envi.read_envi_header(str(copy))
-        except envi.EnviException as error:
-            raise InputError(f"{path} is truncated or no ENVI header. Copy it again.") from error
+def _write_values(path: Path, cube: Cube, dtype: np.dtype, interleave: str) -> None:
+    height, width, _ = cube.data.shape
+    with path.open("wb") as file:
+        for start, block in cube.blocks():
+            if interleave != "bsq":
+                file.write(np.ascontiguousarray(block.transpose(_ORDERS[interleave]), dtype).data)
+                continue
+            for band, plane in enumerate(planes(block, dtype)):
+                file.seek((band * height + start) * width * dtype.itemsize)
+                file.write(plane.data)
 
 
-def _data_names(header: Path) -> list[Path]:
-    return [header.with_suffix(suffix) for suffix in ("", *DATA_SUFFIXES)]
+def _layout(path: Path, header: Mapping[str, str]) -> _Layout:
+    if missing := [key for key in _REQUIRED if key not in header]:
+        raise InputError(f"{path} lacks the key '{missing[0]}'. Add it.")
+    allowed = {"interleave": [*_ORDERS], "data type": [*DATA_TYPES], "byte order": ["0", "1"]}
+    for key, known in allowed.items():
+        if header.get(key, "0").lower() not in known:
+            raise InputError(f"{path} has '{key} = {header[key]}'. Use {', '.join(known)}.")
+    for key in ("major frame offsets", "minor frame offsets", "file compression"):
+        if numbers(header, key).any():
+            raise InputError(f"{path} has {key}, which cannot be read. Export without.")
+    shape = tuple(int(header[key]) for key in ("lines", "samples", "bands"))
+    order = ">" if header.get("byte order") == "1" else "<"
+    dtype = np.dtype(order + DATA_TYPES[header["data type"]])
+    return _Layout(shape, dtype, int(header.get("header offset", 0)))
 
 
-def _existing(candidates: list[Path]) -> Path:
-    """Returns the first that is a file, with its suffix in either case, or else the last."""
-    spellings = (p for c in candidates for p in (c, c.with_suffix(c.suffix.upper())))
-    return next((path for path in spellings if path.is_file()), candidates[-1])
+def _check_surplus(path: Path, layout: _Layout, offset_is_declared: bool) -> None:
+    """Tells padding or a trailer after the values from the signs of a wrong header."""
+    surplus = path.stat().st_size - layout.size
+    if surplus <= 0 or min(layout.shape) < 1:
+        return
+    with path.open("rb") as file:
+        file.seek(layout.size)
+        if surplus < min(4096, layout.size) and not any(file.read()):
+            return
+    values = layout.size - layout.offset
+    whole_slices = any(surplus % (values // length) == 0 for length in layout.shape)
+    if whole_slices or surplus >= values or not offset_is_declared:
+        raise InputError(
+            f"{path} has {layout.size + surplus:,} bytes, but its header tells of {layout.size:,}. "
+            "Mend the header's data type, lines, samples, bands or header offset."
+        )
+    logger.warning("The last %d bytes of %s are left out, as its header says.", surplus, path)
+
+
+def _describes(header: Path, data: Path) -> bool:
+    try:
+        return _layout(header, read_header(header)).size == data.stat().st_size
+    except (FileNotFoundError, ValueError):
+        return False

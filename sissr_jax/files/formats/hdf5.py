@@ -1,52 +1,106 @@
-"""HDF5."""
+"""HDF5, which NetCDF-4, HDF-EOS5 and MATLAB's v7.3 also are."""
 
 import functools
+import re
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
 
 from sissr_jax.files.cube import Cube
-from sissr_jax.files.formats.arrays import Choice, Stored, facts, find_cube
+from sissr_jax.files.formats.arrays import find_cube
+from sissr_jax.files.formats.facts import facts
+from sissr_jax.files.formats.hdf5_guards import checked_file, new_file
+from sissr_jax.files.formats.raw import planes
+from sissr_jax.files.formats.stored import Axis, Choice, Stored
+
+_EOS_LAYOUT = "HDFEOS INFORMATION/StructMetadata.0"
+_BARE_DIMENSION = b"This is a netCDF dimension but not"
 
 
-def open_hdf5(path: Path, choice: Choice) -> Cube:
+def read(path: Path, choice: Choice) -> Cube:
     return find_cube(path, hdf5_arrays(path), choice)
 
 
-def hdf5_arrays(path: Path, *, matlab: bool = False) -> dict[str, Stored]:
-    """Returns the data sets and attributes of a file. MATLAB's axes are stored in reverse."""
+def hdf5_arrays(path: Path) -> dict[str, Stored]:
+    """Returns the data sets and attributes of a file, each read when it is asked for."""
     arrays: dict[str, Stored] = {}
 
-    def read(name: str, index: tuple[slice, ...]) -> np.ndarray:
-        with h5py.File(path) as file:
-            if not matlab:
-                return np.asarray(file[name][index])
-            values = np.transpose(file[name][index[::-1]])
-            is_text = file[name].attrs.get("MATLAB_class") == b"char"
-        return np.array("".join(map(chr, values.flat))) if is_text else values
+    def values(name: str, index: tuple[slice, ...]) -> np.ndarray:
+        # Numbers are read by path, since a data set may keep them in other files.
+        with checked_file(path) if arrays[name].dtype.hasobject else h5py.File(path) as file:
+            return np.asarray(file[name][index])
 
-    def visit(name: str, node: Any) -> None:
-        for key in () if matlab else node.attrs:
-            value = np.asarray(node.attrs[key])
-            arrays[f"{name}/{key}"] = Stored(value.shape, value.dtype, value.__getitem__)
-        if isinstance(node, h5py.Dataset) and node.shape is not None and not name.startswith("#"):
-            shape = node.shape[::-1] if matlab else node.shape
-            arrays[name] = Stored(shape, node.dtype, functools.partial(read, name))
+    def attribute(name: str, key: str) -> np.ndarray:
+        with checked_file(path) as file:
+            return np.asarray(file[name or "/"].attrs[key])
 
-    with h5py.File(path) as file:
+    def visit(name: str, node: h5py.HLObject) -> None:
+        for key in node.attrs:
+            about = node.attrs.get_id(key)
+            if about.shape is not None:
+                load = functools.partial(attribute, name, key)
+                arrays[f"{name}/{key}".lstrip("/")] = Stored.whole(about.shape, about.dtype, load)
+        if isinstance(node, h5py.Dataset) and node.shape is not None and not _is_bare(node):
+            axes = _axes(node) if node.ndim >= 3 else ()
+            arrays[name] = Stored(node.shape, node.dtype, functools.partial(values, name), axes)
+
+    with checked_file(path) as file:
         visit("", file)
         file.visititems(visit)
     return arrays
 
 
-def write_hdf5(path: Path, cube: Cube) -> None:
-    with h5py.File(path, "w") as file:
-        data = file.create_dataset("cube", cube.data.shape, cube.data.dtype)
+def write(path: Path, cube: Cube) -> None:
+    """Stores the bands first, as GDAL expects them, with labelled axes."""
+    height, width, bands = cube.data.shape
+    with new_file(path) as (file, disk):
+        data = file.create_dataset("cube", (bands, height, width), cube.data.dtype)
+        data.attrs["DIMENSION_LABELS"] = np.array([b"band", b"y", b"x"]).astype(
+            h5py.string_dtype("ascii")
+        )
+        for name, fact in facts(cube).items():
+            if isinstance(fact, np.ndarray):
+                file[name] = fact
+            elif isinstance(fact, str) and len(fact) > 2**15:  # Too long for an attribute.
+                file[name] = np.bytes_(fact)
+            else:
+                data.attrs[name] = np.bytes_(fact) if isinstance(fact, str) else fact
+        if cube.wavelengths is not None:
+            file["wavelengths"].attrs["units"] = np.bytes_("nm")
         for start, block in cube.blocks():
-            data[start : start + len(block)] = block
-        stored = facts(cube)
-        if "wavelengths" in stored:
-            file["wavelengths"] = stored.pop("wavelengths")
-        data.attrs.update(stored)
+            data[:, start : start + len(block)] = planes(block, block.dtype)
+            disk.check()
+
+
+def _is_bare(node: h5py.Dataset) -> bool:
+    """Tells the stand-in that NetCDF stores for a dimension without coordinates."""
+    name = node.attrs.get("NAME")
+    return isinstance(name, bytes) and name.startswith(_BARE_DIMENSION)
+
+
+def _axes(node: h5py.Dataset) -> tuple[Axis, ...]:
+    # The attributes are read directly, since the library's own calls crash on damaged ones.
+    labels = [_text(label) for label in np.ravel(node.attrs.get("DIMENSION_LABELS", []))]
+    if len(labels) != node.ndim:
+        labels = _eos_labels(node)
+    scales = [""] * node.ndim
+    for axis, references in enumerate(node.attrs.get("DIMENSION_LIST", [])):
+        if len(references):
+            scales[axis] = (node.file[references[0]].name or "").lstrip("/")
+    return tuple(
+        Axis(label or scale.rpartition("/")[2], scale)
+        for label, scale in zip(labels, scales, strict=True)
+    )
+
+
+def _eos_labels(node: h5py.Dataset) -> list[str]:
+    layout = _text(node.file[_EOS_LAYOUT][()]) if _EOS_LAYOUT in node.file else ""
+    field = re.escape(node.name.rpartition("/")[2])
+    listed = re.search(rf'FieldName="{field}".*?\bDimList=\((.*?)\)', layout, re.DOTALL)
+    labels = re.findall(r'"(.*?)"', listed[1]) if listed else []
+    return labels if len(labels) == node.ndim else [""] * node.ndim
+
+
+def _text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

@@ -1,56 +1,72 @@
 """MATLAB files: v5 (which MATLAB also calls v6 and v7) and the HDF5-based v7.3."""
 
 import functools
+import importlib
+from collections.abc import Mapping
 from pathlib import Path
 
-import h5py
-import hdf5storage
 import numpy as np
-import scipy.io
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.cube import Cube
-from sissr_jax.files.formats.arrays import Choice, Stored, facts, find_cube
-from sissr_jax.files.formats.hdf5 import hdf5_arrays
+from sissr_jax.files.formats.arrays import find_cube
+from sissr_jax.files.formats.facts import facts
+from sissr_jax.files.formats.stored import Axis, Choice, Stored
+from sissr_jax.files.formats.tree import Tree
 
-_CLASSES = {"float64": "double", "float32": "single"}
+V5_BYTES = 2**31 - 2**10
+_HEIGHT = "n?(rows?|lines?)|height|h|nl|nr"
+_WIDTH = "n?(col(umn)?s?|samples?)|width|w|nc"
 
 
-def open_mat(path: Path, choice: Choice) -> Cube:
-    return find_cube(path, mat_arrays(path), choice)
+def read(path: Path, choice: Choice) -> Cube:
+    arrays = mat_arrays(path)
+    if not any(len(array.shape) >= 3 for array in arrays.values()):
+        arrays |= _folded(arrays, choice.variable)
+    return find_cube(path, arrays, choice)
 
 
 def mat_arrays(path: Path) -> dict[str, Stored]:
-    """Returns the numeric and text variables of either flavour."""
-    if h5py.is_hdf5(path):
-        return hdf5_arrays(path, matlab=True)
-
-    def load(name: str) -> np.ndarray:
-        return scipy.io.loadmat(path, variable_names=[name])[name]
-
-    return {
-        name: Stored.whole(shape, "U" if kind == "char" else kind, functools.partial(load, name))
-        for name, shape, kind in scipy.io.whosmat(path)
-        if kind in ("char", *_CLASSES.values()) or "int" in kind
-    }
+    """Returns the numbers and texts of either flavour. A struct's fields are `struct/field`."""
+    with path.open("rb") as file:
+        start = file.read(520)
+    flavour = "mat73" if b"\x89HDF\r\n\x1a\n" in (start[:8], start[512:]) else "mat5"
+    return importlib.import_module(f"{__package__}.{flavour}").variables(path)
 
 
-def write_mat(path: Path, cube: Cube, version: str | None = None) -> None:
+def write(path: Path, cube: Cube, version: str | None = None) -> None:
     # The wavelengths are called `bands`, as NTIRE's tools expect.
     variables = {{"wavelengths": "bands"}.get(k, k): v for k, v in facts(cube).items()}
-    dtype = np.dtype(np.float32) if cube.data.dtype == np.float16 else cube.data.dtype
-    fits_v5 = np.prod(cube.data.shape, dtype=float) * dtype.itemsize < 2**31 - 2**10
+    if cube.data.dtype == np.float16:
+        cube = cube.mapped(lambda x: x.astype(np.float32))
+    fits_v5 = np.prod(cube.data.shape, dtype=float) * cube.data.dtype.itemsize < V5_BYTES
     if version == "5" and not fits_v5:
         raise InputError("A v5 .mat file holds under 2 GiB. Use --mat-version 7.3.")
-    if version != "7.3" and fits_v5:
-        scipy.io.savemat(path, variables | {"cube": cube.loaded().data.astype(dtype, copy=False)})
-        return
+    flavour = "mat5" if fits_v5 and version != "7.3" else "mat73"
+    importlib.import_module(f"{__package__}.{flavour}").save(path, cube, variables)
 
-    hdf5storage.savemat(str(path), variables, store_python_metadata=False, truncate_existing=True)
-    height, width, bands = cube.data.shape
-    with h5py.File(path, "r+") as file:
-        chunks = (1, width, min(height, 32))
-        data = file.create_dataset("cube", (bands, width, height), dtype, chunks=chunks)
-        data.attrs["MATLAB_class"] = np.bytes_(_CLASSES.get(dtype.name, dtype.name))
-        for start, block in cube.blocks():
-            data[..., start : start + len(block)] = block.T
+
+def _folded(arrays: Mapping[str, Stored], variable: str | None) -> dict[str, Stored]:
+    """Returns as cubes the matrices of a spectrum for each pixel, beside the image's size."""
+
+    def fold(matrix: Stored, height: int, width: int) -> np.ndarray:
+        values = matrix.read(())
+        spectra = values.T if matrix.shape[1] == height * width else values
+        return spectra.reshape((height, width, -1), order="F")  # As MATLAB's `reshape` does.
+
+    cubes = {}
+    for name, matrix in arrays.items():
+        if len(matrix.shape) != 2 or min(matrix.shape) < 2 or matrix.dtype.kind not in "fiu":
+            continue
+        tree = Tree(arrays, name, [name])
+        sizes = [tree.numbers(tree.nearest(pattern)) for pattern in (_HEIGHT, _WIDTH)]
+        if any(size.size != 1 for size in sizes):
+            continue
+        height, width = (int(size[0]) for size in sizes)
+        if height * width in matrix.shape:
+            shape = (height, width, matrix.shape[0] * matrix.shape[1] // (height * width))
+            cube = Stored.whole(shape, matrix.dtype, functools.partial(fold, matrix, height, width))
+            cubes[name] = cube._replace(axes=(Axis("y"), Axis("x"), Axis("band")))
+    # Unmixing benchmarks call the observations Y or V, and may have abundances beside them.
+    observed = {name: cube for name, cube in cubes.items() if name in ("Y", "V") and not variable}
+    return observed or cubes

@@ -11,22 +11,23 @@ import numpy as np
 from numpy.lib import format as npy
 
 from sissr_jax.files.cube import Cube
-from sissr_jax.files.formats.arrays import Choice, Stored, facts, find_cube
+from sissr_jax.files.formats.arrays import find_cube
+from sissr_jax.files.formats.facts import facts
 from sissr_jax.files.formats.raw import raw_array
+from sissr_jax.files.formats.stored import Choice, Stored, kept_axes
 
 
-def open_npy(path: Path, choice: Choice) -> Cube:
+def read(path: Path, choice: Choice) -> Cube:
+    if path.suffix.lower() == ".npz":
+        return find_cube(path, npz_arrays(path), choice)
     with path.open("rb") as file:
         shape, fortran, dtype = _header(file)
         offset = file.tell()
+    shape = tuple(shape[axis] for axis in kept_axes(shape))
     arrays = {}
     if len(shape) == 3 and dtype.kind in "fiu":
         arrays["cube"] = raw_array(path, offset, shape, dtype, (2, 1, 0) if fortran else (0, 1, 2))
     return find_cube(path, arrays, dataclasses.replace(choice, variable=None))
-
-
-def open_npz(path: Path, choice: Choice) -> Cube:
-    return find_cube(path, npz_arrays(path), choice)
 
 
 def npz_arrays(path: Path) -> dict[str, Stored]:
@@ -39,6 +40,8 @@ def npz_arrays(path: Path) -> dict[str, Stored]:
     arrays = {}
     with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
+            if not member.filename.endswith(".npy"):
+                continue
             with archive.open(member) as file:
                 shape, _, dtype = _header(file)
             if dtype.hasobject:
@@ -52,19 +55,17 @@ def npz_arrays(path: Path) -> dict[str, Stored]:
     return arrays
 
 
-def write_npy(path: Path, cube: Cube) -> None:
-    with path.open("wb") as file:
-        _stream(file, cube)
-
-
-def write_npz(path: Path, cube: Cube) -> None:
-    with path.open("wb") as file:
-        np.savez(file, **facts(cube))
-    with (
-        zipfile.ZipFile(path, "a") as archive,
-        archive.open("cube.npy", "w", force_zip64=True) as f,
-    ):
-        _stream(f, cube)
+def write(path: Path, cube: Cube) -> None:
+    if path.suffix.lower() == ".npy":
+        with path.open("wb") as file:
+            _stream(file, cube)
+        return
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, fact in facts(cube).items():
+            with archive.open(f"{name}.npy", "w") as member:
+                npy.write_array(member, np.asarray(fact))
+        with archive.open("cube.npy", "w", force_zip64=True) as member:
+            _stream(member, cube)
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sissr_jax.files.formats.arrays import Stored
+from sissr_jax.files.formats.stored import Stored
 
 
 def raw_array(
@@ -34,3 +34,13 @@ def raw_array(
         return result.transpose([order.index(axis) for axis in range(3)])
 
     return Stored(tuple(shape), dtype, read)
+
+
+def planes(block: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Returns rows of a cube with their bands first, moved in pieces that fit the CPU's cache."""
+    pixels = block.reshape(-1, block.shape[-1])
+    moved = np.empty(pixels.shape[::-1], dtype)
+    step = max(2**16 // block.shape[-1], 256)
+    for start in range(0, len(pixels), step):
+        moved[:, start : start + step] = pixels[start : start + step].T
+    return moved.reshape(-1, *block.shape[:2])

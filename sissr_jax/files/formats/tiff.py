@@ -1,6 +1,9 @@
-"""TIFF, with a page or a sample for each band, and the wavelengths in GDAL's metadata."""
+"""TIFF, with a page or a sample for each band: GeoTIFF, ImageJ stacks and OME-TIFF."""
 
-import re
+import dataclasses
+import functools
+import logging
+from collections.abc import Callable
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -8,63 +11,74 @@ import numpy as np
 import tifffile
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.cube import QUANTITIES, Cube
-from sissr_jax.files.formats.arrays import Choice, Stored, ambiguous_axis
+from sissr_jax.files.cube import Cube, Rows
+from sissr_jax.files.formats import gdal_metadata, geotiff_position
+from sissr_jax.files.formats.gdal_metadata import Items
+from sissr_jax.files.formats.stored import Choice, Stored, ambiguous_axis, kept_axes
+from sissr_jax.files.map_position import MapPosition
 from sissr_jax.files.wavelengths import in_nm
 from sissr_jax.physics.bands import VISIBLE
 
+logger = logging.getLogger(__name__)
+
 _GDAL_METADATA, _GDAL_NODATA = 42112, 42113
-_BAND_NAME = re.compile(r"(\d+(?:\.\d*)?)\s*([a-zµ]*)", re.IGNORECASE)
+_ALPHA = (tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA)
 
 
-def open_tiff(path: Path, choice: Choice) -> Cube:
+def read(path: Path, choice: Choice) -> Cube:
     with tifffile.TiffFile(path) as file:
-        series, first, pages = file.series[0], file.pages.first, list(file.pages)
-        shape, axes, key = series.shape, series.axes, None
-        if len(shape) == 2 and len(pages) > 1:  # Each page was written as an image of its own.
-            key = [i for i, page in enumerate(pages) if page.shape == first.shape]
-            shape, axes = (len(key), *shape), "IYX"
-        end = max(
-            o + n for p in pages for o, n in zip(p.dataoffsets, p.databytecounts, strict=True)
+        pages = [page.aspage() for page in file.pages]
+        _check_whole(file, pages)
+        images = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages
+        first = images[0]
+        items = gdal_metadata.tag_items(first.tags.valueof(_GDAL_METADATA, ""))
+        if no_data := first.tags.valueof(_GDAL_NODATA):
+            items["nodatavalue", None] = no_data
+        items = _microscope_items(file) | items | gdal_metadata.sidecar_items(path)
+        stored, axes = _stack(path, file, images, one_band=bool(items))
+        position = _position(first, items)
+    masks = [pages.index(page) for page in pages if page.is_mask and not page.is_reduced]
+
+    axis = choice.band_axis
+    if axis is None:
+        axis = next(i for i, name in enumerate(axes) if name not in "YX")
+        counted = choice.bands == stored.shape[0] and choice.bands not in stored.shape[1:]
+        if axes[0] == "Q" and not counted and _may_be_bands_last(stored.shape):
+            raise ambiguous_axis(path, stored.shape)
+    data = stored.bands_last(axis)
+    if _ends_in_alpha(first, items):
+        return _without_alpha(data, items, position)
+    cube = gdal_metadata.described(Cube(data, position=position), items)
+    if masks:
+        mask = Stored.whole(data.shape[:2], bool, lambda: tifffile.imread(path, key=masks[0]))
+        cube = _only_where(cube, lambda rows: mask.read((rows,)))
+    return cube
+
+
+def refuse_sidecar(path: Path) -> None:
+    """Refuses a name beside which an old file would overrule the new one's metadata."""
+    if gdal_metadata.sidecar_items(path):
+        raise InputError(
+            f"{gdal_metadata.sidecar(path)} would be taken to describe the new {path.name}. "
+            "Remove it, or use another name."
         )
-        if end > file.filehandle.size or _lacks_pages(file):
-            raise EOFError(f"it ends after {file.filehandle.size:,} bytes, before its last band")
-        metadata, no_data = (first.tags.valueof(tag) for tag in (_GDAL_METADATA, _GDAL_NODATA))
-        plain = first.samplesperpixel == 1 and file.is_shaped
-    if len(shape) != 3:
-        raise InputError(f"{path} has shape {shape} and is no cube. Save one page for each band.")
-
-    stored = Stored.whole(shape, series.dtype, lambda: tifffile.imread(path, key=key))
-    if plain and key is None and choice.band_axis is None and _may_be_bands_last(shape):
-        raise ambiguous_axis(path, shape)
-    axis = next(i for i, name in enumerate(axes) if name not in "YX")
-    data = stored.bands_last(axis if choice.band_axis is None else choice.band_axis)
-    items = {
-        (item.get("name", "").lower(), item.get("sample")): (item.text or "").strip()
-        for item in ElementTree.fromstring(metadata or "<GDALMetadata/>")
-    }
-    quantity = items.get(("quantity", None), "")
-    quantity = quantity if quantity in QUANTITIES else "unknown"
-    cube = Cube(
-        data, _wavelengths(items, data.shape[-1]), quantity, float(items.get(("divisor", None), 1))
-    )
-    return cube.masked(float(no_data or "nan"))
 
 
-def write_tiff(path: Path, cube: Cube) -> None:
-    root = ElementTree.Element("GDALMetadata")
-    ElementTree.SubElement(root, "Item", name="quantity").text = cube.quantity
-    ElementTree.SubElement(root, "Item", name="divisor").text = str(cube.divisor)
-    for band, wavelength in enumerate(() if cube.wavelengths is None else cube.wavelengths):
-        for name, text in (("wavelength", str(wavelength)), ("wavelength_units", "Nanometers")):
-            ElementTree.SubElement(root, "Item", name=name, sample=str(band)).text = text
+def write(path: Path, cube: Cube) -> None:
+    on_map = geotiff_position.position_tags(cube.position) if cube.position else {}
+    types = geotiff_position.TAG_TYPES
+    tags = [(int(code), types[code], len(value), value, True) for code, value in on_map.items()]
+    tags.append((_GDAL_METADATA, "s", 0, gdal_metadata.tag_text(cube), True))
+    height, width, bands = cube.data.shape
     place = tifffile.imwrite(
         path,
-        shape=cube.data.shape,
+        shape=(height, width, bands) if bands > 1 else (height, width),
         dtype=cube.data.dtype,
         photometric="minisblack",
-        planarconfig="contig",
-        extratags=[(_GDAL_METADATA, "s", 0, ElementTree.tostring(root, "unicode"), True)],
+        planarconfig="contig" if bands > 1 else None,
+        rowsperstrip=max(2**18 // (width * bands), 1),
+        bigtiff=height * width * bands * cube.data.dtype.itemsize > 2**32 - 2**25,
+        extratags=tags,
         returnoffset=True,
     )
     assert place is not None
@@ -72,6 +86,84 @@ def write_tiff(path: Path, cube: Cube) -> None:
         file.seek(place[0])
         for _, block in cube.blocks():
             file.write(block.tobytes())
+
+
+def _stack(
+    path: Path, file: tifffile.TiffFile, images: list[tifffile.TiffPage], one_band: bool
+) -> tuple[Stored, str]:
+    """Returns the full-size images as one array of three axes, and tifffile's letters for those."""
+    series, first = file.series[0], images[0]
+    alike = [
+        page.index for page in images if (page.shape, page.dtype) == (first.shape, first.dtype)
+    ]
+    if len(alike) < len(images):
+        logger.warning("%s has pages of another size or type, which are left out.", path)
+    shape, axes, key = series.shape, series.axes, None
+    if series.size < len(alike) * first.size or series.keyframe.shape != first.shape:
+        shape, axes, key = (len(alike), *first.shape), f"I{first.axes}", alike
+    if len(shape) == 2 and one_band:
+        shape, axes = (*shape, 1), "YXS"
+    kept = kept_axes(shape)
+    if len(kept) != 3:
+        raise InputError(f"{path} has shape {shape} and is no cube. Save one page for each band.")
+    shape = tuple(shape[axis] for axis in kept)
+    load = functools.partial(tifffile.imread, path, key=key)
+    stored = Stored.whole(shape, np.dtype(first.dtype), lambda: load().reshape(shape))
+    return stored, "".join(axes[axis] for axis in kept)
+
+
+def _microscope_items(file: tifffile.TiffFile) -> Items:
+    """Returns OME's channels or ImageJ's slice labels, in GDAL's terms."""
+    items: Items = {}
+    labels = (file.imagej_metadata or {}).get("Labels", [])
+    for band, label in enumerate([labels] if isinstance(labels, str) else labels):
+        items["description", band] = label.partition("\n")[0]
+    pixels = ElementTree.fromstring(file.ome_metadata or "<OME/>").find("{*}Image/{*}Pixels")
+    for band, channel in enumerate([] if pixels is None else pixels.findall("{*}Channel")):
+        items["description", band] = channel.get("Name", "")
+        emission = float(channel.get("EmissionWavelength", 0))
+        if (centre := in_nm([emission], channel.get("EmissionWavelengthUnit", "nm"))) is not None:
+            items |= {("wavelength", band): str(centre[0]), ("wavelength_units", band): "nm"}
+    return items
+
+
+def _position(page: tifffile.TiffPage, items: Items) -> MapPosition | None:
+    values = {code: page.tags.valueof(int(code)) for code in geotiff_position.TAG_TYPES}
+    tags = {
+        code: value if isinstance(value, str) else np.ravel(value).tolist()
+        for code, value in values.items()
+        if value is not None and not isinstance(value, bytes | dict)
+    }
+    position = geotiff_position.read_position(tags)
+    transform, wkt = items.get(("geotransform", None)), items.get(("srs", None))
+    if not (transform or wkt):
+        return position
+    own = position or MapPosition()
+    numbers = [float(number) for number in transform.split(",")] if transform else own.transform
+    return MapPosition(numbers, wkt=wkt) if wkt else MapPosition(numbers, own.epsg, own.wkt)
+
+
+def _ends_in_alpha(page: tifffile.TiffPage, items: Items) -> bool:
+    # Writers mark the fourth of any four bands as alpha, unless they are told not to.
+    last = page.samplesperpixel - 1
+    marked = bool(page.extrasamples) and page.extrasamples[-1] in _ALPHA
+    has_wavelength = gdal_metadata.wavelengths(items, last + 1) is not None
+    return marked and page.samplesperpixel > 4 and not has_wavelength
+
+
+def _without_alpha(data: Rows, items: Items, position: MapPosition | None) -> Cube:
+    bands = Cube(data, position=position).mapped(lambda x: x[..., :-1])
+    return _only_where(gdal_metadata.described(bands, items), lambda rows: data[rows][..., -1])
+
+
+def _only_where(cube: Cube, valid: Callable[[slice], np.ndarray]) -> Cube:
+    """Returns the cube with NaN in the pixels whose mask is zero."""
+
+    def masked(rows: slice) -> np.ndarray:
+        return np.where(valid(rows)[..., None], cube.data[rows], np.float32("nan"))
+
+    dtype = np.promote_types(cube.data.dtype, np.float32)
+    return dataclasses.replace(cube, data=Rows(cube.data.shape, dtype, masked))
 
 
 def _may_be_bands_last(shape: tuple[int, ...]) -> bool:
@@ -83,18 +175,12 @@ def _may_be_bands_last(shape: tuple[int, ...]) -> bool:
     return pages != len(VISIBLE) and like_rows
 
 
-def _lacks_pages(file: tifffile.TiffFile) -> bool:
-    """Tells whether the last readable page points to another. tifffile only logs that."""
-    if (place := file.pages.next_page_offset) is None:
-        return True
-    file.filehandle.seek(place)
-    return file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize)
-
-
-def _wavelengths(items: dict[tuple[str, str | None], str], bands: int) -> np.ndarray | None:
-    for name in ("wavelength", "description"):
-        found = [_BAND_NAME.fullmatch(items.get((name, str(band)), "")) for band in range(bands)]
-        if len(matches := [match for match in found if match]) == bands:
-            unit = matches[0][2] or items.get(("wavelength_units", "0"), "")
-            return in_nm([float(match[1]) for match in matches], unit)
-    return None
+def _check_whole(file: tifffile.TiffFile, pages: list[tifffile.TiffPage]) -> None:
+    """Refuses a file that ends before its values or its last page. tifffile only logs that."""
+    ends = (np.add(page.dataoffsets, page.databytecounts).max() for page in pages)
+    size, link = file.filehandle.size, file.pages.next_page_offset
+    if link is not None and max(ends) <= size:
+        file.filehandle.seek(link)
+        if file.filehandle.read(file.tiff.offsetsize) == bytes(file.tiff.offsetsize):
+            return
+    raise EOFError(f"it ends after {size:,} bytes, before its last band")

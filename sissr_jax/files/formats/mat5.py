@@ -1,0 +1,98 @@
+"""MATLAB's v5 files."""
+
+import functools
+import io
+import struct
+import warnings
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import scipy.io
+
+from sissr_jax.errors import InputError
+from sissr_jax.files.cube import Cube
+from sissr_jax.files.formats.stored import Stored
+
+_MATRIX, _COMPRESSED = 14, 15
+_PLAIN_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
+_CHAR, _SPARSE, _UINT64, _COMPLEX = 4, 5, 15, 0x800
+
+
+def variables(path: Path) -> dict[str, Stored]:
+    def load(name: str) -> np.ndarray:
+        with warnings.catch_warnings(action="ignore"):
+            value = scipy.io.loadmat(path, variable_names=[name])[name]
+        if value.dtype.kind == "c":
+            raise InputError(f"{name} in {path} is complex. Save its magnitude or its real part.")
+        return value
+
+    with path.open("rb") as file:
+        if order := {b"IM": "<", b"MI": ">"}.get(file.read(128)[126:]):
+            _check_elements(file, path.stat().st_size, order)
+    arrays: dict[str, Stored] = {}
+    for name, shape, kind in scipy.io.whosmat(path):
+        if kind == "struct":
+            arrays |= dict(_fields(name, load(name)))
+        elif kind in ("char", "double", "single", "logical") or "int" in kind:
+            dtype = {"char": "U", "logical": "bool"}.get(kind, kind)
+            arrays[name] = Stored.whole(shape, dtype, functools.partial(load, name))
+    return arrays
+
+
+def save(path: Path, cube: Cube, facts: Mapping[str, np.ndarray | str | float]) -> None:
+    with path.open("wb") as file:
+        scipy.io.savemat(file, {**facts, "cube": cube.loaded().data})
+
+
+def _fields(name: str, value: np.ndarray) -> Iterator[tuple[str, Stored]]:
+    if not value.dtype.names:
+        yield name, Stored.of(value)
+        return
+    for number, record in enumerate(value.flat, 1):
+        owner = name if value.size == 1 else f"{name}({number})"
+        for field in value.dtype.names:
+            if isinstance(record[field], np.ndarray):
+                yield from _fields(f"{owner}/{field}", record[field])
+
+
+def _check_elements(file: IO[bytes], end: int, order: str) -> list[int]:
+    """Returns the types of the elements up to `end`, having checked those that are arrays.
+
+    SciPy looks up an element's type without a check, and crashes on a damaged one.
+    """
+    types = []
+    while file.tell() < end and len(tag := file.read(8)) == 8:
+        kind, size = struct.unpack(f"{order}II", tag)
+        if kind >> 16:  # A small element, whose data is inside its tag.
+            kind, size = kind & 0xFFFF, 0
+        after = file.tell() + size
+        if kind == _COMPRESSED:
+            start = zlib.decompressobj().decompress(file.read(min(size, 2**16)), 2**20)
+            _check_elements(io.BytesIO(start), len(start), order)
+        elif kind == _MATRIX and size:
+            _check_array(file, after, order)
+        types.append(kind)
+        file.seek(after if kind == _COMPRESSED else after + -size % 8)
+    return types
+
+
+def _check_array(file: IO[bytes], end: int, order: str) -> None:
+    flags = file.read(16)
+    if len(flags) < 16:
+        return
+    bits = struct.unpack(f"{order}4I", flags)[2]
+    types, kind = _check_elements(file, end, order), bits & 0xFF
+    if not _CHAR <= kind <= _UINT64:
+        return
+    expected = (5 if kind == _SPARSE else 3) + bool(bits & _COMPLEX)  # With its shape and name.
+    whole = file.tell() >= end
+    if not _PLAIN_TYPES.issuperset(types) or (whole and len(types) < expected and _has_more(file)):
+        raise ValueError("an array has parts of no known type")
+
+
+def _has_more(file: IO[bytes]) -> bool:
+    """Tells whether anything follows, which SciPy would take for an array's missing part."""
+    return bool(file.read(1))

@@ -1,0 +1,98 @@
+"""An array that is still in its file, and what the user says about it."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from sissr_jax.errors import InputError
+from sissr_jax.files.cube import MAX_VALUES_IN_MEMORY, Rows, check_size
+
+
+@dataclasses.dataclass(frozen=True)
+class Choice:
+    """What the user says where a file is ambiguous: its variable, its band axis, its band count."""
+
+    variable: str | None = None
+    band_axis: int | None = None
+    bands: int | None = None
+
+
+class Axis(NamedTuple):
+    """What a file calls an axis, and the name of the array of its coordinates."""
+
+    label: str = ""
+    scale: str = ""
+
+
+class Stored(NamedTuple):
+    """An array that is still in its file. `read` takes a slice for each axis, or none at all."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    read: Callable[[tuple[slice, ...]], np.ndarray]
+    axes: tuple[Axis, ...] = ()
+
+    @classmethod
+    def whole(
+        cls, shape: tuple[int, ...], dtype: DTypeLike, load: Callable[[], np.ndarray]
+    ) -> "Stored":
+        """For a format that cannot be read in parts: the array is loaded once, on first use."""
+        load_once = functools.cache(load)
+
+        def read(index: tuple[slice, ...]) -> np.ndarray:
+            check_size((*shape, 1), MAX_VALUES_IN_MEMORY)
+            return load_once()[index]
+
+        return cls(tuple(shape), np.dtype(dtype), read)
+
+    @classmethod
+    def of(cls, value: ArrayLike) -> "Stored":
+        """For an array that is in memory already."""
+        array = np.asarray(value)
+        return cls(array.shape, array.dtype, array.__getitem__)
+
+    def squeezed(self) -> "Stored":
+        """Returns the array without those axes of length 1 that it has beyond three."""
+        kept = kept_axes(self.shape)
+        dropped = [axis for axis in range(len(self.shape)) if axis not in kept]
+        if not dropped:
+            return self
+
+        def read(index: tuple[slice, ...]) -> np.ndarray:
+            given = dict(zip(kept, index, strict=False))
+            full = tuple(given.get(axis, slice(None)) for axis in range(len(self.shape)))
+            return self.read(full).squeeze(tuple(dropped))
+
+        axes = tuple(self.axes[axis] for axis in kept) if self.axes else ()
+        return Stored(tuple(self.shape[axis] for axis in kept), self.dtype, read, axes)
+
+    def bands_last(self, axis: int, *, columns_first: bool = False) -> Rows:
+        """Returns the array as a cube's rows, with this axis moved to the end."""
+        image = sorted({0, 1, 2} - {axis % 3}, reverse=columns_first)
+        order = [*image, axis % 3]
+
+        def read(rows: slice) -> np.ndarray:
+            index = tuple(rows if other == order[0] else slice(None) for other in range(3))
+            return self.read(index).transpose(order)
+
+        return Rows(tuple(self.shape[other] for other in order), self.dtype.newbyteorder("="), read)
+
+
+def kept_axes(shape: tuple[int, ...]) -> list[int]:
+    """Returns the axes that are left when the first of length 1 are dropped, down to three."""
+    single = [axis for axis, length in enumerate(shape) if length == 1]
+    dropped = single[: max(len(shape) - 3, 0)]
+    return [axis for axis in range(len(shape)) if axis not in dropped]
+
+
+def ambiguous_axis(path: Path, shape: tuple[int, ...]) -> InputError:
+    """Returns the error for an array whose band axis cannot be told."""
+    return InputError(
+        f"{path} has shape {shape}, and does not say which axis is the bands. Say so with "
+        "--band-axis 0 for the first, or --band-axis 2 for the last."
+    )
