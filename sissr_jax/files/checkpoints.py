@@ -22,8 +22,8 @@ _MISREAD = re.compile(r"[*?\[\\\udc80-\udcff]|\.__lock/")
 def read_tree(folder: Path) -> dict:
     """Reads the checkpoint of one step, and verifies its checksum if it has one."""
     metadata = folder / "_CHECKPOINT_METADATA"
-    with _plain_name(folder) as alias, ocp.StandardCheckpointer() as reader:
-        tree = reader.restore(alias / "default")
+    with _readable(folder / "default") as item, ocp.StandardCheckpointer() as reader:
+        tree = reader.restore(item)
     notes = json.loads(metadata.read_bytes())["custom_metadata"] if metadata.exists() else None
     if notes and "sha256" in notes and notes["sha256"] != _checksum(tree):
         raise ValueError("Its content does not match its checksum.")
@@ -63,6 +63,20 @@ def _checksum(tree: Mapping) -> str:
 
 def _is_misread(folder: Path) -> bool:
     return bool(_MISREAD.search(folder.as_posix()))
+
+
+@contextlib.contextmanager
+def _readable(item: Path) -> Iterator[Path]:
+    """Under a name like w[1], 0.2.0 saved the host's arrays but no index of all hosts' arrays."""
+    own = item / "ocdbt.process_0"
+    if (item / "manifest.ocdbt").exists() or (item / "ocdbt.process_1").exists():
+        with _plain_name(item) as alias:
+            yield alias
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        for entry in (*own.iterdir(), *filter(Path.is_file, item.iterdir())):
+            Path(scratch, entry.name).symlink_to(entry)
+        yield Path(scratch)
 
 
 @contextlib.contextmanager

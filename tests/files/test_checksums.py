@@ -1,3 +1,5 @@
+import shutil
+
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
@@ -26,6 +28,13 @@ def assert_whole(run):
 def test_a_run_may_have_any_name(tmp_path, name):
     assert_whole(saved(tmp_path / name))
     assert_whole(Run((tmp_path / name).rename(tmp_path / "plain"), {}, None, ""))
+
+
+def test_a_checkpoint_whose_index_was_never_merged_opens(tmp_path):
+    run = saved(tmp_path)
+    (tmp_path / "checkpoints/3/default/manifest.ocdbt").unlink()
+    shutil.rmtree(tmp_path / "checkpoints/3/default/d")
+    assert_whole(run)
 
 
 def test_a_flipped_bit_gives_the_same_weights_or_a_message(tmp_path):
