@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
-TEST_TOOLS := beartype hypothesis openpyxl pytest pytest-xdist
+TEST_TOOLS := beartype hypothesis openpyxl pytest
 
 # An environment of another Python than the one asked for is made anew.
 ifneq ($(origin PYTHON),file)
@@ -28,7 +28,7 @@ test-lowest: $(READY)
 	$(BIN)/uv venv --quiet --python $(BIN)/python "$$lowest" && \
 	$(BIN)/uv pip install --quiet --python "$$lowest" --resolution lowest-direct -e . && \
 	$(BIN)/uv pip install --quiet --python "$$lowest" -c requirements.txt $(TEST_TOOLS) && \
-	"$$lowest/bin/pytest" -n 2 -m "not slow" tests/test_dependencies.py tests/files
+	"$$lowest/bin/pytest" -m "not slow" tests/test_dependencies.py tests/files
 
 lint: $(READY)
 	$(BIN)/ruff check

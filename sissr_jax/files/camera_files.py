@@ -18,7 +18,9 @@ from sissr_jax.files.formats.numpy_files import npz_arrays
 from sissr_jax.files.spectra import LARGEST_FRACTION, Spectra, spectra_of
 from sissr_jax.files.tables import read_table
 
-_CHANNELS = (({"r", "red"}, {"g", "green", "gr"}, {"b", "blue"}), ({"x"}, {"y"}, {"z"}))
+_RED = {"r", "red"}
+_SPREAD = {"sd", "std", "stdev", "dev", "err", "error", "uncertainty"}
+_CHANNELS = ((_RED, {"g", "green", "gr"}, {"b", "blue"}), ({"x"}, {"y"}, {"z"}))
 
 
 def read_curves(path: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -46,6 +48,12 @@ def _three_curves(source: str, spectra: Spectra) -> tuple[np.ndarray, np.ndarray
     names, wavelengths, curves = spectra
     if not np.isfinite(curves).all():
         raise InputError(f"{source} has NaN or infinite values. Replace them.")
+    reds = [words for words in map(_words, names) if words & _RED and not words & _SPREAD]
+    if len(reds) > 1 and len(curves) >= 6 and sum(words <= _RED for words in reds) != 1:
+        raise InputError(
+            f"{source} has {len(reds)} red curves, as if of several cameras. Keep one camera's, or "
+            "head just its three R, G and B."
+        )
     if order := _rgb_order(names):
         return wavelengths, curves[order].T
     if len(curves) != 3:
@@ -88,9 +96,9 @@ def _patches(table: Table) -> np.ndarray:
 def _rgb_order(names: Sequence[str]) -> list[int] | None:
     """Finds the first name of each channel, in names like `R`, `G1`, `RGB_B` or `blue (rel.)`.
 
-    Three names that are otherwise alike go before others, as `RGB_B` does before `STDEV_B`.
+    Three names that are otherwise alike go before others, as `B mean` does before `B max`.
     """
-    words = [set(re.findall(r"[^\W\d_]+\*?", name.lower())) for name in names]
+    words = [set() if own & _SPREAD else own for own in map(_words, names)]
     for i in range(2, len(words)):
         if "l" in words[i - 2] and "a" in words[i - 1]:  # CIELAB's b is no blue.
             words[i] = set()
@@ -103,6 +111,10 @@ def _rgb_order(names: Sequence[str]) -> list[int] | None:
             if len(set(order)) == 3:
                 return order
     return None
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+\*?", name.lower()))
 
 
 def _rawtoaces(path: Path) -> Spectra:

@@ -10,6 +10,8 @@ import numpy as np
 from sissr_jax.errors import InputError
 
 _NUMBER = re.compile(r"'?([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(nm|%)?", re.IGNORECASE)
+# Thousands are surely parted where a decimal mark follows, as in 1.234,5 or 1 234.5.
+_GROUPED = re.compile(r"[-+]?\d{1,3}([.,'\s])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
 """The label of a row or column that a spreadsheet's user computed from the others."""
@@ -41,6 +43,8 @@ class OtherContentError(InputError):
 def to_cell(text: str, line: int) -> Cell:
     """Reads a number with either decimal mark, and with `nm` or `%` after it."""
     text = text.strip()
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1], "")
     match = _NUMBER.fullmatch(text.replace("\N{MINUS SIGN}", "-"))
     if not match:
         return Cell(text, line)

@@ -20,8 +20,10 @@ from sissr_jax.files.cells import (
 from sissr_jax.files.tables import read_table
 
 _WORD = re.compile(r"(?!nan$|inf|n/?a$)[^\W\d]\D*", re.IGNORECASE)
+_AXIS_NAME = re.compile(r"(wave|wellenl|lambda|λ|wl\b).*|\W*nm\W*", re.IGNORECASE)
 _SPECTRAL_FIELD = re.compile(
-    r"(?:(?:spectral|spectrum|spec|r)[_ ]?(?:nm|dec|pct)?|nm)[_ ]?(\d{3,4}(?:[.,]\d+)?)(?:_?nm)?",
+    r"(?:(?:spectral|spectrum|spec|r)[_ ]?(?:nm|dec|pct)?|nm)[_ ]?"
+    r"((?:[2-9]|[12]\d)\d\d(?:[.,]\d+)?)(?:_?nm)?",  # 200 to 2999 nm
     re.IGNORECASE,
 )
 _HEADER_LINES = 200
@@ -45,7 +47,7 @@ def read_spectra(path: str | os.PathLike[str]) -> Spectra:
 def spectra_of(table: Table) -> Spectra:
     """Finds the wavelengths in a table, and the spectra beside them."""
     for index, row in enumerate(table.rows[:_HEADER_LINES]):
-        if sum(bool(_SPECTRAL_FIELD.fullmatch(cell.text)) for cell in row) >= 3:
+        if len(_spectral_fields(row)) >= 3:
             return _as_fractions(_from_fields(table, index), table, row)
         if "SPECTRAL_NM" in (cell.text for cell in row[:-1]):
             return _as_fractions(_from_pairs(table, index), table, row)
@@ -65,11 +67,17 @@ def spectra_of(table: Table) -> Spectra:
     return _extract(table.source, *layouts[0])
 
 
+def _spectral_fields(row: list[Cell]) -> dict[int, Cell]:
+    """Returns the wavelength in each name like `SPECTRAL_NM380`, `SPEC_380`, `nm380` or `R_380`."""
+    if any(_AXIS_NAME.fullmatch(cell.text) for cell in row):
+        return {}  # Beside a column of wavelengths, R401 is the name of a sample.
+    matches = enumerate(_SPECTRAL_FIELD.fullmatch(cell.text) for cell in row)
+    return {i: to_cell(match[1], row[i].line) for i, match in matches if match}
+
+
 def _from_fields(table: Table, header: int) -> Spectra:
-    """Reads the columns with names like `SPECTRAL_NM380`, `SPEC_380`, `nm380` or `R_380`."""
     heads, *body = table.rows[header:]
-    matches = [_SPECTRAL_FIELD.fullmatch(head.text) for head in heads]
-    bands = {i: to_cell(match[1], heads[i].line) for i, match in enumerate(matches) if match}
+    bands = _spectral_fields(heads)
     if len({band.number for band in bands.values()}) < len(bands):
         raise InputError(f"{table.source} has a wavelength twice. Keep one set of spectral fields.")
     grid = [[Cell("name"), *bands.values()]]
@@ -158,10 +166,16 @@ def _extract(source: str, grid: Grid, axis: int) -> Spectra:
                     f"{source}, line {max(head.line, cell.line, cells[0].line)}: the value at "
                     f"{head.text} is {cell.text!r}, not a number. Fill it in or remove it."
                 )
-        names.append(labels[-1] if labels else "")
+        names.append(labels)
         table.append(picked)
     if not table:
         raise OtherContentError(f"{source} has wavelengths but no spectra. Add them beside those.")
     wavelengths = np.array([heads[i].number for i in places], float)
     order = np.argsort(wavelengths)
-    return Spectra(names, wavelengths[order], to_array(source, table)[:, order])
+    return Spectra(_distinct(names), wavelengths[order], to_array(source, table)[:, order])
+
+
+def _distinct(labels: list[list[str]]) -> list[str]:
+    """Names each spectrum by its last label, but not by one that all have, such as a unit."""
+    common = set(labels[0]).intersection(*labels) if len(labels) > 1 else set()
+    return [next((text for text in own[::-1] if text not in common), "") for own in labels]

@@ -32,6 +32,8 @@ def load(tmp_path, text):
         table(ROWS[::-1]),
         table(header="B,G,R,nm\n", columns=(3, 2, 1, 0)),
         table(header="Wavelength (nm),Blue,Green,Red\n", columns=(0, 3, 2, 1)),
+        table(header="Wavelength,B,G,R\nnm,a.u.,a.u.,a.u.\n", columns=(0, 3, 2, 1)),
+        table(header="nm,R sd,G sd,B sd,R,G,B\n", columns=(0, 3, 1, 2, 1, 2, 3)),
         table(header="# nm,b,g,r\n", columns=(0, 3, 2, 1)),
         table(header="Wavelength[nm],R,G1,G2,B\n", columns=(0, 1, 2, 2, 3)),
         table(header="\ufeffMy camera\n\nnm,R,G,B\n").replace(",", ";").replace(".", ","),
@@ -46,6 +48,7 @@ def test_curves_as_people_save_them(tmp_path, text):
     ("text", "message"),
     [
         (table(header="", columns=(0, 3, 2, 1)), "not in the order R, G, B"),
+        (table(header="nm,R,G,B,R,G,B\n", columns=(0, 1, 2, 3, 1, 2, 3)), "several cameras"),
         (table(header="", columns=(0, 1, 2)), "has 2 curves"),
         (table().replace("500", "5oo"), "line 3: '5oo' is no wavelength"),
     ],

@@ -102,8 +102,8 @@ def test_short_tables_in_any_encoding(tmp_path_factory, encoding, head, bands):
 ROWS = [["nm", "leaf", "brick"], [400, 0.05, 0.1], [550, 0.25, 0.2], [700, 0.5, 0.4]]
 
 
-@pytest.mark.parametrize("name", ["spectra.xls", "spectra.ods"])
-def test_other_workbooks_with_notes_and_percent_cells(name):
+@pytest.mark.parametrize("name", ["spectra.xls", "spectra.xlsb", "spectra.ods"])
+def test_other_kinds_of_workbook(name):
     assert_leaf_and_brick(read_spectra(CASES / name))
 
 
@@ -179,9 +179,21 @@ def test_argyll_has_true_wavelengths_device_values_in_percent_and_a_calibration(
     [
         cgats("SAMPLE_NAME RGB_R RGB_G RGB_B", '"dark skin" 51 102 255'),
         "L,a,b,R,G,B\n50,1,2,0.2,0.4,1",
-        "B std,R mean,G mean,B mean\n9,0.2,0.4,1",
+        "B max,R mean,G mean,B mean\n9,0.2,0.4,1",
     ],
 )
 def test_a_charts_rgb_is_told_from_its_other_columns(tmp_path, text):
     (tmp_path / "rgb.txt").write_text(text)
     np.testing.assert_allclose(read_patches(tmp_path / "rgb.txt"), [[0.2, 0.4, 1]])
+
+
+@pytest.mark.parametrize("number", ["12,345.5", "12.345,5", "12 345,5", "12'345.5"])
+def test_thousands_before_a_decimal_mark(tmp_path, number):
+    (tmp_path / "rgb.txt").write_text(f"R;G;B\n{number};987;1\n")
+    assert read_patches(tmp_path / "rgb.txt").tolist() == [[12345.5, 987, 1]]
+
+
+@pytest.mark.parametrize("header", ["Wavelength (nm),R401,R402,R403", ",R101,R102,R103"])
+def test_numbered_samples_are_no_spectral_fields(tmp_path, header):
+    spectra = read(tmp_path, f"{header}\n400,1,2,3\n550,4,5,6\n700,7,8,9")
+    assert spectra.wavelengths.tolist() == [400, 550, 700]
