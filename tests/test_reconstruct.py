@@ -115,7 +115,7 @@ def test_one_bad_file_does_not_stop_a_batch(sissr, refusal, tmp_path):
     assert "--force" in refusal("reconstruct", photos[0], "-o", tmp_path / "out/a.mat")
     assert "folder" in refusal("reconstruct", *photos, "-o", tmp_path / "one.npy")
     assert "2 photos" in refusal("reconstruct", photos[0], tmp_path / "A.jpg", "-o", tmp_path)
-    assert "replace the photo" in refusal("reconstruct", photos[2], "-o", photos[2], "--force")
+    assert "is the input" in refusal("reconstruct", photos[2], "-o", photos[2], "--force")
 
 
 def test_an_exported_run_is_the_same_model_and_takes_linear_photos(sissr, trained, tmp_path):

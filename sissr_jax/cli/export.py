@@ -26,4 +26,4 @@ def run(args: argparse.Namespace) -> None:
     model = from_run(Run.open(args.folder), args.checkpoint)
     write_model(args.output, model._replace(consistent=args.consistent, notice=notice))
     size = args.output.stat().st_size / 1e6
-    print(f"Wrote {args.output} ({size:.2f} MB), for photos that are {model.encoding}")
+    print(f"Wrote {args.output} ({size:.2f} MB), for photos in the encoding {model.encoding}")

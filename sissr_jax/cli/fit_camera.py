@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source("--chart", metavar=("SPECTRA", "RGB"), help="two tables, patches in one order", **two)
     add = parser.add_argument
     add("-o", "--output", required=True, type=Path, help="the CSV file of curves")
-    add("--encoding", default="", choices=("linear", "srgb"), help="of 8-bit images")
+    add("--encoding", default="", choices=("linear", "srgb"), help="of untagged 8-bit images")
     add("--smoothness", type=arguments.positive, default=0.01, help="default: %(default)s")
     add("--auto-exposed", action="store_true", help="each image has an exposure of its own")
     arguments.add_force(parser)
@@ -26,14 +26,15 @@ def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.camera_files import read_patches
     from sissr_jax.files.cameras import save_camera
-    from sissr_jax.files.cubes import read_cube
+    from sissr_jax.files.cubes import cube_files, read_cube
     from sissr_jax.files.images import read_linear_rgb
     from sissr_jax.files.spectra import read_spectra
     from sissr_jax.files.wavelengths import required
     from sissr_jax.physics.bands import same_bands
     from sissr_jax.studies.calibration import Pair, fit_camera, sample_pair
 
-    refuse_outputs([args.output], [], args.force)
+    inputs = [file for cube, image in args.pair or () for file in (*cube_files(cube), image)]
+    refuse_outputs([args.output], args.chart or inputs, args.force)
     pairs, grids = [], []
     if args.chart:
         _, wavelengths, spectra = read_spectra(args.chart[0])
@@ -43,7 +44,8 @@ def run(args: argparse.Namespace) -> None:
         grids.append(required(cube, cube_path))
         if not same_bands(grids[0], grids[-1]):
             raise InputError(f"{cube_path} has other bands than the first cube. Resample it.")
-        pairs.append(sample_pair(cube.data, read_linear_rgb(image_path, args.encoding)))
+        image = read_linear_rgb(image_path, args.encoding, allow_nan=True)
+        pairs.append(sample_pair(cube.data, image))
 
     fit = fit_camera(pairs, grids[0], smoothness=args.smoothness, auto_exposed=args.auto_exposed)
     save_camera(args.output, fit.camera)

@@ -4,18 +4,23 @@ import argparse
 import collections
 import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sissr_jax.cli import arguments
 from sissr_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from sissr_jax.files.models import Model
 
 logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
-    add("photos", metavar="PHOTO", type=Path, nargs="+", help="JPEG, PNG, TIFF, .npy or camera raw")
+    add("photos", metavar="PHOTO", type=Path, nargs="+", help="JPEG, HEIC, PNG, TIFF, raw, ...")
     add("-o", "--output", required=True, help=".hdr, .mat, .tif, .exr, .h5, .npz, .npy or a folder")
     add("--format", default="hdr", help="of the cubes in a folder, or bands (default: hdr, ENVI)")
+    add("--mat-version", choices=("5", "7.3"), help="for .mat (default: 5, if the cube fits)")
     add("--model", metavar="NAME|FILE|RUN", help="default: photo, which is shipped")
     add("--linear", action=switch, help="take the stored values as linear (default: as the model)")
     add("--consistent", action=switch, help="reproduce each pixel exactly (default: as the model)")
@@ -25,35 +30,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from sissr_jax.files.atomic import refuse_outputs
+    from sissr_jax.files.cubes import cube_files
     from sissr_jax.files.models import load_model
-    from sissr_jax.files.photos import read_photo
-    from sissr_jax.studies.reconstruction import write_reconstruction
 
     outputs = _outputs(args.photos, args.output, args.format)
+    written = [file for output in outputs for file in cube_files(output)]
+    refuse_outputs(written, _inputs(args), force=True)  # A cube that exists stops only its photo.
     model = load_model(
         args.model, method=args.method, backbone=args.backbone, consistent=args.consistent
     )
-    encoding = model.encoding if args.linear is None else "linear" if args.linear else "srgb"
-    kind = "relative reflectance" if model.quantity == "reflectance" else "spectra"
-
-    def reconstruct(path: Path, output: Path) -> None:
-        rgb, decoding, clipped = read_photo(path, encoding)
-        shape = (*rgb.shape[:2], len(model.camera.response))  # type: ignore[arg-type]
-        version = "5" if 4 * shape[0] * shape[1] * shape[2] < 2**31 else "7.3"
-        fit = write_reconstruction(model, rgb, output, force=args.force, mat_version=version)
-        print(
-            f"Wrote {output}: {'x'.join(map(str, shape))}, estimated {kind}\n"
-            f"  {path} was read as {decoding}; {clipped:.2%} of its pixels are clipped.\n"
-            f"  Projected back to RGB, the residual is {fit.residual:.2%}"
-            + f", and {fit.unmatched:.2%} of pixels are not reproduced" * model.consistent
-            + ".",
-            flush=True,
-        )
-
     failures = 0
     for path, output in zip(args.photos, outputs, strict=True):
         try:
-            reconstruct(path, output)
+            _reconstruct(model, path, output, args)
         except (InputError, OSError) as error:
             logger.error("sissr: %s", error)
             failures += 1
@@ -62,8 +52,47 @@ def run(args: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
+def _reconstruct(model: "Model", path: Path, output: Path, args: argparse.Namespace) -> None:
+    import numpy as np
+
+    from sissr_jax.files.photos import read_photo
+    from sissr_jax.studies.reconstruction import read_for, write_reconstruction
+
+    if args.linear is None:
+        rgb, decoding, clipped = read_for(model, path)
+    else:
+        # Camera raw is linear anyway, and keeps the balance that the model needs.
+        _, colon, gains = model.encoding.partition(":")
+        encoding = f"linear{colon}{gains}" if args.linear else "srgb"
+        rgb, decoding, clipped = read_photo(path, encoding)
+    fit = write_reconstruction(model, rgb, output, force=args.force, mat_version=args.mat_version)
+
+    shape = "x".join(map(str, (*rgb.shape[:2], np.size(model.camera.wavelengths))))
+    kind = "relative reflectance" if model.quantity == "reflectance" else "spectra"
+    exactness = (
+        f", and {fit.unmatched:.2%} of pixels are not reproduced" if model.consistent else ""
+    )
+    lines = [
+        f"Wrote {output}: {shape}, estimated {kind}",
+        f"{path} was read as {decoding}; {clipped:.2%} of its pixels are clipped.",
+        f"Projected back to RGB, the residual is {fit.residual:.2%}{exactness}.",
+    ]
+    if fit.unknown:
+        lines.append(f"Pixels that are not finite, and so NaN in the cube: {fit.unknown}.")
+    print("\n  ".join(lines), flush=True)
+
+
+def _inputs(args: argparse.Namespace) -> list[Path]:
+    """Returns the photos, the model, and the files of the user's own code."""
+    from sissr_jax.files.model_files import SHIPPED
+
+    code = (name.rpartition(":")[0] for name in (args.method, args.backbone) if name)
+    named = [Path(name) for name in (args.model, *code) if name]
+    return [*args.photos, *named, *SHIPPED.values()]
+
+
 def _outputs(photos: list[Path], output: str, suffix: str) -> list[Path]:
-    """Names each photo's cube, so that none replaces a photo or another cube."""
+    """Names each photo's cube, so that none replaces another."""
     from sissr_jax.errors import unknown
     from sissr_jax.files.cubes import FORMATS
 
@@ -86,6 +115,4 @@ def _outputs(photos: list[Path], output: str, suffix: str) -> list[Path]:
         raise InputError(
             f"{count} photos would be written to {name}. Rename them, or go one by one."
         )
-    if both := {path.resolve() for path in photos} & {path.resolve() for path in outputs}:
-        raise InputError(f"A cube would replace the photo {both.pop()}. Choose another output.")
     return outputs

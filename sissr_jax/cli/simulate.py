@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("cube", type=Path, help="a cube, or a folder of band images")
     add("-o", "--output", required=True, type=Path, help=".png, or .tif or .npy for floats")
-    add("--camera", help="cie1964 (default), cie1931, srgb[:LIGHT], nikon5100, sigma, or a file")
+    add("--camera", help="srgb[:LIGHT] (default), cie1964, cie1931, nikon5100, sigma, or a file")
     add("--no-balance", action="store_true", help="keep the scale of the camera's curves")
     add("--scenario", default="ideal", choices=("ideal", "clean", "real"))
     add("--white", type=white, default=1.0, help="the cube's value for white, or auto (default: 1)")
@@ -32,17 +32,17 @@ def run(args: argparse.Namespace) -> None:
 
     from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.cameras import load_camera
-    from sissr_jax.files.cubes import open_cube
+    from sissr_jax.files.cubes import cube_files, open_cube
     from sissr_jax.files.images import write_image
     from sissr_jax.files.wavelengths import required
     from sissr_jax.physics.colour import encode_srgb
     from sissr_jax.physics.scenarios import Scenario
     from sissr_jax.studies.photography import photograph
 
-    name = args.camera or ("srgb" if args.display else "cie1964")
+    name = args.camera or "srgb"
     if args.display and name.partition(":")[0] != "srgb":
         raise InputError("--display shows sRGB. Use --camera srgb:LIGHT with it, or no camera.")
-    refuse_outputs([args.output], [args.cube], args.force)
+    refuse_outputs([args.output], [*cube_files(args.cube), Path(name)], args.force)
     cube = open_cube(args.cube, **arguments.reading(args))
     camera = load_camera(name, required(cube, args.cube), balance=not args.no_balance)
     scenario = Scenario(args.scenario, electrons=args.electrons, dark_noise=args.dark_noise)
@@ -50,7 +50,9 @@ def run(args: argparse.Namespace) -> None:
     rgb, level, clipped = photograph(cube, camera, scenario, args.white, args.seed, clips=clips)
 
     bits = 8 if args.display or args.scenario == "clean" else 16
-    image = np.asarray(encode_srgb(rgb)) if args.display else rgb
-    write_image(args.output, image, bits, linear=not args.display)
-    kind = "sRGB for display" if args.display else "linear RGB"
+    if args.display:
+        write_image(args.output, np.asarray(encode_srgb(rgb)), bits, linear=False)
+    else:
+        write_image(args.output, rgb, bits, camera=camera)
+    kind = "sRGB for display" if args.display else f"linear RGB of the camera {name}"
     print(f"Wrote {args.output}: {kind}, white at {level:g}, {clipped:.2%} of pixels clipped")

@@ -1,6 +1,7 @@
 """Turns a library's failure to read a file into a message that names the file."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,7 +19,7 @@ def reading(path: Path) -> Iterator[None]:
         with np.errstate(all="ignore"):  # Damaged numbers are values like any other.
             yield
     except InputError as error:
-        if path.stem in str(error):
+        if str(path) in str(error) or re.search(rf"(?<!\w){re.escape(path.stem)}\.\w", str(error)):
             raise
         raise InputError(f"{path}: {error}") from error
     except PermissionError:

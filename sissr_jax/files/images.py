@@ -1,20 +1,36 @@
-"""Reads and writes ordinary images, at their full depth."""
+"""Reads the images of bands and of measured pairs, and writes simulated ones."""
 
+import io
+import json
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
 import tifffile
-from PIL import Image, PngImagePlugin
+from PIL import PngImagePlugin
 
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.atomic import replacing
 from sissr_jax.files.cube import MAX_VALUES_IN_MEMORY, check_size
 from sissr_jax.files.damage import reading
+from sissr_jax.files.photos.develop import develop
+from sissr_jax.files.photos.encodings import ENCODINGS
+from sissr_jax.files.photos.formats import RAW_SUFFIXES, format_of, read_stored
+from sissr_jax.files.photos.formats.picture import open_picture
+from sissr_jax.files.photos.spaces import SRGB
+from sissr_jax.physics.camera import Camera
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".npy")
-ENCODINGS = ("linear", "srgb")
+SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".npy"),
+    *(".webp", ".avif", ".heic", ".jxl", ".jp2", ".ppm", ".exr", *RAW_SUFFIXES),
+)
+_MEASURED = {
+    "": ENCODINGS["declared"],
+    "linear": ENCODINGS["linear"],
+    "srgb": ENCODINGS["srgb"]._replace(floats=SRGB),
+}
 _PNG_HEADER = 33  # The signature and the IHDR chunk.
+_CAMERA = "sissr_camera"
 
 
 def read_image(path: Path) -> np.ndarray:
@@ -27,58 +43,106 @@ def read_image(path: Path) -> np.ndarray:
             with tifffile.TiffFile(path) as file:
                 check_size((*file.series[0].shape, 1), MAX_VALUES_IN_MEMORY)
                 return file.asarray()
-        with Image.open(path) as image:
+        with open_picture(path) as image:
             if image.format == "PNG" and image.mode in ("RGB", "RGBA"):
                 return imagecodecs.png_decode(path.read_bytes())  # Pillow drops 16 bits to 8.
             return np.asarray(image.convert("RGB") if image.mode in ("P", "LA") else image)
 
 
-def read_linear_rgb(path: Path, encoding: str = "", option: str = "--encoding") -> np.ndarray:
-    """Returns linear RGB with white at 1.
+def read_linear_rgb(
+    path: Path, encoding: str = "", option: str = "--encoding", *, allow_nan: bool = False
+) -> np.ndarray:
+    """Returns the linear RGB of an image that was measured beside a cube, with white at 1.
 
-    An 8-bit image is usually sRGB but in this field often linear, so it needs the `encoding`. Any
-    other is linear unless that says otherwise.
+    It is decoded as any photo is, but alpha is dropped. An untagged 8-bit image is usually sRGB but
+    in this field often linear, so it needs the `encoding`. Any other untagged one is linear unless
+    that says otherwise.
     """
-    image = read_image(path)
-    if image.ndim != 3 or image.shape[-1] not in (3, 4):
-        raise InputError(
-            f"{path} has shape {image.shape}, not (height, width, 3). Use an RGB image."
-        )
-    if not encoding and image.dtype == np.uint8:
-        raise InputError(
-            f"{path} has 8 bits, and could be linear or srgb. Say which with {option}."
-        )
-    if encoding and encoding not in ENCODINGS:
-        raise unknown("encoding", encoding, ENCODINGS)
-    white = np.iinfo(image.dtype).max if image.dtype.kind == "u" else 1
-    rgb = image[..., :3].astype(np.float32) / white
-    if not np.isfinite(rgb).all():
+    if encoding not in _MEASURED:
+        raise unknown("encoding", encoding, filter(None, _MEASURED))
+    rule = _MEASURED[encoding]._replace(remedy=f"Say which with {option}.")
+    with reading(path):
+        stored = read_stored(path)._replace(straight_alpha=False)
+        values = stored.values
+        if values.shape[-1] == 1:
+            raise InputError(f"{path} is grey, not of shape (height, width, 3). Use an RGB image.")
+        if values.dtype.kind != "f" and not stored.white:
+            white = np.iinfo(values.dtype).max if values.dtype.kind == "u" else 1
+            stored = stored._replace(white=white)
+        rgb = develop(stored, rule.colour_of(stored)).rgb
+    if not allow_nan and not np.isfinite(rgb).all():
         raise InputError(f"{path} has NaN or infinite values. Replace them.")
-    return undo_srgb_curve(rgb) if encoding == "srgb" else rgb
+    return rgb
 
 
-def undo_srgb_curve(x: np.ndarray) -> np.ndarray:
-    """`physics.colour.decode_srgb` in numpy, which compiles nothing for a new size."""
-    return np.where(x > 0.04045, ((np.maximum(x, 0) + 0.055) / 1.055) ** 2.4, x / 12.92)
-
-
-def write_image(path: Path, rgb: np.ndarray, bits: int = 16, *, linear: bool = True) -> None:
+def write_image(
+    path: Path,
+    rgb: np.ndarray,
+    bits: int = 16,
+    *,
+    linear: bool = True,
+    camera: Camera | None = None,
+) -> None:
     """Writes floats to .npy and .tif, and values clipped to [0, 1] to a .png of 8 or 16 bits.
 
-    A linear PNG says so, and is not taken for sRGB when it is read as a photo.
+    The file says whether it is `linear` or sRGB, and names the `camera` for `recorded_camera`.
+    An .npy cannot say that it is sRGB.
     """
     suffix = path.suffix.lower()
     if suffix not in (".png", ".tif", ".tiff", ".npy"):
         raise InputError(f"Cannot write the image {path}. Use .png, .tif or .npy.")
+    table = np.column_stack(camera) if camera else None
+    text = None if table is None else json.dumps({_CAMERA: table.tolist()})
     with replacing(path) as partial, partial.open("wb") as file:
         if suffix == ".png":
-            levels = np.round(np.clip(rgb, 0, 1) * (2**bits - 1)).astype(f"uint{bits}")
-            png = imagecodecs.png_encode(np.ascontiguousarray(levels))
-            file.write(png[:_PNG_HEADER])
-            if linear:
-                PngImagePlugin.putchunk(file, b"gAMA", (100_000).to_bytes(4))
-            file.write(png[_PNG_HEADER:])
+            file.write(_png(rgb, bits, linear, text))
         elif suffix == ".npy":
             np.save(file, rgb)
+            if table is not None:
+                np.save(file, table)  # `np.load` of the path gives the first array alone.
         else:
-            tifffile.imwrite(file, rgb, photometric="rgb")
+            profile = None if linear else imagecodecs.cms_profile("srgb")
+            tifffile.imwrite(
+                file, rgb, photometric="rgb", description=text, metadata=None, iccprofile=profile
+            )
+
+
+def recorded_camera(path: Path) -> Camera | None:
+    """Returns the camera that `write_image` named in a file, if it did."""
+    with reading(path):
+        kind = format_of(path)
+        table = _second_array(path) if kind == "npy" else _described_table(path, kind)
+        if table is None or table.shape[1:] != (4,) or not np.isfinite(table).all():
+            return None
+        return Camera(table[:, 0], table[:, 1:].astype(np.float32))
+
+
+def _png(rgb: np.ndarray, bits: int, linear: bool, text: str | None) -> bytes:
+    levels = np.round(np.clip(rgb, 0, 1) * (2**bits - 1)).astype(f"uint{bits}")
+    png, chunks = bytes(imagecodecs.png_encode(np.ascontiguousarray(levels))), io.BytesIO()
+    if linear:
+        PngImagePlugin.putchunk(chunks, b"gAMA", (100_000).to_bytes(4))
+    else:
+        PngImagePlugin.putchunk(chunks, b"sRGB", b"\0")
+    if text:
+        PngImagePlugin.putchunk(chunks, b"tEXt", f"Comment\0{text}".encode())
+    return png[:_PNG_HEADER] + chunks.getvalue() + png[_PNG_HEADER:]
+
+
+def _second_array(path: Path) -> np.ndarray | None:
+    first = np.load(path, mmap_mode="r", allow_pickle=False)
+    with path.open("rb") as file:
+        file.seek(first.offset + first.nbytes)
+        follows = file.peek().startswith(np.lib.format.MAGIC_PREFIX)
+        return np.load(file, allow_pickle=False) if follows else None
+
+
+def _described_table(path: Path, kind: str) -> np.ndarray | None:
+    text = ""
+    if kind == "png":
+        with open_picture(path) as image:
+            text = image.info.get("Comment", "")
+    elif kind == "tiff":
+        with tifffile.TiffFile(path) as file:
+            text = file.pages.first.description
+    return np.array(json.loads(text)[_CAMERA], float) if text.startswith(f'{{"{_CAMERA}"') else None

@@ -11,6 +11,7 @@ from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.atomic import replacing
 from sissr_jax.files.checksums import checksum
 from sissr_jax.files.damage import reading
+from sissr_jax.files.model_encodings import encoding_of
 from sissr_jax.files.runs import Run
 from sissr_jax.physics.camera import Camera
 
@@ -27,7 +28,7 @@ class Stored(NamedTuple):
         variables: The weights.
         camera: The camera whose linear RGB it expects.
         step: The training step of the weights.
-        encoding: `srgb` if its photos are colour-managed, or `linear` if they are the signal.
+        encoding: How to read a photo for it; see `read_photo`.
         quantity: What its cubes hold.
         consistent: Whether `methods.consistent` is its last step by default.
         notice: The terms of the weights.
@@ -58,7 +59,7 @@ def from_run(run: Run, checkpoint: str = "best") -> Stored:
         variables,
         run.camera,
         int(step),
-        encoding=run.config["data"].get("encoding") or ("srgb" if srgb else "linear"),
+        encoding=run.encoding or encoding_of(run.config, run.camera),
         quantity="reflectance" if srgb else "unknown",
     )
 

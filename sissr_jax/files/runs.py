@@ -16,6 +16,7 @@ import numpy as np
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import RUN_PARTS, refuse_url, write_text, writing
+from sissr_jax.files.model_encodings import encoding_of
 from sissr_jax.physics.camera import Camera
 
 FORMAT_VERSION = 1
@@ -52,12 +53,14 @@ class Run:
         config: The resolved config, as plain data.
         camera: The camera that it simulates.
         data_digest: Identifies the cubes by their content; empty for imported weights.
+        encoding: How to read photos for it, as recorded while its camera's file was at hand.
     """
 
     folder: Path
     config: dict[str, Any]
     camera: Camera
     data_digest: str
+    encoding: str = ""
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> "Run":
@@ -74,9 +77,8 @@ class Run:
                 raise InputError(f"{folder} was written by a newer sissr. Upgrade to open it.")
             wavelengths, response = (record["camera"][field] for field in Camera._fields)
             camera = Camera(np.array(wavelengths, float), np.array(response, np.float32))
-            return cls(
-                Path(folder), with_later_fields(record["config"]), camera, record["data_digest"]
-            )
+            config, encoding = with_later_fields(record["config"]), record.get("encoding", "")
+            return cls(Path(folder), config, camera, record["data_digest"], encoding)
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from error
 
@@ -92,6 +94,7 @@ class Run:
             "versions": {"python": platform.python_version(), **versions},
             "device": jax.devices()[0].device_kind,
             "data_digest": self.data_digest,
+            "encoding": encoding_of(self.config, self.camera),
             "camera": {k: np.asarray(v).tolist() for k, v in self.camera._asdict().items()},
         }
         write_text(self.folder / RECORD, json.dumps(record, indent=2) + "\n")

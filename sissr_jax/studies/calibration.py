@@ -29,12 +29,13 @@ class Fit(NamedTuple):
 
 
 def sample_pair(cube: np.ndarray, image: np.ndarray) -> Pair:
-    """Returns a fixed sample of the pixels that are known in the cube and not clipped at 1."""
+    """Returns a fixed sample of the pixels that are known in both and not clipped at 1."""
     if cube.shape[:2] != image.shape[:2]:
         raise InputError(
             f"A cube of {cube.shape[:2]} pixels has an image of {image.shape[:2]}. Align them."
         )
-    usable = np.flatnonzero(np.isfinite(cube).all(axis=-1) & (image != 1).all(axis=-1))
+    measured = np.isfinite(image) & (image != 1)
+    usable = np.flatnonzero(np.isfinite(cube).all(axis=-1) & measured.all(axis=-1))
     rows, columns = np.divmod(np.random.RandomState(0).permutation(usable)[:_SAMPLE], cube.shape[1])
     return Pair(cube[rows, columns].astype(float), image[rows, columns].astype(float))
 

@@ -1,5 +1,6 @@
 """Photographs a cube of any size with a simulated camera."""
 
+import logging
 from typing import NamedTuple
 
 import jax
@@ -9,6 +10,10 @@ from sissr_jax.errors import InputError
 from sissr_jax.files.cube import Cube
 from sissr_jax.physics.camera import Camera
 from sissr_jax.physics.scenarios import Scenario, simulate
+
+logger = logging.getLogger(__name__)
+
+_MAX_UNKNOWN = 1 / 3  # Of a channel's weight. Past that, filling in would invent the colour.
 
 
 class Photograph(NamedTuple):
@@ -28,18 +33,15 @@ def white_level(rgb: np.ndarray, percentile: float = 99.9) -> float:
 def photograph(
     cube: Cube, camera: Camera, scenario: Scenario, white: float | None, seed: int, *, clips: bool
 ) -> Photograph:
-    """Simulates an image. A pixel with NaN in a band that the camera sees is black.
+    """Simulates an image. A pixel's unknown bands are filled in, or if they are many it is black.
 
     A `white` of None exposes by `white_level`. `clips` says that the image will be stored clipped.
     """
-    response = np.asarray(camera.response)
-    seen = response.any(axis=-1)
-    rgb = np.concatenate([block[..., seen] @ response[seen] for _, block in cube.blocks()])
-    rgb = np.where(np.isfinite(rgb).all(axis=-1, keepdims=True), rgb, 0).astype(np.float32)
+    rgb = _project(cube, camera)
     white = white or white_level(rgb)
-    clipped = float(np.mean(rgb.max(axis=-1) > 1.0001 * white)) * (
-        clips or scenario.name != "ideal"
-    )
+    rgb = np.nan_to_num(rgb, copy=False)
+    can_clip = clips or scenario.name != "ideal"
+    clipped = float(np.mean(rgb.max(axis=-1) > 1.0001 * white)) if can_clip else 0.0
     if clipped > 0.5 and white == 1:
         raise InputError(
             f"{clipped:.0%} of the pixels are over 1 and would be clipped. Use --white auto, or "
@@ -48,3 +50,47 @@ def photograph(
     through = Camera(np.arange(3), np.eye(3, dtype=np.float32))
     image = simulate(jax.random.key(seed), rgb / np.float32(white), through, scenario)
     return Photograph(np.asarray(image), white, clipped)
+
+
+def _project(cube: Cube, camera: Camera) -> np.ndarray:
+    """Returns the camera's signal, which is NaN where too little of a spectrum is known."""
+    wavelengths, response = (np.asarray(part) for part in camera)
+    seen = np.array([band for band in np.argsort(wavelengths) if response[band].any()])
+    wavelengths, response = wavelengths[seen], response[seen]
+    weights = np.abs(response) / np.abs(response).sum(axis=0)
+    strips, filled = [], 0
+    for _, block in cube.blocks():
+        spectra = block[..., seen]
+        unknown = ~np.isfinite(spectra)
+        if (partial := unknown.any(axis=-1)).any():
+            usable = (unknown @ weights).max(axis=-1) <= _MAX_UNKNOWN
+            spectra[partial & usable] = _filled(spectra[partial & usable], wavelengths)
+            spectra[~usable] = np.nan
+            filled += int(np.sum(partial & usable))
+        strips.append((spectra @ response).astype(np.float32))
+
+    rgb = np.concatenate(strips)
+    lost = np.isnan(rgb[..., 0])
+    if lost.all():
+        raise InputError(
+            "Every pixel is NaN in much of what the camera sees. Fill those bands, or use another "
+            "camera."
+        )
+    if filled:
+        logger.warning("In %d pixels, NaN bands were filled in from their neighbours.", filled)
+    if lost.any():
+        logger.warning("%d pixels are black: they are NaN where the camera sees.", lost.sum())
+    return rgb
+
+
+def _filled(spectra: np.ndarray, wavelengths: np.ndarray) -> np.ndarray:
+    """Joins each row's known bands by straight lines, and holds the first and the last."""
+    known, count = np.isfinite(spectra), len(wavelengths)
+    below = np.maximum.accumulate(np.where(known, np.arange(count), -1), axis=1)
+    above = np.minimum.accumulate(np.where(known, np.arange(count), count)[:, ::-1], axis=1)
+    above = above[:, ::-1]
+    below, above = np.where(below < 0, above, below), np.where(above == count, below, above)
+    span = wavelengths[above] - wavelengths[below]
+    share = (wavelengths - wavelengths[below]) / np.where(span > 0, span, np.inf)
+    low, high = (np.take_along_axis(spectra, index, axis=1) for index in (below, above))
+    return low + share * (high - low)
