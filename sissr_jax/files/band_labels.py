@@ -44,7 +44,8 @@ def labelled_wavelengths(labels: Sequence[str]) -> np.ndarray | None:
     for digits in reversed(number_columns(texts)):
         numbers = np.array(digits, float)
         counted = np.median(np.diff(np.sort(numbers))) == 1
-        if numbers.min() >= 200 and numbers.max() <= 2600 and not counted:
+        longest = 2600 if (numbers % 10).any() else 15_000  # Thermal bands come in round numbers.
+        if numbers.min() >= 200 and numbers.max() <= longest and not counted:
             return None if _are_frames(texts, digits) else numbers
     return None
 

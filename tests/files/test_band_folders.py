@@ -84,3 +84,13 @@ def test_our_own_folder_knows_its_last_band(tmp_path):
     (tmp_path / "a" / "band_0005.tif").unlink()
     with pytest.raises(InputError, match="5 bands"):
         read_cube(tmp_path / "a")
+
+
+def test_a_gap_beside_known_wavelengths_is_named(sissr, tmp_path):
+    names = "b1_400nm.png|b2_410nm.png|b3_420nm.png|b5_440nm.png"
+    assert "b3_420nm.png, so a band may be missing" in sissr("info", folder(tmp_path, names))[2]
+
+
+def test_31_unclear_numbers_are_not_taken_for_the_usual_bands(refusal, tmp_path):
+    folder(tmp_path, "|".join(f"a_{number}.png" for number in range(900, 931)))
+    assert "--wavelengths" in refusal("convert", tmp_path, tmp_path / "a.h5", "--resample=500,600")

@@ -114,3 +114,28 @@ def test_a_heap_on_which_the_library_would_hang_is_refused(tmp_path):
     (tmp_path / "a.h5").write_bytes(content)
     with pytest.raises(InputError, match="heap"):
         read_cube(tmp_path / "a.h5")
+
+
+def test_a_type_on_which_the_library_would_crash_is_refused(tmp_path):
+    write_cube(tmp_path / "a.h5", Cube(DATA))
+    content = bytearray((tmp_path / "a.h5").read_bytes())
+    content[content.index(b"DIMENSION_LABELS") + 25] = 3  # Neither a list nor a text.
+    (tmp_path / "a.h5").write_bytes(content)
+    with pytest.raises(InputError, match="no known kind"):
+        read_cube(tmp_path / "a.h5")
+
+
+def test_a_grid_mapping_gives_the_position(tmp_path):
+    with scipy.io.netcdf_file(tmp_path / "a.nc", "w") as file:
+        for name, values in {
+            "y": 99 - 2 * np.arange(7),
+            "x": 11 + 2 * np.arange(9),
+            "band": GRID,
+        }.items():
+            file.createDimension(name, len(values))
+            file.createVariable(name, "d", [name])[:] = values
+        file.createVariable("crs", "i", []).crs_wkt = 'PROJCS["a",AUTHORITY["EPSG","32633"]]'
+        file.createVariable("rho", "f", ["y", "x", "band"])[:] = DATA
+        file.variables["rho"].grid_mapping = "crs"
+    position = read_cube(tmp_path / "a.nc").position
+    assert (position.transform, position.epsg) == ((10, 2, 0, 100, 0, -2), 32633)

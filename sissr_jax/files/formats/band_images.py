@@ -17,7 +17,7 @@ from sissr_jax.files.atomic import replacing
 from sissr_jax.files.cube import Cube
 from sissr_jax.files.damage import reading
 from sissr_jax.files.formats import facts
-from sissr_jax.files.formats.band_names import band_files, image_files, in_order
+from sissr_jax.files.formats.band_names import band_files, counts_bands, image_files, in_order
 from sissr_jax.files.formats.stored import Choice, Stored
 from sissr_jax.files.images import read_image
 
@@ -58,7 +58,9 @@ def read(path: Path, choice: Choice) -> Cube:
     shape = (*first.shape, len(files))
     stored = Stored.whole(shape, first.dtype, lambda: np.stack([band(p, first) for p in files], -1))
     if not ours:
-        cube = Cube(stored.bands_last(2), wavelengths)
+        unclear = wavelengths is None and not counts_bands(files)
+        names = np.array([file.stem for file in files]) if unclear else None
+        cube = Cube(stored.bands_last(2), wavelengths, band_names=names)
         return cube.divided(np.iinfo(first.dtype).max) if first.dtype.kind == "u" else cube
     with reading(path / SIDECAR):
         known = json.loads((path / SIDECAR).read_bytes())

@@ -13,6 +13,7 @@ from sissr_jax.files.band_labels import NUMBER, has_unit, labelled_wavelengths, 
 logger = logging.getLogger(__name__)
 
 _LOSSLESS, _LOSSY = (".png", ".tif", ".tiff", ".bmp", ".pgm"), (".jpg", ".jpeg")
+_FIRST_FRAME = 100
 
 
 def image_files(folder: Path) -> list[Path]:
@@ -54,6 +55,8 @@ def in_order(files: list[Path]) -> tuple[list[Path], np.ndarray | None]:
         raise InputError(f"{first} and {second.name} are the same band. Keep one.")
     if wavelengths is None:
         _check_gaps([files[i] for i in order], places[order])
+    elif indices := [x for x in columns if x.min() in (0, 1) and _count_by_ones(x)]:
+        _warn_of_gaps([files[i] for i in np.argsort(indices[0])], np.sort(indices[0]))
     return [files[i] for i in order], None if wavelengths is None else wavelengths[order]
 
 
@@ -61,12 +64,21 @@ def _count_by_ones(numbers: np.ndarray) -> bool:
     return bool(np.median(np.diff(np.sort(numbers))) == 1)
 
 
+def counts_bands(files: list[Path]) -> bool:
+    """Tells whether files are numbered as bands are. Large numbers are a camera's, or unclear."""
+    columns = number_columns([path.stem for path in files])
+    return any(min(map(float, column)) < _FIRST_FRAME for column in columns)
+
+
 def _check_gaps(files: list[Path], numbers: np.ndarray) -> None:
-    steps = np.diff(numbers)
-    counts_bands = numbers[0] < 100  # Larger numbers are a camera's, which may skip frames.
-    gaps = np.flatnonzero(steps != (1 if counts_bands else steps.min()))
-    if gaps.size and counts_bands:
+    if numbers[0] >= _FIRST_FRAME:
+        _warn_of_gaps(files, numbers)
+    elif (gaps := np.flatnonzero(np.diff(numbers) != 1)).size:
         before = files[gaps[0]]
         raise InputError(f"{before.parent} lacks the band after {before.name}. Copy it again.")
-    if gaps.size:
+
+
+def _warn_of_gaps(files: list[Path], numbers: np.ndarray) -> None:
+    steps = np.diff(numbers)
+    if (gaps := np.flatnonzero(steps != steps.min())).size:
         logger.warning("The numbers skip after %s, so a band may be missing.", files[gaps[0]])

@@ -10,12 +10,18 @@ import numpy as np
 from sissr_jax.files.cube import Cube
 from sissr_jax.files.formats.arrays import find_cube
 from sissr_jax.files.formats.facts import facts
-from sissr_jax.files.formats.hdf5_guards import checked_file, new_file
+from sissr_jax.files.formats.hdf5_guards import (
+    attribute,
+    attribute_text,
+    check_type,
+    checked_file,
+    new_file,
+)
 from sissr_jax.files.formats.raw import planes
 from sissr_jax.files.formats.stored import Axis, Choice, Stored
 
 _EOS_LAYOUT = "HDFEOS INFORMATION/StructMetadata.0"
-_BARE_DIMENSION = b"This is a netCDF dimension but not"
+_BARE_DIMENSION = "This is a netCDF dimension but not"
 
 
 def read(path: Path, choice: Choice) -> Cube:
@@ -29,17 +35,18 @@ def hdf5_arrays(path: Path) -> dict[str, Stored]:
     def values(name: str, index: tuple[slice, ...]) -> np.ndarray:
         # Numbers are read by path, since a data set may keep them in other files.
         with checked_file(path) if arrays[name].dtype.hasobject else h5py.File(path) as file:
+            check_type(file[name].id.get_type())
             return np.asarray(file[name][index])
 
-    def attribute(name: str, key: str) -> np.ndarray:
+    def attribute_of(name: str, key: str) -> np.ndarray:
         with checked_file(path) as file:
-            return np.asarray(file[name or "/"].attrs[key])
+            return attribute(file[name or "/"], key)
 
     def visit(name: str, node: h5py.HLObject) -> None:
         for key in node.attrs:
             about = node.attrs.get_id(key)
             if about.shape is not None:
-                load = functools.partial(attribute, name, key)
+                load = functools.partial(attribute_of, name, key)
                 arrays[f"{name}/{key}".lstrip("/")] = Stored.whole(about.shape, about.dtype, load)
         if isinstance(node, h5py.Dataset) and node.shape is not None and not _is_bare(node):
             axes = _axes(node) if node.ndim >= 3 else ()
@@ -75,17 +82,16 @@ def write(path: Path, cube: Cube) -> None:
 
 def _is_bare(node: h5py.Dataset) -> bool:
     """Tells the stand-in that NetCDF stores for a dimension without coordinates."""
-    name = node.attrs.get("NAME")
-    return isinstance(name, bytes) and name.startswith(_BARE_DIMENSION)
+    return any(name.startswith(_BARE_DIMENSION) for name in attribute_text(node, "NAME"))
 
 
 def _axes(node: h5py.Dataset) -> tuple[Axis, ...]:
     # The attributes are read directly, since the library's own calls crash on damaged ones.
-    labels = [_text(label) for label in np.ravel(node.attrs.get("DIMENSION_LABELS", []))]
+    labels = attribute_text(node, "DIMENSION_LABELS")
     if len(labels) != node.ndim:
         labels = _eos_labels(node)
     scales = [""] * node.ndim
-    for axis, references in enumerate(node.attrs.get("DIMENSION_LIST", [])):
+    for axis, references in enumerate(attribute(node, "DIMENSION_LIST")):
         if len(references):
             scales[axis] = (node.file[references[0]].name or "").lstrip("/")
     return tuple(
@@ -95,12 +101,8 @@ def _axes(node: h5py.Dataset) -> tuple[Axis, ...]:
 
 
 def _eos_labels(node: h5py.Dataset) -> list[str]:
-    layout = _text(node.file[_EOS_LAYOUT][()]) if _EOS_LAYOUT in node.file else ""
+    layout = node.file[_EOS_LAYOUT].asstr(errors="replace")[()] if _EOS_LAYOUT in node.file else ""
     field = re.escape(node.name.rpartition("/")[2])
     listed = re.search(rf'FieldName="{field}".*?\bDimList=\((.*?)\)', layout, re.DOTALL)
     labels = re.findall(r'"(.*?)"', listed[1]) if listed else []
     return labels if len(labels) == node.ndim else [""] * node.ndim
-
-
-def _text(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

@@ -1,4 +1,4 @@
-"""Keeps from the HDF5 library what it cannot survive: a failed write, and a damaged heap."""
+"""Keeps from the HDF5 library what it cannot survive: failed writes, damaged heaps and types."""
 
 import contextlib
 import io
@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import h5py
+import numpy as np
 
 _HEAP = b"GCOL\x01"  # Starts a global heap, which holds the texts and lists of varying length.
 _HEAP_ENTRY = struct.Struct("<H6xI4x")  # An index and a size. The heap's own header is as long.
+_VARIABLE_LENGTH = 9  # The class of a type, whose kind is 0 for a list or 1 for a text.
 
 
 class Disk(io.FileIO):
@@ -56,6 +58,27 @@ def checked_file(path: Path) -> Iterator[h5py.File]:
     """Opens a file to be read, with each heap checked as the library asks for it."""
     with _HeapChecker(path) as source, h5py.File(source) as file:
         yield file
+
+
+def check_type(stored: h5py.h5t.TypeID) -> None:
+    """Refuses a type of varying length that is of no known kind, on which the library crashes."""
+    type_class, kind = (byte & 0xF for byte in stored.encode()[2:4])
+    if type_class == _VARIABLE_LENGTH and kind > 1:
+        raise OSError("it has a type of no known kind")
+
+
+def attribute(node: h5py.HLObject, key: str) -> np.ndarray:
+    """Returns an attribute's values, or none if it is missing."""
+    if key not in node.attrs:
+        return np.empty(0)
+    check_type(node.attrs.get_id(key).get_type())
+    return np.asarray(node.attrs[key])
+
+
+def attribute_text(node: h5py.HLObject, key: str) -> list[str]:
+    """Returns an attribute's values as texts."""
+    values = attribute(node, key).ravel().tolist()
+    return [x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in values]
 
 
 class _HeapChecker(io.FileIO):

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from sissr_jax.files.cube import Cube
-from sissr_jax.files.formats.hdf5_guards import checked_file, new_file
+from sissr_jax.files.formats.hdf5_guards import attribute, attribute_text, checked_file, new_file
 from sissr_jax.files.formats.stored import Stored
 
 _CLASSES = {"float64": "double", "float32": "single"}
@@ -28,9 +28,9 @@ def variables(path: Path) -> dict[str, Stored]:
 
     def visit(name: str, node: h5py.HLObject) -> None:
         is_array = isinstance(node, h5py.Dataset) and node.shape is not None
-        if not is_array or name.startswith("#") or node.attrs.get("MATLAB_empty"):
+        if not is_array or name.startswith("#") or attribute(node, "MATLAB_empty").any():
             return
-        if node.attrs.get("MATLAB_class") == b"char":
+        if attribute_text(node, "MATLAB_class") == ["char"]:
             arrays[name] = Stored.whole(node.shape, "U", functools.partial(text, name))
         elif node.dtype.kind != "O":
             arrays[name] = Stored(node.shape[::-1], node.dtype, functools.partial(values, name))
