@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import h5py
 import hdf5storage
@@ -92,3 +93,12 @@ def test_wavelengths_that_fit_the_first_and_the_last_axis_settle_nothing(tmp_pat
     np.savez(tmp_path / "a.npz", data=DATA[:5], wavelengths=GRID)
     with pytest.raises(InputError, match="--band-axis"):
         read_cube(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize(("place", "byte"), [(0xA7, 4), (0x120, 73), (0xB9A, 1), (0xF9, 8)])
+def test_damage_on_which_scipy_would_crash_or_stall_is_refused(tmp_path, place, byte):
+    content = bytearray((Path(__file__).parents[1] / "cases/cubes/mat_struct.mat").read_bytes())
+    content[place] = byte  # A huge struct, an unknown type, no shape, a missing imaginary part.
+    (tmp_path / "a.mat").write_bytes(content)
+    with pytest.raises(InputError, match="an array has"):
+        read_cube(tmp_path / "a.mat")

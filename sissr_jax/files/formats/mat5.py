@@ -80,11 +80,19 @@ def _check_elements(file: IO[bytes], end: int, order: str) -> list[int]:
 
 
 def _check_array(file: IO[bytes], end: int, order: str) -> None:
-    flags = file.read(16)
-    if len(flags) < 16:
+    start, flags = file.tell(), file.read(24)
+    if len(flags) < 24:
         return
-    bits = struct.unpack(f"{order}4I", flags)[2]
-    types, kind = _check_elements(file, end, order), bits & 0xFF
+    _, _, bits, _, shape_type, shape_bytes = struct.unpack(f"{order}6I", flags)
+    kind = bits & 0xFF
+    if kind <= _UINT64:
+        if shape_type not in _PLAIN_TYPES or not 8 <= shape_bytes <= 128:
+            raise ValueError("an array has no shape")
+        shape = np.frombuffer(file.read(shape_bytes), f"{order}u4")
+        if kind <= _CHAR and np.prod(shape, dtype=float) > end - start:  # A cell, struct or text.
+            raise ValueError("an array has more elements than bytes")
+    file.seek(start + 16)
+    types = _check_elements(file, end, order)
     if not _CHAR <= kind <= _UINT64:
         return
     expected = (5 if kind == _SPARSE else 3) + bool(bits & _COMPLEX)  # With its shape and name.
