@@ -1,11 +1,8 @@
 """Spectral OpenEXR (Fichet, Pacanowski and Wilkie, 2021): a channel for each wavelength."""
 
-import contextlib
 import io
 import json
-import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +12,7 @@ from sissr_jax.errors import InputError
 from sissr_jax.files.cube import QUANTITIES, Cube
 from sissr_jax.files.formats import facts
 from sissr_jax.files.formats.stored import Choice, Stored
+from sissr_jax.files.quiet import quiet
 from sissr_jax.files.wavelengths import in_nm
 from sissr_jax.physics.bands import widths
 
@@ -31,7 +29,7 @@ _SRGB_FROM_XYZ = ((3.2406, -1.5372, -0.4986), (-0.9689, 1.8758, 0.0415), (0.0557
 
 
 def read(path: Path, choice: Choice) -> Cube:
-    with _silence():
+    with quiet():
         header = OpenEXR.File(str(path), header_only=True).header()
     matches = [m for channel in header["channels"] if (m := _CHANNEL.fullmatch(channel.name))]
     layers = sorted({match[1] for match in matches})
@@ -44,7 +42,7 @@ def read(path: Path, choice: Choice) -> Cube:
     names = sorted(centres, key=centres.__getitem__)
 
     def load() -> np.ndarray:
-        with _silence():
+        with quiet():
             channels = OpenEXR.File(str(path), separate_channels=True).channels()
         return np.stack([channels[name].pixels for name in names], axis=-1)
 
@@ -112,16 +110,3 @@ def _preview(data: np.ndarray, wavelengths: np.ndarray) -> np.ndarray:
         weights = np.ones_like(weights)
     weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
     return np.stack([np.nan_to_num(row, posinf=0, neginf=0) @ weights.T for row in data])
-
-
-@contextlib.contextmanager
-def _silence() -> Iterator[None]:
-    """Hides what the library prints about a damaged file, from Python and from C."""
-    kept = os.dup(2)
-    try:
-        with Path(os.devnull).open("w") as nowhere, contextlib.redirect_stdout(nowhere):
-            os.dup2(nowhere.fileno(), 2)
-            yield
-    finally:
-        os.dup2(kept, 2)
-        os.close(kept)

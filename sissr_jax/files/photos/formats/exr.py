@@ -6,9 +6,9 @@ import numpy as np
 import OpenEXR
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.photos.formats.quiet import quiet
 from sissr_jax.files.photos.spaces import LINEAR, with_primaries
 from sissr_jax.files.photos.stored import Stored, check_pixels
+from sissr_jax.files.quiet import quiet
 
 _MAIN_LAYERS = ("", "rgb", "rgba", "beauty", "combined")  # As renderers name the whole picture.
 

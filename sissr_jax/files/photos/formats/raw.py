@@ -7,9 +7,9 @@ import rawpy
 import tifffile
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.photos.formats.quiet import quiet
 from sissr_jax.files.photos.spaces import to_xyz
 from sissr_jax.files.photos.stored import Sensor, Stored, check_pixels
+from sissr_jax.files.quiet import quiet
 
 _WHITE = 65535
 _X_TRANS = (6, 6)
@@ -19,7 +19,6 @@ _NEARLY_FULL = 0.995  # A full photosite reads a little differently from one to 
 def read(path: Path) -> Stored:
     with quiet(), _open(path) as raw:
         check_pixels(raw.sizes.raw_height, raw.sizes.raw_width)
-        raw.unpack()
         ceiling = _NEARLY_FULL * _WHITE * _full_share(raw)
         sensor = _sensor(raw, path)
         values = raw.postprocess(
