@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
-TEST_TOOLS := beartype hypothesis openpyxl pytest
+TEST_TOOLS := beartype hypothesis openpyxl pytest scikit-image
 
 # An environment of another Python than the one asked for is made anew.
 ifneq ($(origin PYTHON),file)
@@ -27,7 +27,8 @@ test-lowest: $(READY)
 	lowest=$$(mktemp -d) && trap 'rm -rf "$$lowest"' EXIT && \
 	$(BIN)/uv venv --quiet --python $(BIN)/python "$$lowest" && \
 	$(BIN)/uv pip install --quiet --python "$$lowest" --resolution lowest-direct -e . && \
-	$(BIN)/uv pip install --quiet --python "$$lowest" -c requirements.txt $(TEST_TOOLS) && \
+	$(BIN)/uv pip freeze --quiet --python "$$lowest" --exclude-editable >"$$lowest/held.txt" && \
+	$(BIN)/uv pip install --quiet --python "$$lowest" -c "$$lowest/held.txt" $(TEST_TOOLS) && \
 	"$$lowest/bin/pytest" -m "not slow" tests/test_dependencies.py tests/files
 
 lint: $(READY)
