@@ -11,13 +11,13 @@ ifneq ($(shell $(PYTHON) -V),$(shell $(BIN)/python -V 2>/dev/null))
 endif
 endif
 
-.PHONY: demo test test-all test-lowest lint install
+.PHONY: demo docs test test-all test-lowest lint install
 
 demo: $(READY)
 	$(BIN)/sissr demo
 
 test: $(READY)
-	$(BIN)/pytest -n 2 -m "not slow"
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
 
 test-all: $(READY)
 	$(BIN)/pytest -n 2
@@ -35,6 +35,10 @@ lint: $(READY)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/mkdocs build --strict
 
 install: $(READY)
 

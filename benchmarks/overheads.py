@@ -16,10 +16,11 @@ import jax
 import numpy as np
 
 from sissr_jax import backbones, load_camera, losses, methods
-from sissr_jax.training.configs import load_config
+from sissr_jax.config import TrainConfig
+from sissr_jax.config_files import load_config
 from sissr_jax.training.loop import train
-from sissr_jax.training.patches import Batch
-from sissr_jax.training.step import State, make_optimizer, make_schedule, make_update
+from sissr_jax.training.optimizers import make_optimizer
+from sissr_jax.training.step import TrainState, make_update
 from sissr_jax.training.trainer import Trainer
 
 STEPS, ROUNDS = 20, 9
@@ -33,15 +34,15 @@ def seconds(run: Callable[[], Any], repeats: int = 1) -> float:
 
 def bare_update(method: str) -> Callable[[], Any]:
     """Returns one jitted update on a ready batch of Table 1's size."""
-    module, random = backbones.UNet(), np.random.default_rng(0)
-    shapes = [(10, 32, 32, 3), (10, 32, 32, 31), (10, 1, 1, 1), (10, 1, 1, 1)]
-    arrays = [jax.device_put(random.random(shape, "f4") + 0.1) for shape in shapes]
-    batch = Batch(*arrays[: 4 if method == "sissr_plus" else 3])
-    optimizer = make_optimizer(make_schedule("cosine", 1e-3, 1000))
-    apply = methods.WRAPPERS[method](module.apply, load_camera())
-    update = jax.jit(make_update(apply, losses.get("mrae"), optimizer), donate_argnums=0)
-    variables = jax.jit(module.init)(jax.random.key(0), batch.rgb)
-    state = State(variables, optimizer.init(variables["params"]))
+    camera, random = load_camera(), np.random.default_rng(0)
+    rgb, spectra = (jax.device_put(random.random((10, 32, 32, n), "f4") + 0.1) for n in (3, 31))
+    network = methods.Network(methods.WRAPPERS[method], backbones.UNet())
+    batch = losses.Batch(rgb, spectra, camera, level=network.level(rgb, camera))  # type: ignore[arg-type]
+    optimizer = make_optimizer(TrainConfig(steps=1000))
+    update = make_update(network.predict, losses.for_training("mrae"), optimizer)
+    update = jax.jit(update, donate_argnums=0)
+    variables = jax.jit(network.init)(jax.random.key(0), rgb, camera)
+    state = TrainState(variables, optimizer.init(variables["params"]))
 
     def run() -> Any:
         nonlocal state

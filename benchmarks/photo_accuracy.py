@@ -17,13 +17,13 @@ import numpy as np
 from sissr_jax.data_builders.patches import palettes
 
 import sissr_jax
+from sissr_jax.config_files import load_config, parse_config
+from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.files.spectra import read_spectra
 from sissr_jax.measures import Conditions, mrae
 from sissr_jax.physics.bands import VISIBLE
 from sissr_jax.physics.colour import XYZ_TO_SRGB
 from sissr_jax.reports import text
-from sissr_jax.training.configs import as_plain, load_config
-from sissr_jax.training.experiment import Experiment
 
 FLOOR = Conditions(floor=1e-3)
 
@@ -63,7 +63,7 @@ def main() -> None:
     model, random = sissr_jax.load_model(args.model, consistent=True), np.random.default_rng(0)
     config = load_config("cave", {"camera.name": "srgb", "data.source": args.cave})
     whole, sampled = [], []
-    for cube, _ in Experiment.from_config(as_plain(config)).split(args.split):
+    for cube, _ in Experiment.from_config(parse_config(config)).split(args.split):
         rgb = cube @ np.asarray(model.camera.response)
         estimate = np.asarray(model.reconstruct(rgb))
         at = tuple(random.integers(cube.shape[:2], size=(args.pixels, 2)).T)

@@ -8,19 +8,19 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import filelock
 import numpy as np
 import tensorflow_datasets as tfds
 from tqdm import tqdm
 
+from sissr_jax.data.sets import SPLITS
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import needing_room
 from sissr_jax.files.cube import Cube
 from sissr_jax.physics.bands import VISIBLE
 
-SPLITS = ("train", "validation", "test")
 MAX_RECORD_BYTES = 2**31 - 2**20  # A record is one protocol buffer.
 
 
@@ -75,7 +75,7 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
         source: str = "",
         download: bool = False,
         reading: Reading | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         self.source = Path(source).expanduser().resolve() if source else None
         self.download, self.reading = download, reading or Reading()
@@ -130,13 +130,15 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
             metadata=tfds.core.MetadataDict(),
         )
 
-    def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[Callable[[], Any]]]:
+    def _shard_iterators_per_split(
+        self, dl_manager: tfds.download.DownloadManager
+    ) -> dict[str, list[Callable]]:
         scenes, digest, metadata = self.scenes(dl_manager), hashlib.sha256(), self.info.metadata
         metadata.update(wavelengths=self.wavelengths.tolist(), scenes={s: [] for s in SPLITS})
         total = sum(map(len, scenes.values()))
         progress = tqdm(desc=f"Preparing {self.name}", total=total, leave=False, disable=None)
 
-        def shard(split: str, scene: Scene) -> Iterator[tuple[str, dict[str, Any]]]:
+        def shard(split: str, scene: Scene) -> Iterator[tuple[str, dict[str, object]]]:
             cube = scene.read()
             arrays = self._arrays(scene, cube)
             digest.update(f"{split}/{scene.name}/{cube.data.shape}".encode())

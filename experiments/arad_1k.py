@@ -5,7 +5,7 @@ sissr train --config arad_1k --workdir runs/arad --config.data.source=FOLDER
 
 from ml_collections import ConfigDict
 
-from sissr_jax.methods import TRAINED_AS
+from sissr_jax.methods import trained_as
 
 from .common import base_config, paper_grid
 
@@ -24,6 +24,6 @@ def get_config(
         config.camera.name = "fit"
         # The JPEGs are auto-exposed. A method that takes its scale from them cannot match the
         # cube's, so it is trained and selected without that scale.
-        if TRAINED_AS.get(method, method) != "ssr":
+        if trained_as(method) != "ssr":
             config.train.update(loss="aligned_mrae", select="aligned_mrae")
     return config.lock()

@@ -3,9 +3,9 @@
 sissr train --config demo:method=ssr --workdir runs/ssr
 """
 
-from typing import Any
-
 from ml_collections import ConfigDict
+
+from sissr_jax.config import Plain
 
 from .common import base_config
 
@@ -21,5 +21,5 @@ def get_config(
     return config.lock()
 
 
-def get_grid() -> list[dict[str, Any]]:
+def get_grid() -> list[Plain]:
     return [{"method": "ssr"}, {"method": "sissr"}, {"method": "sissr_plus"}]

@@ -16,7 +16,6 @@ def get_config(
 ) -> ConfigDict:
     config = base_config(backbone, method, scenario, budget)
     config.data.name = "folder"
-    config.data.update(variable="", band_axis=None, wavelengths="", resample="", encoding="")
     config.evaluate.floor = 1e-3
     if scenario == "measured":
         config.camera.update(name="fit", fit_gains=True)

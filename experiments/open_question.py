@@ -6,14 +6,14 @@ A loss that is blind to scale leaves the scale untrained, so its weights are sel
 each run is scored as `ssr_n` too.
 """
 
-from typing import Any
+from sissr_jax.config import Plain
 
 from .cave import get_config as get_config
 
 
-def get_grid() -> list[dict[str, Any]]:
+def get_grid() -> list[Plain]:
     losses = ("sam", "sid", "shape_derivative", "sam+300*shape_derivative")
-    variants: list[dict[str, Any]] = [{"train.loss": x, "train.select": "sam"} for x in losses]
+    variants: list[Plain] = [{"train.loss": x, "train.select": "sam"} for x in losses]
     variants += [{}, {"train.gain_range": 10.0}]
     grid = [{"method": method} | variant for variant in variants for method in ("ssr", "ssr_n")]
     return [*grid, {"method": "sissr"}]

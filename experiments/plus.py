@@ -3,14 +3,13 @@
 sissr sweep --config plus --seeds 0,1,2 --workdir runs/plus --config.data.source=CAVE
 """
 
-from typing import Any
-
+from sissr_jax.config import Plain
 from sissr_jax.physics.scenarios import SCENARIOS
 
 from .cave import get_config as get_config
 
 
-def get_grid() -> list[dict[str, Any]]:
+def get_grid() -> list[Plain]:
     return [
         {"backbone": backbone, "method": method, "scenario": scenario}
         for backbone in ("unet", "hscnn_r")

@@ -6,6 +6,7 @@ import shutil
 import zlib
 from pathlib import Path
 
+import filelock
 import jax
 import numpy as np
 import pytest
@@ -18,15 +19,31 @@ settings.register_profile("quick", max_examples=20, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+# Most of the tests' time is compilation. So it is made cheap, and kept for all workers, child
+# processes and later runs.
+COMPILING = {
+    "jax_compilation_cache_dir": str(Path(__file__).parents[1] / ".pytest_cache" / "compiled"),
+    "jax_persistent_cache_min_compile_time_secs": 0,
+    "jax_disable_most_optimizations": True,
+}
+for option, value in COMPILING.items():
+    if option.upper() not in os.environ:
+        os.environ[option.upper()] = str(value)
+        jax.config.update(option, value)
+
+
+@pytest.fixture(scope="session")
+def common_folder(tmp_path_factory, worker_id):
+    """A temporary folder that all workers of this run see."""
+    own = tmp_path_factory.getbasetemp()
+    return own if worker_id == "master" else own.parent
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _private_caches(tmp_path_factory):
-    """Prepared data stays out of the user's folder, and a program is compiled once."""
-    compiled = str(tmp_path_factory.mktemp("compiled"))
-    jax.config.update("jax_compilation_cache_dir", compiled)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+def _private_data(common_folder):
+    """Prepared data stays out of the user's folder."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TFDS_DATA_DIR", str(tmp_path_factory.mktemp("prepared")))
-        patch.setenv("JAX_COMPILATION_CACHE_DIR", compiled)
+        patch.setenv("TFDS_DATA_DIR", str(common_folder / "prepared"))
         yield
 
 
@@ -104,17 +121,19 @@ def write_ntire():
 
 
 @pytest.fixture(scope="session")
-def ntire(tmp_path_factory, write_ntire):
+def ntire(common_folder, write_ntire):
     """A small folder in NTIRE2020's layout. Tests must not change it."""
-    folder = tmp_path_factory.mktemp("ntire")
-    write_ntire(folder)
+    folder = common_folder / "ntire"
+    with filelock.FileLock(common_folder / "ntire.lock"):
+        if not folder.exists():
+            write_ntire(folder)
     return folder
 
 
 @pytest.fixture(scope="session")
 def tiny(ntire):
     """Returns a function from settings to a config that trains in seconds on that folder."""
-    from sissr_jax.training.configs import load_config
+    from sissr_jax.config_files import load_config
 
     def config(**settings):
         fields = {key.replace("__", "."): value for key, value in settings.items()}
@@ -124,11 +143,12 @@ def tiny(ntire):
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory, tiny):
+def trained(common_folder, tiny):
     """A finished run of `ssr`. Tests must not change it."""
     from sissr_jax.training.loop import train
 
-    return train(tiny(method="ssr"), tmp_path_factory.mktemp("run")).folder
+    with filelock.FileLock(common_folder / "run.lock"):
+        return train(tiny(method="ssr"), common_folder / "run").run
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import importlib
 import numpy as np
 import pytest
 
-from sissr_jax.training.sweep import plan
+from sissr_jax.studies.grid import plan
 
 
 @pytest.mark.parametrize("name", ["unet", "hscnn_r", "awan", "fmnet", "mst_plus_plus"])

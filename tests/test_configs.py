@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from sissr_jax import InputError
-from sissr_jax.training.configs import load_config
-from sissr_jax.training.step import make_schedule
+from sissr_jax.config import TrainConfig
+from sissr_jax.config_files import load_config
+from sissr_jax.training.optimizers import make_schedule
 
 
 @pytest.mark.parametrize(
@@ -80,6 +81,6 @@ def test_mistakes_are_named(spec, message):
     ],
 )
 def test_schedules_follow_the_warm_up(name, rates):
-    schedule = make_schedule(name, 1.0, steps=1010, warmup=10)
+    schedule = make_schedule(TrainConfig(1010, learning_rate=1.0, schedule=name, warmup=10))
     found = [schedule(step) for step in (0, 9, 10, 510, 1009)]
     np.testing.assert_allclose(found, [0.1, 1, *rates], atol=1e-4)

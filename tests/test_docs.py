@@ -12,6 +12,7 @@ from sissr_jax.training.loop import train
 ROOT = Path(__file__).parent.parent
 
 
+@pytest.mark.slow
 def test_the_loop_of_ones_own():
     out = subprocess.check_output([sys.executable, ROOT / "docs/examples/own_loop.py"], text=True)
     first, last, *errors = (float(line.split(": ")[1]) for line in out.splitlines())

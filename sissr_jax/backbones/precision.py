@@ -1,18 +1,17 @@
 """Runs a backbone in a narrower type than its weights are kept in."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from sissr_jax.errors import unknown
 
 PRECISIONS = ("float32", "bfloat16")
 
 
-def in_precision(apply: Callable[..., Any], precision: str) -> Callable[..., Any]:
+def in_precision(apply: Callable[..., Array], precision: str) -> Callable[..., Array]:
     """Returns `apply(variables, x)` computing in `precision`. Its output keeps the type of `x`."""
     if precision not in PRECISIONS:
         raise unknown("precision", precision, PRECISIONS)
@@ -20,7 +19,7 @@ def in_precision(apply: Callable[..., Any], precision: str) -> Callable[..., Any
     def narrow(x: Array) -> Array:
         return x.astype(precision) if jnp.issubdtype(x.dtype, jnp.floating) else x
 
-    def narrowed(variables: Any, x: Array) -> Array:
+    def narrowed(variables: PyTree, x: Array) -> Array:
         return apply(jax.tree.map(narrow, variables), narrow(x)).astype(x.dtype)
 
     return apply if precision == "float32" else narrowed

@@ -2,14 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from sissr_jax.backbones.torch_layouts import LAYOUTS, StateDict
 from sissr_jax.errors import InputError, unknown
@@ -18,7 +17,7 @@ VARIANTS = {"unet_preproc": "unet", "fmnet_deepmix": "fmnet", "awan_96": "awan"}
 _TORCH_LEAVES = {"kernel": "weight", "scale": "weight", "negative_slope": "weight"}
 
 
-def from_torch(backbone: str, state_dict: StateDict) -> tuple[nn.Module, dict[str, Any]]:
+def from_torch(backbone: str, state_dict: StateDict) -> tuple[nn.Module, PyTree]:
     """Returns the module and variables that compute what a PyTorch state dict does.
 
     Width, depth, band count and variant are read off the weights. A `module.` prefix is ignored.
@@ -78,13 +77,13 @@ class Convention:
     bgr: bool = False
     swap_axes: bool = False
 
-    def adapt(self, apply: Callable[..., Any]) -> Callable[[Any, Array], Array]:
+    def adapt(self, apply: Callable[..., Array]) -> Callable[[PyTree, Array], Array]:
         """Returns `apply` for upright RGB with white at 1."""
 
         def turn(x: Array) -> Array:
             return x.swapaxes(-3, -2) if self.swap_axes else x
 
-        def adapted(variables: Any, rgb: Array) -> Array:
+        def adapted(variables: PyTree, rgb: Array) -> Array:
             if self.min_max:
                 rgb = rgb - jnp.min(rgb, axis=(-3, -2, -1), keepdims=True)
                 span = jnp.max(rgb, axis=(-3, -2, -1), keepdims=True)

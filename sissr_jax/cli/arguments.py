@@ -54,6 +54,16 @@ def positives(text: str) -> list[float]:
     return [positive(word) for word in text.split(",")]
 
 
+def names(text: str) -> list[str]:
+    """Reads names, with commas between them."""
+    return [word.strip() for word in text.split(",")]
+
+
+def picked(args: argparse.Namespace, *options: str) -> dict[str, Any]:
+    """Returns some options as keyword arguments."""
+    return {option: getattr(args, option) for option in options}
+
+
 def add_reading(parser: argparse.ArgumentParser, only: str = "") -> None:
     """Adds the options that settle what a cube file leaves open, or a set for `only` one file."""
     title = f"for the {only} alone" if only else "where a cube file does not say"

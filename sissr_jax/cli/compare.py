@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
+    from sissr_jax.evaluation.comparison import Comparison, on_common_bands
     from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.cubes import cube_files, read_cube
     from sissr_jax.files.lights import load_conditions
@@ -38,7 +39,6 @@ def run(args: argparse.Namespace) -> None:
     from sissr_jax.measures.similarity import gaussian_mssim
     from sissr_jax.reports import comparison as report
     from sissr_jax.reports import text
-    from sissr_jax.studies.comparison import Comparison, on_common_bands
 
     outputs = [args.output / name for name in report.FILES if args.output]
     refuse_outputs(outputs, [*cube_files(args.reference), *cube_files(args.estimate)], args.force)

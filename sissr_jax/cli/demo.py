@@ -27,8 +27,8 @@ def _reconstruct_a_photo(folder: Path) -> None:
     import matplotlib as mpl
 
     from sissr_jax.files.cubes import open_cube, write_cube
-    from sissr_jax.files.models import load_model
     from sissr_jax.files.photos import read_photo
+    from sissr_jax.models import load_model
     from sissr_jax.reports.viewer import write_viewer
 
     photo = Path(mpl.get_data_path(), "sample_data", "grace_hopper.jpg")
@@ -42,7 +42,7 @@ def _compare_methods(args: argparse.Namespace) -> None:
     from sissr_jax.reports import figures, plotting, text
     from sissr_jax.reports.series import group
     from sissr_jax.studies.analysis import GAINS
-    from sissr_jax.training.sweep import complete, plan
+    from sissr_jax.studies.grid import complete, plan
 
     jobs = plan(args.config, arguments.settings(args))
     series = group([result for job in jobs for result in complete(job, args.workdir)])

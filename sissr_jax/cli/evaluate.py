@@ -1,7 +1,6 @@
 """Score a run on its test scenes, at several gains."""
 
 import argparse
-import itertools
 from pathlib import Path
 
 from sissr_jax.cli import arguments
@@ -14,7 +13,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--exposure", action="store_true", help="apply the gains to the light, before the sensor")
     add("--stress", action="store_true", help="run the stress tests instead of the gains")
     add("--consistent", action="store_true", help="make the spectra project back exactly")
-    add("--measures", help="names, or all (default: mrae,rmse,sam)")
+    add(
+        "--measures",
+        type=arguments.names,
+        default=(),
+        help="names, or all (default: mrae,rmse,sam)",
+    )
     add("--split", default="test", choices=("train", "validation", "test", "all"))
     add("--checkpoint", default="best", choices=("best", "last"))
     add("--scenario", help="score in another scenario than the run's")
@@ -26,75 +30,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from tqdm import tqdm
-
-    from sissr_jax import measures
-    from sissr_jax.files.models import load_model
-    from sissr_jax.files.runs import Run
-    from sissr_jax.physics.scenarios import MEASURED
+    from sissr_jax import evaluate, load_model, measures
     from sissr_jax.reports import text
-    from sissr_jax.studies.evaluation import evaluator, unmatched_share
-    from sissr_jax.studies.stress import stress_evaluator, stresses
-    from sissr_jax.training.experiment import Experiment
 
-    record, names = Run.open(args.folder), list(measures.USUAL)
-    if args.measures:
-        names = list(measures.MEASURES) if args.measures == "all" else args.measures.split(",")
-    elif (args.scenario or record.config["scenario"]) == MEASURED:
-        names += measures.USUAL_ALIGNED
-    chosen = {name: measures.get(name) for name in names}
-    choices = {
-        name: vars(args)[name] for name in ("checkpoint", "method", "backbone", "consistent")
-    }
-    model = load_model(args.folder, **choices)
-    experiment = Experiment.from_run(record, args.source, args.data, args.scenario)
-    protocol, wanted = experiment.protocol(), [args.split]
-    splits = [
-        experiment.split(s)
-        for s in (experiment.builder.info.splits if wanted == ["all"] else wanted)
-    ]
-    scene_names = [name for split in splits for name in split.names]
-    if args.stress:
-        axis, cases = "stress", stresses(protocol)
-        evaluate = stress_evaluator(model.apply, protocol, names)
-    else:
-        axis, cases = "exposure" if args.exposure else "gain", args.gains
-        evaluate = evaluator(model.apply, protocol, args.gains, names=names, exposure=args.exposure)
-    cubes = itertools.chain(*splits)
-    scores = evaluate(
-        model.variables,
-        tqdm(cubes, total=len(scene_names), unit="scene", leave=False, disable=None),
+    model = load_model(
+        args.folder, **arguments.picked(args, "checkpoint", "method", "backbone", "consistent")
     )
-    facts = {}
-    if args.consistent:
-        share = unmatched_share(model.apply, protocol)(model.variables, itertools.chain(*splits))
-        facts["unmatched"] = float(share["unmatched"].mean())
-
-    method = args.method or record.config["method"]
-    rows = [
-        {axis: case} | {name: float(values[:, i].mean()) for name, values in scores.items()}
-        for i, case in enumerate(cases)
-    ]
+    names = list(measures.MEASURES) if args.measures == ["all"] else args.measures
+    options = ("gains", "exposure", "stress", "split", "scenario", "data", "source")
+    scores = evaluate(model, measures=names, **arguments.picked(args, *options))
     if args.json:
-        about = {"method": method, "scenario": protocol.scenario.name, "split": args.split}
-        about |= {"checkpoint": args.checkpoint, "step": model.step} | facts
-        units = {name: measure.unit for name, measure in chosen.items()}
-        scenes = {
-            scene: {name: values[i].tolist() for name, values in scores.items()}
-            for i, scene in enumerate(scene_names)
-        }
-        print(text.to_json(about | {"units": units, "results": rows, "scenes": scenes}))
+        print(text.to_json({"checkpoint": args.checkpoint} | scores.as_dict()))
         return
+    facts = scores.facts
     print(
-        f"{method}, {protocol.scenario.name}, {args.checkpoint} checkpoint (step {model.step}): "
-        f"mean of {len(scene_names)} scenes ({args.split})"
+        f"{facts['method']}, {facts['scenario']}, {args.checkpoint} checkpoint "
+        f"(step {model.step}): mean of {len(scores.scenes)} scenes ({args.split})"
     )
-    header = [axis, *map(text.heading, chosen.values())]
-    labels = cases if args.stress else [f"{gain:g}" for gain in args.gains]
-    print(
-        text.table(
-            header, [[x, *map(row.get, scores)] for x, row in zip(labels, rows, strict=True)]
-        )
-    )
-    if facts:
+    header = [scores.axis, *(text.heading(measures.get(name)) for name in scores.per_scene)]
+    rows = [list(row.values()) for row in scores.rows()]
+    print(text.table(header, [[x if args.stress else f"{x:g}", *rest] for x, *rest in rows]))
+    if "unmatched" in facts:
         print(f"No non-negative spectrum was found for {facts['unmatched']:.2%} of the pixels.")

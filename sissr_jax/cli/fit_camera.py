@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.spectra import read_spectra
     from sissr_jax.files.wavelengths import required
     from sissr_jax.physics.bands import same_bands
-    from sissr_jax.studies.calibration import Pair, fit_camera, sample_pair
+    from sissr_jax.physics.calibration import Pair, fit_camera, sample_pair
 
     inputs = [file for cube, image in args.pair or () for file in (*cube_files(cube), image)]
     refuse_outputs([args.output], args.chart or inputs, args.force)

@@ -24,9 +24,9 @@ def run(args: argparse.Namespace) -> None:
 
     from sissr_jax.backbones import from_torch
     from sissr_jax.backbones.torch_weights import CONVENTIONS, VARIANTS
+    from sissr_jax.config_files import build_config, find_config, parse_config
     from sissr_jax.errors import unknown
     from sissr_jax.files.torch_files import read_state_dict
-    from sissr_jax.training.configs import as_plain, build_config, find_config
     from sissr_jax.training.importing import import_run
 
     backbone = VARIANTS.get(args.backbone, args.backbone)
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
 
     file, settings = find_config(args.config)
     settings = {"method": "ssr"} | settings | arguments.settings(args) | {"backbone": backbone}
-    config = as_plain(build_config(file, settings))
+    config = parse_config(build_config(file, settings))
     module, variables = from_torch(backbone, read_state_dict(args.checkpoint))
     import_run(module, variables, convention, config, args.workdir)
     print(f"Imported {backbone} with {convention}.")

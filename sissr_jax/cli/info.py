@@ -14,9 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.cubes import open_cube
+    from sissr_jax.files.statistics import statistics
     from sissr_jax.physics.bands import describe
     from sissr_jax.reports import text
-    from sissr_jax.studies.statistics import statistics
 
     cube = open_cube(args.file, **arguments.reading(args))
     values, grid = statistics(cube), cube.wavelengths

@@ -10,7 +10,7 @@ from sissr_jax.cli import arguments
 from sissr_jax.errors import InputError
 
 if TYPE_CHECKING:
-    from sissr_jax.files.models import Model
+    from sissr_jax.models import Model
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.cubes import cube_files
-    from sissr_jax.files.models import load_model
+    from sissr_jax.models import load_model
 
     outputs = _outputs(args.photos, args.output, args.format)
     written = [file for output in outputs for file in cube_files(output)]
@@ -56,7 +56,7 @@ def _reconstruct(model: "Model", path: Path, output: Path, args: argparse.Namesp
     import numpy as np
 
     from sissr_jax.files.photos import read_photo
-    from sissr_jax.studies.reconstruction import read_for, write_reconstruction
+    from sissr_jax.models.reconstruction import read_for, write_reconstruction
 
     if args.linear is None:
         rgb, decoding, clipped = read_for(model, path)
@@ -84,7 +84,7 @@ def _reconstruct(model: "Model", path: Path, output: Path, args: argparse.Namesp
 
 def _inputs(args: argparse.Namespace) -> list[Path]:
     """Returns the photos, the model, and the files of the user's own code."""
-    from sissr_jax.files.model_files import SHIPPED
+    from sissr_jax.models.loading import SHIPPED
 
     code = (name.rpartition(":")[0] for name in (args.method, args.backbone) if name)
     named = [Path(name) for name in (args.model, *code) if name]

@@ -17,7 +17,7 @@ def run(args: argparse.Namespace) -> None:
     from sissr_jax.reports import tables, text
     from sissr_jax.reports.page import PAGE, write_report
     from sissr_jax.reports.series import group
-    from sissr_jax.training.results import collect
+    from sissr_jax.studies.results import collect
 
     if args.output:  # A page there may be of other runs. That in the default folder is rewritten.
         refuse_outputs([args.output / PAGE], [args.folder], args.force)

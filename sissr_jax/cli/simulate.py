@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
+    from sissr_jax.data.photography import photograph
     from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.cameras import load_camera
     from sissr_jax.files.cubes import cube_files, open_cube
@@ -37,7 +38,6 @@ def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.wavelengths import required
     from sissr_jax.physics.colour import encode_srgb
     from sissr_jax.physics.scenarios import Scenario
-    from sissr_jax.studies.photography import photograph
 
     name = args.camera or "srgb"
     if args.display and name.partition(":")[0] != "srgb":

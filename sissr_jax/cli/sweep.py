@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from sissr_jax.reports import text
-    from sissr_jax.training.sweep import plan, sweep
+    from sissr_jax.studies.grid import plan, sweep
 
     if not 0 <= args.index < args.count:
         raise InputError(

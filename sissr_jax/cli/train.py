@@ -28,13 +28,14 @@ def run(args: argparse.Namespace) -> None:
                 f"No cluster was found ({error}). Give --coordinator, --count and --index."
             ) from error
 
-    from sissr_jax import measures
+    from sissr_jax import load_config, measures
+    from sissr_jax.config_files import parse_config
     from sissr_jax.reports import text
-    from sissr_jax.training.configs import load_config
-    from sissr_jax.training.loop import train
+    from sissr_jax.training.loop import train_seeds
 
-    config = load_config(args.config, arguments.settings(args))
-    saved, measure = train(config, args.workdir).restore(), measures.get(config.train.select)
+    config = parse_config(load_config(args.config, arguments.settings(args)))
+    (finished,) = train_seeds(config, {args.workdir: config.seed})
+    saved, measure = finished.restore(), measures.get(config.train.select)
     best = f"{saved.best_score:.4g} at step {saved.best_step} of {saved.step}"
     print(f"Best validation {text.heading(measure)}: {best}")
     print(f"Score the test scenes with: sissr evaluate {args.workdir}")

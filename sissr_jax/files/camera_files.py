@@ -15,7 +15,7 @@ from sissr_jax.files.cgats import FORMAT
 from sissr_jax.files.damage import reading
 from sissr_jax.files.formats.matlab import mat_arrays
 from sissr_jax.files.formats.numpy_files import npz_arrays
-from sissr_jax.files.spectra import LARGEST_FRACTION, Spectra, spectra_of
+from sissr_jax.files.spectra import LARGEST_FRACTION, SpectraTable, spectra_of
 from sissr_jax.files.tables import read_table
 
 _RED = {"r", "red"}
@@ -44,7 +44,7 @@ def read_patches(path: Path) -> np.ndarray:
     return read_table(path, _patches)
 
 
-def _three_curves(source: str, spectra: Spectra) -> tuple[np.ndarray, np.ndarray]:
+def _three_curves(source: str, spectra: SpectraTable) -> tuple[np.ndarray, np.ndarray]:
     names, wavelengths, curves = spectra
     if not np.isfinite(curves).all():
         raise InputError(f"{source} has NaN or infinite values. Replace them.")
@@ -117,19 +117,21 @@ def _words(name: str) -> set[str]:
     return set(re.findall(r"[^\W\d_]+\*?", name.lower()))
 
 
-def _rawtoaces(path: Path) -> Spectra:
+def _rawtoaces(path: Path) -> SpectraTable:
     content = json.loads(path.read_bytes())
     if not isinstance(content, dict) or "spectral_data" not in content:
         raise InputError(f"{path} has no 'spectral_data'. Use a file in the rawtoaces format.")
     names, table = (content["spectral_data"][part]["main"] for part in ("index", "data"))
-    return Spectra(names, np.array(list(table), float), np.array(list(table.values()), float).T)
+    return SpectraTable(
+        names, np.array(list(table), float), np.array(list(table.values()), float).T
+    )
 
 
-def _ntire(path: Path) -> Spectra:
+def _ntire(path: Path) -> SpectraTable:
     arrays = npz_arrays(path) if path.suffix.lower() == ".npz" else mat_arrays(path)
     if not {"filters", "bands"} <= arrays.keys():
         raise InputError(f"{path} lacks 'filters' or 'bands'. Save both, as NTIRE's files do.")
     bands, filters = (arrays[name].read(()).astype(float) for name in ("bands", "filters"))
     if filters.shape != (bands.size, 3):
         raise InputError(f"{path} has filters of shape {filters.shape}. Save ({bands.size}, 3).")
-    return Spectra(["R", "G", "B"], bands.ravel(), filters.T)
+    return SpectraTable(["R", "G", "B"], bands.ravel(), filters.T)

@@ -15,7 +15,7 @@ from sissr_jax.files.cube import MAX_VALUES, Cube, Rows, check_size
 from sissr_jax.files.damage import reading
 from sissr_jax.files.formats.envi_header import DATA_SUFFIXES, envi_files
 from sissr_jax.files.formats.gdal_metadata import sidecar
-from sissr_jax.files.formats.stored import Choice
+from sissr_jax.files.formats.stored import Hints
 from sissr_jax.files.wavelengths import parse_grid
 from sissr_jax.physics.bands import describe, same_bands
 
@@ -69,7 +69,7 @@ def open_cube(
     bands = len(given) if given is not None and len(given) > 2 else None
     with reading(path):
         kind = "envi" if _is_bare_envi(path) else _format(path)
-        cube: Cube = _module(kind).read(path, Choice(variable, band_axis, bands))
+        cube: Cube = _module(kind).read(path, Hints(variable, band_axis, bands))
         check_size(cube.data.shape, MAX_VALUES)
         if given is not None:
             given = given if bands else np.linspace(given[0], given[-1], cube.data.shape[-1])

@@ -14,7 +14,7 @@ from sissr_jax.files import colour_tables
 from sissr_jax.files.spectra import spectra_of
 from sissr_jax.files.tables import parse_each, read_tables, split_choice
 from sissr_jax.measures import Conditions
-from sissr_jax.physics.bands import TOLERANCE, VISIBLE, band_means, covered, share_out, widths
+from sissr_jax.physics.bands import SAME_BAND_NM, VISIBLE, band_means, covered, share_out, widths
 from sissr_jax.physics.colour import xyz_weights
 
 logger = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ def load_conditions(
     if np.count_nonzero(inside) < 3:
         return Conditions()
     source = read_light(light, grid)
-    if source.smooth and np.diff(np.sort(grid[inside])).max() <= 10 + TOLERANCE:
+    if source.smooth and np.diff(np.sort(grid[inside])).max() <= 10 + SAME_BAND_NM:
         # Published colour differences read these tables at the band centres.
         power = np.interp(seen, source.wavelengths, source.power)
         weights = xyz_weights(colour_tables.observer(viewer, seen), power, widths(grid) * inside)

@@ -1,10 +1,10 @@
 """The encoding in which a trained model takes its photos."""
 
 import logging
-from collections.abc import Mapping
 
 import numpy as np
 
+from sissr_jax.config import Config
 from sissr_jax.errors import InputError
 from sissr_jax.files import colour_tables
 from sissr_jax.physics.camera import Camera
@@ -13,15 +13,15 @@ _LINEAR_8_BIT_SETS = ("ntire2020", "arad_1k")
 _AS_SHOT = ":as-shot"
 
 
-def encoding_of(config: Mapping[str, Mapping[str, object]], camera: Camera) -> str:
+def encoding_of(config: Config, camera: Camera) -> str:
     """Returns the encoding for a run's config and camera. docs/photos.md has the rules."""
-    data, settings = config["data"], config["camera"]
-    name, stated = str(settings["name"]), data.get("encoding")
+    data, settings = config.data, config.camera
+    name, stated = settings.name, data.encoding
     if stated == "srgb" or (not stated and name.partition(":")[0] == "srgb"):
         return "srgb"
-    fitted = name == "fit" or settings.get("fit_gains")
-    gains = "" if fitted or not settings["balance"] else _balancing_gains(name, camera)
-    if stated == "linear" or data["name"] in _LINEAR_8_BIT_SETS:
+    fitted = name == "fit" or settings.fit_gains
+    gains = "" if fitted or not settings.balance else _balancing_gains(name, camera)
+    if stated == "linear" or data.name in _LINEAR_8_BIT_SETS:
         return f"camera8{gains}"
     return "declared" if fitted else f"camera{gains}"
 

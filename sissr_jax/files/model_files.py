@@ -2,11 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
+from jaxtyping import PyTree
 
+from sissr_jax.config import Config
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.atomic import replacing
 from sissr_jax.files.checksums import checksum
@@ -16,15 +18,15 @@ from sissr_jax.files.runs import Run
 from sissr_jax.physics.camera import Camera
 
 FORMAT_VERSION = 1
-SHIPPED = {"photo": Path(__file__).parents[1] / "models" / "photo.npz"}
+_METHOD_FIELDS = ("backbone", "options", "method", "convention")
 _WEIGHTS = "variables/"
 
 
-class Stored(NamedTuple):
+class ModelFile(NamedTuple):
     """All that a model needs, and nothing of the data that it learnt from.
 
     Attributes:
-        config: `backbone`, `options` and `method`, and the `convention` of imported weights.
+        config: A file keeps `backbone`, `options`, `method` and `convention` of it.
         variables: The weights.
         camera: The camera whose linear RGB it expects.
         step: The training step of the weights.
@@ -34,8 +36,8 @@ class Stored(NamedTuple):
         notice: The terms of the weights.
     """
 
-    config: dict[str, Any]
-    variables: Any
+    config: Config
+    variables: PyTree
     camera: Camera
     step: int
     encoding: str
@@ -44,18 +46,18 @@ class Stored(NamedTuple):
     notice: str = ""
 
 
-def from_run(run: Run, checkpoint: str = "best") -> Stored:
+def from_run(run: Run, checkpoint: str = "best") -> ModelFile:
     """Takes the `best` or `last` model out of a run."""
     if checkpoint not in ("best", "last"):
         raise unknown("checkpoint", checkpoint, ("best", "last"))
-    saved, fields = run.restore(), ("backbone", "options", "method", "convention")
+    saved = run.restore()
     variables, step = (
         (saved.best, saved.best_step) if checkpoint == "best" else (saved.last, saved.step)
     )
     # This camera includes the light, so what it is pointed at is a reflectance.
-    srgb = run.config["camera"]["name"].partition(":")[0] == "srgb"
-    return Stored(
-        {key: value for key, value in run.config.items() if key in fields},
+    srgb = run.config.camera.name.partition(":")[0] == "srgb"
+    return ModelFile(
+        run.config,
         variables,
         run.camera,
         int(step),
@@ -64,9 +66,10 @@ def from_run(run: Run, checkpoint: str = "best") -> Stored:
     )
 
 
-def write_model(path: Path, model: Stored) -> None:
+def write_model(path: Path, model: ModelFile) -> None:
     """Writes the file wholly or not at all."""
     header = {k: v for k, v in model._asdict().items() if k not in ("variables", "camera")}
+    header["config"] = {name: getattr(model.config, name) for name in _METHOD_FIELDS}
     weights = {_WEIGHTS + k: v for k, v in flatten_dict(model.variables, sep="/").items()}
     text = json.dumps({"format_version": FORMAT_VERSION, **header}, indent=2)
     arrays = {"sissr_model": text, **model.camera._asdict(), **weights}
@@ -75,7 +78,7 @@ def write_model(path: Path, model: Stored) -> None:
         np.savez(file, sha256=checksum(arrays), **arrays)
 
 
-def read_model(path: Path) -> Stored:
+def read_model(path: Path) -> ModelFile:
     """Reads a file of this or any earlier format version, and verifies its checksum."""
     with reading(path), path.open("rb") as opened:
         is_zip = opened.read(2) == b"PK"
@@ -93,4 +96,5 @@ def read_model(path: Path) -> Stored:
             )
         weights = {k.removeprefix(_WEIGHTS): file[k] for k in file if k.startswith(_WEIGHTS)}
         camera = Camera(*(file[field] for field in Camera._fields))
-        return Stored(variables=unflatten_dict(weights, sep="/"), camera=camera, **header)
+        header["config"] = Config.parse(header["config"])
+        return ModelFile(variables=unflatten_dict(weights, sep="/"), camera=camera, **header)

@@ -8,12 +8,14 @@ import os
 import platform
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import filelock
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
+from sissr_jax.config import Config
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import RUN_PARTS, refuse_url, write_text, writing
 from sissr_jax.files.model_encodings import encoding_of
@@ -37,9 +39,9 @@ class Checkpoint(NamedTuple):
     """
 
     step: int
-    last: Any
-    optimizer: list[Any]
-    best: Any
+    last: PyTree
+    optimizer: list[np.ndarray]
+    best: PyTree
     best_step: int
     best_score: float = float("inf")
 
@@ -50,14 +52,14 @@ class Run:
 
     Attributes:
         folder: Where it is.
-        config: The resolved config, as plain data.
+        config: The resolved config.
         camera: The camera that it simulates.
         data_digest: Identifies the cubes by their content; empty for imported weights.
         encoding: How to read photos for it, as recorded while its camera's file was at hand.
     """
 
     folder: Path
-    config: dict[str, Any]
+    config: Config
     camera: Camera
     data_digest: str
     encoding: str = ""
@@ -77,7 +79,7 @@ class Run:
                 raise InputError(f"{folder} was written by a newer sissr. Upgrade to open it.")
             wavelengths, response = (record["camera"][field] for field in Camera._fields)
             camera = Camera(np.array(wavelengths, float), np.array(response, np.float32))
-            config, encoding = with_later_fields(record["config"]), record.get("encoding", "")
+            config, encoding = Config.parse(record["config"]), record.get("encoding", "")
             return cls(Path(folder), config, camera, record["data_digest"], encoding)
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from error
@@ -90,7 +92,7 @@ class Run:
         versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
         record = {
             "format_version": FORMAT_VERSION,
-            "config": self.config,
+            "config": self.config.nested(),
             "versions": {"python": platform.python_version(), **versions},
             "device": jax.devices()[0].device_kind,
             "data_digest": self.data_digest,
@@ -99,9 +101,9 @@ class Run:
         }
         write_text(self.folder / RECORD, json.dumps(record, indent=2) + "\n")
 
-    def with_config(self, config: dict[str, Any]) -> "Run":
+    def with_config(self, config: Config) -> "Run":
         """Replaces the config in the record, and keeps the rest of it."""
-        record = json.loads((self.folder / RECORD).read_bytes()) | {"config": config}
+        record = json.loads((self.folder / RECORD).read_bytes()) | {"config": config.nested()}
         write_text(self.folder / RECORD, json.dumps(record, indent=2) + "\n")
         return dataclasses.replace(self, config=config)
 
@@ -137,11 +139,6 @@ class Run:
     @property
     def _checkpoints(self) -> Path:
         return self.folder.resolve() / "checkpoints"
-
-
-def with_later_fields(config: dict[str, Any]) -> dict[str, Any]:
-    """Fills in the fields that 0.1.0 lacked, with the values that it behaved by."""
-    return config | {"train": {"precision": "float32", "micro_batch": 0} | config["train"]}
 
 
 @contextlib.contextmanager

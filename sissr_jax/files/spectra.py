@@ -31,7 +31,7 @@ LARGEST_FRACTION = 3.0
 """Instruments' values that go above this are on a scale such as percent. Fluorescence passes 1."""
 
 
-class Spectra(NamedTuple):
+class SpectraTable(NamedTuple):
     """Named spectra on rising wavelengths in nm. The values have shape (spectra, bands)."""
 
     names: list[str]
@@ -39,12 +39,12 @@ class Spectra(NamedTuple):
     values: np.ndarray
 
 
-def read_spectra(path: str | os.PathLike[str]) -> Spectra:
+def read_spectra(path: str | os.PathLike[str]) -> SpectraTable:
     """Reads text, CGATS or a workbook. `FILE:SHEET` chooses among several tables."""
     return read_table(path, spectra_of)
 
 
-def spectra_of(table: Table) -> Spectra:
+def spectra_of(table: Table) -> SpectraTable:
     """Finds the wavelengths in a table, and the spectra beside them."""
     for index, row in enumerate(table.rows[:_HEADER_LINES]):
         if len(_spectral_fields(row)) >= 3:
@@ -75,7 +75,7 @@ def _spectral_fields(row: list[Cell]) -> dict[int, Cell]:
     return {i: to_cell(match[1], row[i].line) for i, match in matches if match}
 
 
-def _from_fields(table: Table, header: int) -> Spectra:
+def _from_fields(table: Table, header: int) -> SpectraTable:
     heads, *body = table.rows[header:]
     bands = _spectral_fields(heads)
     if len({band.number for band in bands.values()}) < len(bands):
@@ -92,7 +92,7 @@ def _from_fields(table: Table, header: int) -> Spectra:
     return spectra
 
 
-def _from_pairs(table: Table, header: int) -> Spectra:
+def _from_pairs(table: Table, header: int) -> SpectraTable:
     """Reads `SPECTRAL_NM` columns with the value after each, in one row a sample or in many."""
     heads, *body = table.rows[header:]
     places = [i for i, head in enumerate(heads[:-1]) if head.text == "SPECTRAL_NM"]
@@ -118,7 +118,7 @@ def _name(heads: list[Cell], row: list[Cell]) -> Cell:
     return row[0] if row[0].number is None else Cell(line=row[0].line)
 
 
-def _as_fractions(spectra: Spectra, table: Table, heads: list[Cell]) -> Spectra:
+def _as_fractions(spectra: SpectraTable, table: Table, heads: list[Cell]) -> SpectraTable:
     """Divides by the declared scale. Without one, instruments write fractions or percent."""
     percent = any("_PCT" in head.text for head in heads) or spectra.values.max() > LARGEST_FRACTION
     scale = _keyword(table, "SPECTRAL_NORM") or (100 if percent else 1)
@@ -139,7 +139,7 @@ def _wavelength_axis(grid: Grid) -> int | None:
     return None
 
 
-def _extract(source: str, grid: Grid, axis: int) -> Spectra:
+def _extract(source: str, grid: Grid, axis: int) -> SpectraTable:
     heads = grid[axis]
     places = [i for i, cell in enumerate(heads) if cell.number is not None]
     after = any(cells[i].number is not None for cells in grid[axis + 1 :] for i in places)
@@ -172,7 +172,7 @@ def _extract(source: str, grid: Grid, axis: int) -> Spectra:
         raise OtherContentError(f"{source} has wavelengths but no spectra. Add them beside those.")
     wavelengths = np.array([heads[i].number for i in places], float)
     order = np.argsort(wavelengths)
-    return Spectra(_distinct(names), wavelengths[order], to_array(source, table)[:, order])
+    return SpectraTable(_distinct(names), wavelengths[order], to_array(source, table)[:, order])
 
 
 def _distinct(labels: list[list[str]]) -> list[str]:

@@ -16,7 +16,7 @@ from sissr_jax.measures.colorimetric import de00, de76, de94, prolab
 from sissr_jax.measures.divergence import msid
 from sissr_jax.measures.mean_error import bpmrae, mrae, mse, psnr, rmse
 from sissr_jax.measures.similarity import gfc, mssim
-from sissr_jax.measures.strips import in_strips
+from sissr_jax.measures.strips import score_in_strips
 from sissr_jax.registry import lookup
 
 MEASURES = {
@@ -53,5 +53,5 @@ def score(
     scores: dict[str, Array] = {}
     for overlap in dict.fromkeys(measure.overlap for measure in chosen.values()):
         alike = {name: measure for name, measure in chosen.items() if measure.overlap == overlap}
-        scores |= in_strips(alike, jnp.asarray(reference), jnp.asarray(estimate), conditions)
+        scores |= score_in_strips(alike, jnp.asarray(reference), jnp.asarray(estimate), conditions)
     return {name: scores[name] for name in chosen}

@@ -14,7 +14,7 @@ from sissr_jax.measures.base import Conditions, Measure, Terms
 STRIP_VALUES = 2**19
 
 
-def in_strips(
+def score_in_strips(
     measures: Mapping[str, Measure], reference: Array, estimate: Array, conditions: Conditions
 ) -> dict[str, Array]:
     """Returns what calling each measure does. They must all have the same `overlap`."""

@@ -1,27 +1,26 @@
-"""Ways to turn RGB into spectra. All end as `apply(variables, rgb)`."""
+"""Ways to turn RGB into spectra. Each is a `Method`; most are a wrapper around a backbone."""
 
-from collections.abc import Callable
-
-from sissr_jax.methods.baseline import Baseline, Pixels
-from sissr_jax.methods.consistency import consistent, match_rgb
-from sissr_jax.methods.plus import WINDOW, Contextual, image_level, sissr_plus, sissr_plus_local
-from sissr_jax.methods.regression import Linear, RootPolynomial
-from sissr_jax.methods.sparse_coding import SparseCoding
-from sissr_jax.methods.wrappers import Apply, sissr, ssr, ssr_n, ssr_n_input
-from sissr_jax.physics.camera import Camera
+from sissr_jax.methods.assembly import CLASSICAL, WRAPPERS, assemble, trained_as
+from sissr_jax.methods.classical import Classical, Pixels
+from sissr_jax.methods.consistency import Consistent, consistent, match_rgb
+from sissr_jax.methods.method import Apply, Contextual, Method, Variables
+from sissr_jax.methods.network import Network, Wrapper, wrapper
+from sissr_jax.methods.plus import image_level, sissr_plus, sissr_plus_local
+from sissr_jax.methods.wrappers import sissr, ssr, ssr_n, ssr_n_input
 
 __all__ = [
-    "BASELINES",
-    "REACH",
-    "TRAINED_AS",
+    "CLASSICAL",
     "WRAPPERS",
     "Apply",
-    "Baseline",
+    "Classical",
+    "Consistent",
     "Contextual",
-    "Linear",
+    "Method",
+    "Network",
     "Pixels",
-    "RootPolynomial",
-    "SparseCoding",
+    "Variables",
+    "Wrapper",
+    "assemble",
     "consistent",
     "image_level",
     "match_rgb",
@@ -31,20 +30,6 @@ __all__ = [
     "ssr",
     "ssr_n",
     "ssr_n_input",
+    "trained_as",
+    "wrapper",
 ]
-
-WRAPPERS: dict[str, Callable[[Apply, Camera], Apply]] = {
-    "ssr": ssr,
-    "ssr_n": ssr_n,
-    "ssr_n_input": ssr_n_input,
-    "sissr": sissr,
-    "sissr_plus": sissr_plus,
-    "sissr_plus_local": sissr_plus_local,
-}
-TRAINED_AS = {"ssr_n": "ssr", "ssr_n_input": "ssr"}
-"""The wrappers that have no training of their own, and whose weights they use."""
-
-REACH = dict.fromkeys(WRAPPERS, 0) | {"sissr_plus": 1, "sissr_plus_local": WINDOW // 2}
-"""At most how many pixels further a wrapper looks than its backbone."""
-
-BASELINES = {"linear": Linear, "root_polynomial": RootPolynomial, "sparse_coding": SparseCoding}

@@ -1,22 +1,23 @@
 """A last step for any method, after which each spectrum projects back to its pixel."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Real
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Real
 
-from sissr_jax.methods.plus import Contextual
-from sissr_jax.methods.wrappers import Apply, Signals, Spectra
+from sissr_jax.losses import Prediction
+from sissr_jax.methods.method import Apply, Contextual, Method, Variables
+from sissr_jax.methods.wrappers import Signals, Spectra
 from sissr_jax.physics.camera import Camera, as_float, project
 from sissr_jax.physics.scale import polar
 
-TOLERANCE = 1e-4
+MATCH_TOLERANCE = 1e-4
 """A spectrum matches its pixel if it misses by no more than this share of the pixel's length."""
 
-_CLOSE = (TOLERANCE / 10) ** 2
+_CLOSE = (MATCH_TOLERANCE / 10) ** 2
 _ROUNDS = 32
 _GROUPS = 32
 
@@ -26,10 +27,40 @@ def consistent(apply: Apply, camera: Camera) -> Apply:
     if isinstance(apply, Contextual):
         return dataclasses.replace(apply, apply=consistent(apply.apply, camera))
 
-    def matched(variables: Any, rgb: Signals, *context: Any) -> Spectra:
+    def matched(variables: Variables, rgb: Signals, *context: ArrayLike | None) -> Spectra:
         return match_rgb(apply(variables, rgb, *context), rgb, camera.response)
 
     return matched
+
+
+@dataclasses.dataclass(frozen=True)
+class Consistent(Method):
+    """What `consistent` does, for a `Method`."""
+
+    inner: Method
+
+    def predict(
+        self,
+        variables: Variables,
+        rgb: ArrayLike,
+        camera: Camera,
+        level: ArrayLike | None = None,
+        key: PRNGKeyArray | None = None,
+    ) -> tuple[Prediction, Variables]:
+        prediction, variables = self.inner.predict(variables, rgb, camera, level, key)
+        matched = match_rgb(prediction.spectra, rgb, camera.response)
+        return prediction._replace(spectra=matched), variables
+
+    def level(self, rgb: ArrayLike, camera: Camera) -> ArrayLike | None:
+        return self.inner.level(rgb, camera)
+
+    @property
+    def reach(self) -> int | None:
+        return self.inner.reach
+
+    @property
+    def pads_once(self) -> bool:
+        return self.inner.pads_once
 
 
 def match_rgb(
@@ -84,7 +115,7 @@ def unmatched(
     spectra: Real[ArrayLike, "*pixels bands"], rgb: Signals, response: Real[ArrayLike, "bands 3"]
 ) -> Bool[Array, "*pixels"]:
     """Tells which spectra do not project back to their pixel."""
-    return residual(spectra, rgb, response) > TOLERANCE
+    return residual(spectra, rgb, response) > MATCH_TOLERANCE
 
 
 class _Search(NamedTuple):
@@ -130,7 +161,7 @@ def _search(start: Array, target: Array, response: Array) -> Array:
     zeros, ones = jnp.zeros_like(target), jnp.ones_like(damping)
     search = _Search(zeros, -jnp.inf * ones, zeros, ones, zeros, jnp.inf * ones)
     search, _ = jax.lax.scan(unless_done, search, length=_ROUNDS)
-    return at(jnp.where(search.least[:, None] <= TOLERANCE**2 / 4, search.best, 0))
+    return at(jnp.where(search.least[:, None] <= MATCH_TOLERANCE**2 / 4, search.best, 0))
 
 
 def _freedom(start: Array) -> Array:

@@ -1,9 +1,6 @@
 """`sissr_plus`: exact invariance that leaves the network the brightness it needs to denoise."""
 
-import dataclasses
 import math
-from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,12 +8,12 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Real
 
 from sissr_jax.errors import InputError
-from sissr_jax.methods.wrappers import Apply
+from sissr_jax.methods.method import Apply, Contextual, Variables
+from sissr_jax.methods.network import wrapper
 from sissr_jax.physics.camera import Camera, as_float, project
 
 Image = Float[Array, "*batch height width 3"]
-Plane = Float[Array, "*batch height width 1"]
-Spectra = Float[Array, "*batch height width bands"]
+Bands = Float[Array, "*batch height width bands"]
 
 FLOOR = 0.01
 """The share of the level below which the logarithm flattens, so that it does not amplify noise."""
@@ -24,28 +21,14 @@ FLOOR = 0.01
 WINDOW = 9
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Contextual:
-    """A method that needs a statistic of the whole image.
-
-    It is called like any other. A patch or a tile must also be given `level(whole_image)`.
-    """
-
-    apply: Apply
-    level: Callable[[Any], Any]
-
-    def __call__(self, variables: Any, rgb: ArrayLike, level: ArrayLike | None = None) -> Array:
-        rgb = as_float(rgb)
-        return self.apply(variables, rgb, self.level(rgb) if level is None else level)
-
-
+@wrapper(reach=1)
 def sissr_plus(backbone: Apply, camera: Camera) -> Contextual:
     """Shows the network each pixel relative to the image's level. Spectra are never negative.
 
     The result follows any one gain of 0 or more.
     """
 
-    def apply(variables: Any, rgb: Image, level: Real[ArrayLike, "..."]) -> Spectra:
+    def apply(variables: Variables, rgb: Image, level: Real[ArrayLike, "..."]) -> Bands:
         level = as_float(level)
         relative = balanced(rgb, camera) / jnp.where(level > 0, level, 1)
         factors = positive(backbone(variables, encode(relative)))
@@ -54,6 +37,7 @@ def sissr_plus(backbone: Apply, camera: Camera) -> Contextual:
     return Contextual(apply, lambda rgb: image_level(rgb, camera))
 
 
+@wrapper(reach=WINDOW // 2, pads_once=False)
 def sissr_plus_local(backbone: Apply, camera: Camera, window: int = WINDOW) -> Apply:
     """`sissr_plus` with each pixel's level taken from the `window` x `window` pixels around it.
 
@@ -63,14 +47,14 @@ def sissr_plus_local(backbone: Apply, camera: Camera, window: int = WINDOW) -> A
         raise InputError(f"The window is an odd number of pixels, not {window}.")
     plus = sissr_plus(backbone, camera)
 
-    def apply(variables: Any, rgb: Real[ArrayLike, "*batch height width 3"]) -> Spectra:
+    def apply(variables: Variables, rgb: Real[ArrayLike, "*batch height width 3"]) -> Bands:
         brightness = jnp.mean(balanced(as_float(rgb), camera), axis=-1, keepdims=True)
-        return plus(variables, rgb, _box_mean(brightness, window))
+        return plus(variables, rgb, box_mean(brightness, window))
 
     return apply
 
 
-def image_level(rgb: Any, camera: Camera) -> Any:
+def image_level(rgb: Array | np.ndarray, camera: Camera) -> Array | np.ndarray:
     """Returns the 99th percentile of each image's brightness, with shape (..., 1, 1, 1).
 
     A hot pixel is removed first. In a mostly black frame the percentile would be noise, so the
@@ -78,8 +62,8 @@ def image_level(rgb: Any, camera: Camera) -> Any:
     """
     xp, axes = (np if isinstance(rgb, np.ndarray) else jnp), (-2, -1)
     white = xp.asarray(camera.response).sum(axis=0)
-    brightness = sum(xp.maximum(rgb[..., c], 0) / (3 * white[c]) for c in range(3))
-    eroded: Any = brightness
+    red, green, blue = (xp.maximum(rgb[..., c], 0) / (3 * white[c]) for c in range(3))
+    brightness = eroded = red + green + blue
     if eroded.shape[-2] > 1:
         eroded = xp.minimum(eroded[..., 1:, :], eroded[..., :-1, :])
     if eroded.shape[-1] > 1:
@@ -107,7 +91,7 @@ def encode(relative: Image) -> Image:
     return logs - brightness + 0.3 * (brightness + 2)
 
 
-def rough_spectra(relative: Image, camera: Camera) -> Spectra:
+def rough_spectra(relative: Image, camera: Camera) -> Bands:
     """Joins the channels by straight lines between their wavelengths.
 
     A black pixel beside light may be noise, and gets the floor. One amid black stays zero.
@@ -116,16 +100,17 @@ def rough_spectra(relative: Image, camera: Camera) -> Spectra:
     centres = jnp.sum(wavelengths[:, None] * weights, axis=0) / jnp.sum(weights, axis=0)
     order = jnp.argsort(centres)
     lines = jax.vmap(lambda row: jnp.interp(wavelengths, centres[order], row[order]))(jnp.eye(3))
-    lit = _box_mean(jnp.sum(relative, axis=-1, keepdims=True), 3) > 0
+    lit = box_mean(jnp.sum(relative, axis=-1, keepdims=True), 3) > 0
     return project(relative + FLOOR * lit, lines)
 
 
-def positive(x: Spectra) -> Spectra:
+def positive(x: Bands) -> Bands:
     """A smooth ReLU. It is 0.1 at 0, and so never lets a band die."""
     return jnp.maximum(x + jnp.sqrt(x * x + 0.04), 0) / 2
 
 
-def _box_mean(x: Plane, side: int) -> Plane:
+def box_mean(x: Array, side: int) -> Array:
+    """Averages the square around each pixel, with the edge repeated."""
     *batch, height, width, _ = x.shape
     x = jnp.pad(x, [(0, 0)] * len(batch) + [(side // 2, side // 2)] * 2 + [(0, 0)], "edge")
     x = jnp.asarray(sum(x[..., i : i + height, :, :] for i in range(side)))

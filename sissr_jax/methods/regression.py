@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +10,8 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Real
 
 from sissr_jax.measures import Conditions, mrae
-from sissr_jax.methods.baseline import Pixels
+from sissr_jax.methods.classical import Classical, Pixels
+from sissr_jax.methods.method import Variables
 from sissr_jax.physics.camera import Camera, project
 from sissr_jax.physics.scale import polar
 
@@ -36,7 +36,7 @@ def root_polynomial_features(
 
 
 @dataclasses.dataclass(frozen=True)
-class RootPolynomial:
+class RootPolynomial(Classical):
     """A linear map from root-polynomial features. Degree 1 is plain linear regression."""
 
     degree: int = 6
@@ -62,8 +62,7 @@ class RootPolynomial:
 
         return {"matrix": jax.lax.map(fit_band, (train.spectra.T, validation.spectra.T)).T}
 
-    def apply(self, variables: Any, rgb: Real[ArrayLike, "*pixels 3"]) -> Float[Array, "*pixels b"]:
-        """Returns a spectrum for each pixel."""
+    def apply(self, variables: Variables, rgb: ArrayLike) -> Float[Array, "*pixels bands"]:
         return project(root_polynomial_features(rgb, self.degree), variables["matrix"])
 
 

@@ -2,14 +2,14 @@
 
 import dataclasses
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Real
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from sissr_jax.errors import InputError
-from sissr_jax.methods.baseline import Pixels
+from sissr_jax.methods.classical import Classical, Pixels
+from sissr_jax.methods.method import Variables
 from sissr_jax.physics.camera import Camera, project
 from sissr_jax.physics.scale import normalize, polar
 
@@ -50,7 +50,7 @@ def k_svd(signals: Float[Array, "count size"], atoms: Atoms, sparsity: int, roun
         weights = jnp.where(weights != 0, project(atom, residuals.T), 0)
         return residuals - jnp.outer(weights, atom), atom
 
-    def one_round(_: Any, atoms: Array) -> Array:
+    def one_round(_: Array, atoms: Array) -> Array:
         pursue = functools.partial(matching_pursuit, atoms=atoms, sparsity=sparsity)
         chosen, weights = jax.lax.map(pursue, signals, batch_size=_SIGNALS_AT_ONCE)
         codes = jnp.zeros((len(atoms), len(signals)))
@@ -61,7 +61,7 @@ def k_svd(signals: Float[Array, "count size"], atoms: Atoms, sparsity: int, roun
 
 
 @dataclasses.dataclass(frozen=True)
-class SparseCoding:
+class SparseCoding(Classical):
     """Codes each pixel over the RGB of the atoms, and returns the same sum of their spectra.
 
     Attributes:
@@ -89,8 +89,7 @@ class SparseCoding:
         rgb, length = polar(project(spectra, camera.response))
         return {"rgb": rgb, "spectra": spectra / jnp.where(length > 0, length, 1)}
 
-    def apply(self, variables: Any, rgb: Real[ArrayLike, "*pixels 3"]) -> Float[Array, "*pixels b"]:
-        """Returns a spectrum for each pixel."""
+    def apply(self, variables: Variables, rgb: ArrayLike) -> Float[Array, "*pixels bands"]:
         atoms, spectra = jnp.asarray(variables["rgb"]), jnp.asarray(variables["spectra"])
 
         def decode(signal: Array) -> Array:

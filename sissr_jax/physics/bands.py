@@ -8,13 +8,13 @@ from sissr_jax.errors import InputError
 VISIBLE = np.arange(400.0, 701.0, 10.0)
 """The field's usual 31 bands, in nm."""
 
-TOLERANCE = 0.5
+SAME_BAND_NM = 0.5
 """Band centres that differ by no more than this many nm are the same."""
 
 
 def same_bands(first: ArrayLike, second: ArrayLike) -> bool:
     """Tells whether two grids agree, band by band."""
-    return np.shape(first) == np.shape(second) and np.allclose(first, second, 0, TOLERANCE)
+    return np.shape(first) == np.shape(second) and np.allclose(first, second, 0, SAME_BAND_NM)
 
 
 def describe(wavelengths: ArrayLike) -> str:
@@ -35,7 +35,7 @@ def widths(wavelengths: ArrayLike) -> np.ndarray:
 def covered(source: ArrayLike, target: ArrayLike) -> np.ndarray:
     """Tells which of the target's bands lie within the source's range."""
     known, wanted = np.asarray(source, float), np.asarray(target, float)
-    return (wanted >= known.min() - TOLERANCE) & (wanted <= known.max() + TOLERANCE)
+    return (wanted >= known.min() - SAME_BAND_NM) & (wanted <= known.max() + SAME_BAND_NM)
 
 
 def resample(

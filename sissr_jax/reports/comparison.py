@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from sissr_jax.evaluation.comparison import Comparison, Score
 from sissr_jax.files.atomic import replacing
 from sissr_jax.measures import MEASURES
 from sissr_jax.reports import export, plotting, text
-from sissr_jax.studies.comparison import Comparison, Score
 
 FILES = ("maps.npz", "maps.png", "bands.csv", "bands.png")
 

@@ -4,7 +4,6 @@ import csv
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from sissr_jax.files.atomic import replacing
 
@@ -17,10 +16,10 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 }
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Writes a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
-    def inert(cell: Any) -> Any:
+    def inert(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[-=+@]", cell) else cell
 
     with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import jinja2
 from matplotlib.figure import Figure
 
+from sissr_jax.evaluation.stress import STRESSES
 from sissr_jax.files.atomic import write_text
 from sissr_jax.files.owned import owning
 from sissr_jax.files.runs import Run
@@ -17,7 +18,6 @@ from sissr_jax.measures import USUAL
 from sissr_jax.reports import export, figures, plotting, tables
 from sissr_jax.reports.earlier import is_from_earlier_report
 from sissr_jax.reports.series import Series, distinct
-from sissr_jax.studies.stress import STRESSES
 
 PAGE = "report.html"
 

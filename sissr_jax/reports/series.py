@@ -4,22 +4,21 @@ import collections
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from sissr_jax.backbones import BACKBONES
+from sissr_jax.config import Plain
 from sissr_jax.measures import USUAL
-from sissr_jax.methods import BASELINES, WRAPPERS
+from sissr_jax.methods import CLASSICAL, WRAPPERS
 from sissr_jax.physics.scenarios import MEASURED, PHOTO, SCENARIOS
 from sissr_jax.studies.analysis import GAINS, Analysis
-from sissr_jax.training.configs import flatten
-from sissr_jax.training.results import Result
+from sissr_jax.studies.results import Result
 
-CLASSICAL = "classical"
+NO_NETWORK = "classical"
 _NOT_A_VARIANT = {"backbone", "method", "scenario", "seed", "data.source", "data.download"}
 _NOT_A_VARIANT |= {"train.micro_batch"}
-_ORDER = [*BACKBONES, CLASSICAL, *WRAPPERS, *BASELINES, *SCENARIOS, PHOTO, MEASURED]
+_ORDER = [*BACKBONES, NO_NETWORK, *WRAPPERS, *CLASSICAL, *SCENARIOS, PHOTO, MEASURED]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -74,12 +73,12 @@ def group(results: Sequence[Result]) -> list[Series]:
     """Returns the series, in the order of the paper's tables."""
     peers = collections.defaultdict(list)
     for result in results:
-        peers[_family(result)].append(flatten(result.run.config))
+        peers[_family(result)].append(result.run.config.flat())
 
     digests = {result.run.data_digest for result in results} - {""}
     found: dict[tuple[str, str, str, str], list[Result]] = collections.defaultdict(list)
-    for result in sorted(results, key=lambda result: result.run.config["seed"]):
-        fields = flatten(result.run.config)
+    for result in sorted(results, key=lambda result: result.run.config.seed):
+        fields = result.run.config.flat()
         marks = [
             f"{key.removeprefix('train.')}={value}"
             for key, value in fields.items()
@@ -88,9 +87,9 @@ def group(results: Sequence[Result]) -> list[Series]:
         if len(digests) > 1:  # Scores on different cubes must never pass for comparable.
             source = Path(fields["data.source"] or fields["data.name"]).name
             marks.append(f"on {source} {result.run.data_digest[:6]}")
-        backbone = CLASSICAL if result.method in BASELINES else fields["backbone"]
+        backbone = NO_NETWORK if result.method in CLASSICAL else fields["backbone"]
         twins = found.get((backbone, result.method, ", ".join(marks), fields["scenario"]), [])
-        if any(twin.run.config["seed"] == fields["seed"] for twin in twins):  # So no other seed.
+        if any(twin.run.config.seed == fields["seed"] for twin in twins):  # So no other seed.
             marks.append(result.run.folder.name)
         found[backbone, result.method, ", ".join(marks), fields["scenario"]].append(result)
     return [Series(*key, found[key]) for key in sorted(found, key=_rank)]
@@ -103,10 +102,10 @@ def distinct(series: Sequence[Series], attribute: str) -> list[str]:
 
 
 def _family(result: Result) -> str:
-    return result.method if result.method in BASELINES else result.run.config["backbone"]
+    return result.method if result.method in CLASSICAL else result.run.config.backbone
 
 
-def _stands_out(key: str, value: Any, peers: list[dict[str, Any]]) -> bool:
+def _stands_out(key: str, value: object, peers: list[Plain]) -> bool:
     """Tells whether a value is not the one that most peers have, alone."""
     counts = collections.Counter(repr(fields.get(key)) for fields in peers)
     own = counts.pop(repr(value))

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from sissr_jax.measures import MEASURES
 from sissr_jax.reports import export, plotting, text
-from sissr_jax.studies.similarity import Cell
+from sissr_jax.studies.similarity import Entry
 
 TITLES = {
     "2a": "Table 2a: PLCC between measures",
@@ -28,7 +28,7 @@ class _Grid(NamedTuple):
     values: np.ndarray
 
 
-def tables(cells: Sequence[Cell]) -> str:
+def tables(cells: Sequence[Entry]) -> str:
     """Returns all tables as text."""
     parts = []
     for name, title in TITLES.items():
@@ -43,14 +43,14 @@ def tables(cells: Sequence[Cell]) -> str:
 
 
 def write(
-    cells: Sequence[Cell],
+    cells: Sequence[Entry],
     wavelengths: np.ndarray,
     spectra: np.ndarray,
     wrong: Mapping[str, np.ndarray],
     folder: Path,
 ) -> None:
     """Writes study.csv and a picture for each table."""
-    export.write_csv(folder / "study.csv", Cell._fields, cells)
+    export.write_csv(folder / "study.csv", Entry._fields, cells)
     for name in ("2a", "2b", "3a", "3b"):
         plotting.save(_heat_map(_grid(cells, name), TITLES[name]), folder / f"table_{name}.png")
 
@@ -76,7 +76,7 @@ def write(
     plotting.save(figure, folder / "blind_spots.png")
 
 
-def _grid(cells: Sequence[Cell], table: str) -> _Grid:
+def _grid(cells: Sequence[Entry], table: str) -> _Grid:
     found = {(cell.row, cell.column): cell.value for cell in cells if cell.table == table}
     rows, columns = (list(dict.fromkeys(names)) for names in zip(*found, strict=True))
     return _Grid(

@@ -2,15 +2,15 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from sissr_jax.evaluation.stress import STRESSES
 from sissr_jax.measures import ALIGNED, MEASURES, USUAL, USUAL_ALIGNED
 from sissr_jax.reports import paper, text
 from sissr_jax.reports.series import Series, distinct
 from sissr_jax.studies.analysis import GAINS, break_even, snr
-from sissr_jax.studies.stress import STRESSES
 
 _DIGITS = {"mrae": 2, "rmse": 4, "sam": 2}
 
@@ -89,7 +89,7 @@ def stress_table(series: Sequence[Series]) -> Table:
     for entry in filter(scores, series):
         twin = sissr.get((entry.backbone, entry.variant, entry.scenario), [])
         cells = [
-            _spread(own, "mrae") + " *" * bool(own.mean() > np.mean(other))
+            _spread(own, "mrae") + (" *" if own.mean() > np.mean(other) else "")
             for own, other in itertools.zip_longest(scores(entry), twin, fillvalue=np.array(np.inf))
         ]
         cells += [""] * (len(STRESSES) - len(cells))
@@ -118,11 +118,11 @@ def break_even_table(series: Sequence[Series]) -> Table:
     return Table("break_even", "Where sissr draws level with ssr", header, rows, 3)
 
 
-def raw_scores(series: Sequence[Series]) -> tuple[list[str], list[list[Any]]]:
+def raw_scores(series: Sequence[Series]) -> tuple[list[str], list[list[object]]]:
     """Returns the header and rows of every seed's scores, unrounded."""
     rows = [
         [
-            *(s.backbone, s.method, s.variant, s.scenario, result.run.config["seed"], over, gain),
+            *(s.backbone, s.method, s.variant, s.scenario, result.run.config.seed, over, gain),
             *(float(s.curve(measure, over)[seed, i]) for measure in USUAL),
         ]
         for s in series
@@ -140,4 +140,4 @@ def _spread(seeds: np.ndarray, measure: str) -> str:
 
 
 def _is_ntire(entry: Series) -> bool:
-    return entry.results[0].run.config["data"]["name"] == "ntire2020"
+    return entry.results[0].run.config.data.name == "ntire2020"

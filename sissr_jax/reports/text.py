@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # `sissr info` prints through this module, and does without JAX.
     from sissr_jax.measures import Measure
@@ -15,7 +15,9 @@ def heading(measure: "Measure") -> str:
     return f"{measure.label} ({measure.unit})" if shown else measure.label
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[Any]], labels: int | None = None) -> str:
+def table(
+    header: Sequence[str], rows: Sequence[Sequence[object]], labels: int | None = None
+) -> str:
     """Lays rows out in columns, floats with four digits.
 
     The first `labels` columns are set to the left; by default, those that hold no float.
@@ -30,12 +32,12 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]], labels: int | No
     )
 
 
-def to_json(value: Any) -> str:
+def to_json(value: object) -> str:
     """Returns strict JSON: NaN becomes null, and an infinity "Infinity" or "-Infinity"."""
     return json.dumps(_finite(value), indent=2, allow_nan=False)
 
 
-def _finite(value: Any) -> Any:
+def _finite(value: object) -> object:
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -1,1 +1,1 @@
-"""Experiments on a model or a measure. They return tables."""
+"""Whole studies: grids of runs, their stored results, and the study of the measures."""

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from sissr_jax.files.models import Model
+from sissr_jax.data.sets import Shot
+from sissr_jax.evaluation.scoring import Rig, evaluator
+from sissr_jax.evaluation.stress import stress_evaluator
 from sissr_jax.measures import USUAL, USUAL_ALIGNED, mrae
+from sissr_jax.models import Model
 from sissr_jax.physics.camera import project
 from sissr_jax.physics.colour import encode_srgb, xyz_to_srgb
 from sissr_jax.physics.scale import polar
-from sissr_jax.physics.scenarios import MEASURED
-from sissr_jax.studies.evaluation import Protocol, Scene, evaluator
-from sissr_jax.studies.stress import stress_evaluator
 
 GAINS = (0.1, 0.5, 1.0, 2.0, 10.0)
 THRESHOLDS = np.arange(65)
@@ -54,46 +54,44 @@ class Analysis:
     stress: np.ndarray | None = None
 
 
-def analyse(model: Model, protocol: Protocol, scenes: Iterable[Scene]) -> Analysis:
+def analyse(model: Model, rig: Rig, scenes: Iterable[Shot]) -> Analysis:
     """Analyses a model on scenes, which are iterated over several times."""
 
     def sweep(gains: Sequence[float], names: Sequence[str], exposure: bool = False) -> np.ndarray:
-        evaluate = evaluator(model.apply, protocol, gains, names=names, exposure=exposure)
+        evaluate = evaluator(model.apply, rig, gains, names=names, exposure=exposure)
         return np.stack(list(evaluate(model.variables, scenes).values()))
 
     @jax.jit
     def thresholded(cube: Array, rgb: Array, estimate: Array) -> Array:
-        errors, defined = mrae.unreduced(cube, estimate, protocol.conditions)
+        errors, defined = mrae.unreduced(cube, estimate, rig.conditions)
         sums, counts = jnp.sum(errors, axis=-1, where=defined), jnp.sum(defined, axis=-1)
         above = 255 * polar(rgb)[1][..., 0] > THRESHOLDS[:, None, None]
         return jnp.sum(above * sums, axis=(1, 2)) / jnp.sum(above * counts, axis=(1, 2))
 
     curves = []
     for i, scene in enumerate(scenes):
-        rgb = protocol.image(protocol.key(i), scene)
+        rgb = rig.image(rig.key(i), scene)
         curves.append(thresholded(scene.spectra, rgb, model.reconstruct(rgb)))
 
     first = next(iter(scenes))
-    cube, rgb = first.spectra, protocol.image(protocol.key(0), first)
+    cube, rgb = first.spectra, rig.image(rig.key(0), first)
     rows, columns = _spots(cube)
     estimates = [model.reconstruct(gain * rgb)[rows, columns] / gain for gain in GAINS]
     over_gain, over_exposure, aligned = sweep(GAINS, USUAL), None, None
-    if protocol.scenario.name == MEASURED:
+    if rig.is_measured:
         aligned = sweep([1.0], USUAL_ALIGNED)[..., 0]
     else:  # Without a sensor, exposure and gain are the same thing.
-        over_exposure = (
-            over_gain if protocol.scenario.name == "ideal" else sweep(GAINS, USUAL, True)
-        )
-    stress = stress_evaluator(model.apply, protocol)(model.variables, scenes)
+        over_exposure = over_gain if rig.scenario.name == "ideal" else sweep(GAINS, USUAL, True)
+    stress = stress_evaluator(model.apply, rig)(model.variables, scenes)
     return Analysis(
         stress=np.stack(list(stress.values())),
         over_gain=over_gain,
         over_exposure=over_exposure,
         aligned=aligned,
         over_threshold=np.stack(curves),
-        rendering=render(cube, protocol),
+        rendering=render(cube, rig),
         magnitude=np.asarray(polar(rgb)[1][..., 0]),
-        error_map=np.asarray(mrae.map(cube, model.reconstruct(rgb), protocol.conditions)),
+        error_map=np.asarray(mrae.map(cube, model.reconstruct(rgb), rig.conditions)),
         spots=np.stack([rows, columns], axis=-1),
         reference=cube[rows, columns],
         estimates=np.stack(estimates),
@@ -111,11 +109,11 @@ def _spots(cube: np.ndarray) -> tuple[np.ndarray, ...]:
     return np.unravel_index(chosen, cube.shape[:2])
 
 
-def render(cube: np.ndarray | Array, protocol: Protocol) -> np.ndarray:
+def render(cube: np.ndarray | Array, rig: Rig) -> np.ndarray:
     """Returns a cube in 8-bit sRGB, as a reflectance; by the camera if the eye sees none of it."""
-    cube, weights = np.nan_to_num(cube), protocol.conditions.xyz_weights
+    cube, weights = np.nan_to_num(cube), rig.conditions.xyz_weights
     if weights is None:
-        srgb = encode_srgb(project(cube, protocol.camera.response))
+        srgb = encode_srgb(project(cube, rig.camera.response))
     else:
         srgb = xyz_to_srgb(project(cube, weights))
     return np.round(255 * np.asarray(srgb)).astype(np.uint8)

@@ -10,13 +10,13 @@ from sissr_jax.files.colour_tables import observer
 from sissr_jax.files.lights import load_conditions
 from sissr_jax.measures import Conditions
 from sissr_jax.physics.colour import XYZ_TO_SRGB
-from sissr_jax.studies.similarity import Cell, chroma_and_lightness, correlations, per_spectrum
+from sissr_jax.studies.similarity import Entry, chroma_and_lightness, correlations, per_spectrum
 
 _D65_WHITE = np.array([0.95047, 1.0, 1.08883])
 _TABLE_3 = ("RMSE", "MSE", "MRAE", "BPMRAE", "PSNR", "SAM", "MAngE", "APPSA", "GFC", "MSID", "dE00")
 
 
-def published_tables(x: np.ndarray, unclipped: np.ndarray) -> list[Cell]:
+def published_tables(x: np.ndarray, unclipped: np.ndarray) -> list[Entry]:
     """Returns Tables 2 and 3 for spectra `x` on 400, 410, ..., 700 nm and their reconstruction."""
     y, daylight = np.clip(unclipped, 0, 1), np.asarray(load_conditions().xyz_weights, float)
     shared = per_spectrum(x, y, Conditions(daylight, daylight, _D65_WHITE))

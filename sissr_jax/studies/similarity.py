@@ -22,7 +22,7 @@ ORDER = (
 _STATISTICS = {"a": scipy.stats.pearsonr, "b": scipy.stats.spearmanr}
 
 
-class Cell(NamedTuple):
+class Entry(NamedTuple):
     """One number of one table."""
 
     table: str
@@ -62,7 +62,7 @@ def chroma_and_lightness(xyz: np.ndarray, white: np.ndarray) -> Columns:
     return {"chroma": np.hypot(a, b), "lightness": lightness}
 
 
-def correlations(between: Columns, properties: Columns, against: Columns) -> list[Cell]:
+def correlations(between: Columns, properties: Columns, against: Columns) -> list[Entry]:
     """Returns Table 2 (`between` pairs) and Table 3 (`properties` with `against`).
 
     The tables called `a` hold PLCC, and those called `b` SROCC. A spectrum for which one of the
@@ -77,13 +77,13 @@ def correlations(between: Columns, properties: Columns, against: Columns) -> lis
         for (row, x), (column, y) in pairs[number]:
             both = np.isfinite(x) & np.isfinite(y)
             value = _STATISTICS[letter](x[both], y[both]).statistic
-            cells.append(Cell(number + letter, row, column, float(value)))
+            cells.append(Entry(number + letter, row, column, float(value)))
     return cells
 
 
 def standard_tables(
     spectra: np.ndarray, estimate: np.ndarray, conditions: Conditions
-) -> list[Cell]:
+) -> list[Entry]:
     """Returns Tables 2 and 3 by the standard definitions, for an estimate clipped to [0, 1].
 
     The clip widens for fluorescent samples, which reflect more than 1.
@@ -95,13 +95,13 @@ def standard_tables(
     )
 
 
-def grey_ramp(bands: int, conditions: Conditions) -> list[Cell]:
+def grey_ramp(bands: int, conditions: Conditions) -> list[Entry]:
     """The paper's Figure 1: the reference rises through the greys while the estimate falls."""
     greys = np.r_[0.001, np.arange(1, 11) / 10]
     ramp = np.outer(greys, np.ones(bands))
     values = per_spectrum(ramp, ramp[::-1], conditions)
     return [
-        Cell("ramp", f"{grey:g}", label, float(values[label][i]))
+        Entry("ramp", f"{grey:g}", label, float(values[label][i]))
         for i, grey in enumerate(greys)
         for label in ("MSE", "RMSE", "PSNR", "MRAE", "BPMRAE")
     ]
@@ -120,10 +120,10 @@ def blind_spots(spectra: np.ndarray, conditions: Conditions) -> dict[str, np.nda
 
 def blind_spot_table(
     spectra: np.ndarray, estimates: Mapping[str, np.ndarray], conditions: Conditions
-) -> list[Cell]:
+) -> list[Entry]:
     """Returns every measure of each wrong estimate, over the whole set."""
     return [
-        Cell("blind_spots", label, name, float(MEASURES[label.lower()](spectra, x, conditions)))
+        Entry("blind_spots", label, name, float(MEASURES[label.lower()](spectra, x, conditions)))
         for label in ORDER
         for name, x in estimates.items()
     ]

@@ -1,1 +1,1 @@
-"""From a config to a finished run: data, patches, the step and the loop."""
+"""The training step, and the loop that runs it in a run folder."""

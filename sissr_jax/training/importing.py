@@ -2,20 +2,20 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
 
 import flax.linen as nn
 
 from sissr_jax.backbones import Convention
+from sissr_jax.config import Config
+from sissr_jax.data.cameras import named_camera
 from sissr_jax.errors import InputError
-from sissr_jax.files.models import assemble
 from sissr_jax.files.runs import Checkpoint, Run, locked
+from sissr_jax.methods import Variables, assemble
 from sissr_jax.physics.bands import VISIBLE
-from sissr_jax.training.cameras import named_camera
 
 
 def import_run(
-    module: nn.Module, variables: Any, convention: Convention, config: dict[str, Any], folder: Path
+    module: nn.Module, variables: Variables, convention: Convention, config: Config, folder: Path
 ) -> Run:
     """Writes a finished run of 0 steps. The config says how to score it; no cube is read yet."""
     options = {field.name: getattr(module, field.name) for field in dataclasses.fields(module)}
@@ -24,13 +24,13 @@ def import_run(
             f"These weights give {options['bands']} bands, whose wavelengths are unknown. "
             "Use sissr_jax.backbones.from_torch for them."
         )
-    config = config | {
-        "options": {k: v for k, v in options.items() if k not in ("bands", "name", "parent")},
-        "convention": dataclasses.asdict(convention),
-        "train": config["train"] | {"steps": 0},
-    }
-    run = Run(folder, config, named_camera(config["camera"], VISIBLE), data_digest="")
-    assemble(config, run.camera)  # Refuses an unknown method.
+    config = dataclasses.replace(
+        config.changed({"train.steps": 0}),
+        options={k: v for k, v in options.items() if k not in ("bands", "name", "parent")},
+        convention=dataclasses.asdict(convention),
+    )
+    run = Run(folder, config, named_camera(config.camera, VISIBLE), data_digest="")
+    assemble(config, len(VISIBLE))  # Refuses an unknown method.
     with locked(folder):
         run.create()
         with run.saver() as save:

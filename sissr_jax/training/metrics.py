@@ -10,8 +10,8 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto import event_pb2
 from tensorboardX.summary import scalar
 
+from sissr_jax.devices import is_leader
 from sissr_jax.files.atomic import write_text, writing
-from sissr_jax.training.devices import is_leader
 
 Log = Callable[[int, Mapping[str, float]], None]
 

@@ -8,33 +8,25 @@ import signal
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import ArrayLike, PRNGKeyArray, PyTree
 from tqdm import tqdm
 
+from sissr_jax import devices, losses
+from sissr_jax.data.patches import Sampler
+from sissr_jax.data.pool import PoolStream
+from sissr_jax.data.sets import Shot
 from sissr_jax.errors import InputError
-from sissr_jax.files.models import assemble
+from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.files.runs import Checkpoint, Run
-from sissr_jax.measures import losses
-from sissr_jax.methods import Contextual
-from sissr_jax.studies.evaluation import Scene
-from sissr_jax.training import devices
-from sissr_jax.training.experiment import Experiment
-from sissr_jax.training.learner import Learner, require_finite
+from sissr_jax.methods import Network
 from sissr_jax.training.metrics import Log, metrics_log
-from sissr_jax.training.patches import Sampler
-from sissr_jax.training.pool import PoolStream
-from sissr_jax.training.step import (
-    State,
-    make_optimizer,
-    make_schedule,
-    make_steps,
-    make_update,
-    spread,
-)
+from sissr_jax.training.optimizers import make_optimizer, make_schedule
+from sissr_jax.training.step import Metrics, TrainState, make_steps, make_update, spread
+from sissr_jax.training.validation import Validation, require_finite
 
 logger = logging.getLogger(__name__)
 
@@ -46,45 +38,46 @@ def steps_at_once() -> int:
 
 @dataclasses.dataclass
 class _Seed:
-    """One run while it trains."""
+    """One run while it trains. `pending` has the metrics of the steps since its last log."""
 
     run: Run
-    state: State
+    state: TrainState
     saved: Checkpoint
-    key: jax.Array
+    key: PRNGKeyArray
     pools: PoolStream
     log: Log
     save: Callable[[Checkpoint], None]
+    pending: list[Metrics] = dataclasses.field(default_factory=list)
 
 
-class Trainer(Learner):
+class Trainer:
     """Trains the network of an experiment, for one seed or several."""
 
-    def __init__(self, experiment: Experiment) -> None:
-        super().__init__(experiment)
-        train, self.cubes = self.config.train, experiment.split("train")
+    def __init__(self, experiment: Experiment, method: Network) -> None:
+        self.experiment, self.train = experiment, experiment.config.train
+        train, rig = self.train, experiment.rig
         self.steps, self.mesh = train.steps, devices.make_mesh()
-        sensor = experiment.camera, self.protocol.scenario
-        sampler = Sampler(*sensor, train.batch, train.patch, train.flip, train.gain_range)
-        if (smallest := self.cubes.sizes.min()) < sampler.side:
+        self.validate, self.scenes = Validation(experiment, method), experiment.split("train")
+        self.method = dataclasses.replace(method, precision=train.precision)
+        self.schedule = make_schedule(train)
+        self.optimizer = make_optimizer(train)
+
+        sampler = Sampler(rig.camera, rig.scenario, train)
+        if (smallest := self.scenes.sizes.min()) < sampler.side:
             raise InputError(
                 f"A patch needs {sampler.side} pixels a side, but a training scene has only "
                 f"{smallest}. Lower train.patch."
             )
-        self.schedule = make_schedule(
-            train.schedule, train.learning_rate, train.steps, train.warmup, train.final_rate
-        )
-        self.optimizer = make_optimizer(self.schedule, train.weight_decay)
-        loss = losses.get(train.loss, self.protocol.conditions)
-        bands = np.size(experiment.camera.wavelengths)
-        patch = jnp.zeros((train.batch, train.patch, train.patch, bands))
-        jax.eval_shape(loss, patch, patch)
+        loss = losses.for_training(train.loss, rig.conditions)
+        self._rgb = jnp.zeros((train.batch, train.patch, train.patch, 3))
+        spectra = jnp.zeros((*self._rgb.shape[:-1], np.size(rig.camera.wavelengths)))
+        batch = losses.Batch(self._rgb, spectra, rig.camera)
+        jax.eval_shape(lambda x: loss(losses.Prediction(x), batch), spectra)
+        self._has_level = self.method.level(np.ones((2, 2, 3), "f4"), rig.camera) is not None
 
-        _, apply = assemble(self.trained_as, experiment.camera, train.precision)
-        self._level = apply.level if isinstance(apply, Contextual) else None
-        update = make_update(spread(apply, self.mesh, train.micro_batch), loss, self.optimizer)
+        predict = spread(self.method.predict, self.mesh, train.micro_batch)
         self._dispatch = jax.jit(
-            make_steps(update, sampler),
+            make_steps(make_update(predict, loss, self.optimizer), sampler),
             donate_argnums=0,
             static_argnums=4,
             out_shardings=devices.replicated(self.mesh),
@@ -92,97 +85,89 @@ class Trainer(Learner):
 
     def finish(self, runs: Sequence[Run]) -> None:
         """Trains runs that stand at the same step. SIGTERM saves them and raises `SystemExit`."""
-        train = self.config.train
         with contextlib.ExitStack() as stack:
             terminated = stack.enter_context(devices.termination())
             seeds = [self._open(run, stack) for run in runs]
             step, quiet = seeds[0].saved.step, not devices.is_leader()
             bar = tqdm(total=self.steps, initial=step, unit="step", mininterval=1, disable=quiet)
             stack.enter_context(bar)
-            periods = (train.log_every, train.validate_every, train.checkpoint_every)
+            train = self.train
+            periods = [train.log_every, train.validate_every, train.checkpoint_every]
+            stride = self._stride(periods, seeds[0].pools)
             while step < self.steps:
+                start, started, leaving = step, time.perf_counter(), False
                 stop = min(self.steps, *(step + period - step % period for period in periods))
-                step, metrics, leaving = self._advance(seeds, step, stop, terminated, bar)
+                while step < stop and not leaving:
+                    count = min(stride - step % stride, stop - step)
+                    self._advance(seeds, step, count)
+                    step, leaving = step + count, terminated()
+                    bar.update(count)
+                metrics = [_means(seed.pending) for seed in seeds]
+                speed = {"steps_per_second": (step - start) / (time.perf_counter() - started)}
                 for seed, own in zip(seeds, metrics, strict=True):
-                    self._record(seed, step, own, leaving)
+                    self._record(seed, step, own | speed, leaving)
                 bar.set_postfix(loss=metrics[0]["loss"], best=seeds[0].saved.best_score)
                 if leaving:
                     logger.info("Terminated at step %d. The same command resumes.", step)
                     raise SystemExit(128 + signal.SIGTERM)
 
+    def _stride(self, periods: list[int], pools: PoolStream) -> int:
+        """Returns the most steps for a dispatch that no log, save or change of the pool splits."""
+        common = math.gcd(*periods, pools.refresh_every if pools.streams else 0)
+        return max(n for n in range(1, steps_at_once() + 1) if common % n == 0)
+
+    def _initial_state(self, key: PRNGKeyArray) -> TrainState:
+        variables = self.method.init(key, self._rgb[:1], self.experiment.camera)
+        return TrainState(variables, self.optimizer.init(variables["params"]))
+
     def _open(self, run: Run, stack: contextlib.ExitStack) -> _Seed:
-        @jax.jit
-        def initial(key: jax.Array) -> State:
-            variables = self.model.init(key, jnp.zeros((1, *[self.config.train.patch] * 2, 3)))
-            return State(variables, self.optimizer.init(variables["params"]))
-
-        def level(scene: Scene) -> np.ndarray:
-            return self._level(np.asarray(self.protocol.image(key, scene)))  # type: ignore[misc]
-
-        init_key, key = jax.random.split(jax.random.key(seed := run.config["seed"]))
+        init_key, key = jax.random.split(jax.random.key(run.config.seed))
         if run.saved_step() is None:
-            state, saved = initial(init_key), Checkpoint(0, None, [], None, 0)
+            state, saved = jax.jit(self._initial_state)(init_key), Checkpoint(0, None, [], None, 0)
         else:
             saved = run.restore()
             logger.info("Resuming from step %d", saved.step)
-            structure = jax.tree.structure(jax.eval_shape(initial, init_key).optimizer)
-            state = State(saved.last, jax.tree.unflatten(structure, saved.optimizer))
+            structure = jax.tree.structure(jax.eval_shape(self._initial_state, init_key).optimizer)
+            state = TrainState(saved.last, jax.tree.unflatten(structure, saved.optimizer))
         everywhere = jax.jit(lambda *x: x, out_shardings=devices.replicated(self.mesh))
         state, key_data = everywhere(*_to_host((state, jax.random.key_data(key))))
 
-        data, save = self.config.data, stack.enter_context(run.saver())
-        reader = stack.enter_context(ThreadPoolExecutor(1))
-        pools = PoolStream(
-            self.cubes, data.pool, data.refresh_every, seed, reader, self._level and level
-        )
+        def level(shot: Shot) -> ArrayLike | None:
+            rig = self.experiment.rig
+            return self.method.level(np.asarray(rig.image(key, shot)), rig.camera)
+
+        save, reader = stack.enter_context(run.saver()), stack.enter_context(ThreadPoolExecutor(1))
+        pools = PoolStream(self.scenes, run.config, reader, level if self._has_level else None)
         log = stack.enter_context(metrics_log(run.folder, saved.step))
         return _Seed(run, state, saved, jax.random.wrap_key_data(key_data), pools, log, save)
 
-    def _advance(
-        self, seeds: list[_Seed], start: int, stop: int, terminated: Callable[[], bool], bar: tqdm
-    ) -> tuple[int, list[dict[str, float]], bool]:
-        """Returns the step reached, each seed's mean metrics, and whether SIGTERM came."""
-        train, data = self.config.train, self.config.data
-        periods = [train.log_every, train.validate_every, train.checkpoint_every]
-        periods += [data.refresh_every] * seeds[0].pools.streams
-        stride = max(n for n in range(1, steps_at_once() + 1) if math.gcd(*periods) % n == 0)
-
-        started, step, leaving, history = time.perf_counter(), start, False, []
-        while step < stop and not leaving:
-            count = min(stride - step % stride, stop - step)
-            inputs = zip(*((s.state, s.pools.at(step), s.key) for s in seeds), strict=True)
-            results = self._dispatch(*inputs, step, count)
-            for seed, (state, _) in zip(seeds, results, strict=True):
-                seed.state = state
-            history.append([metrics for _, metrics in results])
-            # The host stays two dispatches ahead: the device never waits, and SIGTERM not long.
-            jax.block_until_ready(history[-3:-2])
-            step, leaving = step + count, terminated()
-            bar.update(count)
-
-        means = jax.tree.map(lambda *x: float(np.concatenate(x).mean()), *jax.device_get(history))
-        shared = {
-            "learning_rate": float(self.schedule(step - 1)),
-            "steps_per_second": (step - start) / (time.perf_counter() - started),
-        }
-        return step, [metrics | shared for metrics in means], leaving
+    def _advance(self, seeds: list[_Seed], step: int, count: int) -> None:
+        """Dispatches `count` steps of every seed."""
+        states = [seed.state for seed in seeds]
+        pools = [seed.pools.at(step) for seed in seeds]
+        keys = [seed.key for seed in seeds]
+        results = self._dispatch(states, pools, keys, step, count)
+        for seed, (state, metrics) in zip(seeds, results, strict=True):
+            seed.state = state
+            seed.pending.append(metrics)
+        # The host stays two dispatches ahead: the device never waits, and SIGTERM not long.
+        jax.block_until_ready(seeds[0].pending[-3:-2])
 
     def _record(self, seed: _Seed, step: int, metrics: dict[str, float], leaving: bool) -> None:
-        train, last, variables = (
-            self.config.train,
-            step == self.steps,
-            _to_host(seed.state.variables),
-        )
+        """Logs, and validates and saves where that is due."""
+        is_last, variables = step == self.steps, _to_host(seed.state.variables)
         norms = (float(np.linalg.norm(leaf)) for leaf in jax.tree.leaves(variables))
-        metrics["weight_norm"] = math.hypot(*norms)
+        metrics |= {"learning_rate": float(self.schedule(step - 1))}
+        metrics |= {"weight_norm": math.hypot(*norms)}
         require_finite(metrics, step, seed.run)
-        if last or step % train.validate_every == 0:
+        if is_last or step % self.train.validate_every == 0:
             metrics |= self.validate(variables)
             require_finite(metrics, step, seed.run)
-            if (score := metrics[self.criterion]) < seed.saved.best_score:
+            if (score := metrics[self.validate.criterion]) < seed.saved.best_score:
                 seed.saved = seed.saved._replace(best=variables, best_step=step, best_score=score)
         seed.log(step, metrics)
-        if last or leaving or step % train.checkpoint_every == 0:
+        seed.pending.clear()
+        if is_last or leaving or step % self.train.checkpoint_every == 0:
             optimizer = jax.tree.leaves(_to_host(seed.state.optimizer))
             seed.saved = seed.saved._replace(step=step, last=variables, optimizer=optimizer)
             if math.isinf(seed.saved.best_score):  # Nothing has been validated yet.
@@ -190,6 +175,10 @@ class Trainer(Learner):
             seed.save(seed.saved)
 
 
-def _to_host(tree: Any) -> Any:
+def _means(pending: list[Metrics]) -> dict[str, float]:
+    return jax.tree.map(lambda *x: float(np.concatenate(x).mean()), *jax.device_get(pending))
+
+
+def _to_host(tree: PyTree) -> PyTree:
     """Copies arrays that the next step will overwrite."""
     return jax.tree.map(np.array, tree)

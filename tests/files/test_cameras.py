@@ -9,7 +9,7 @@ import sissr_jax as sj
 from sissr_jax.files.cameras import NAMES, blind_ranges
 from sissr_jax.files.colour_tables import reflectances
 from sissr_jax.physics.bands import VISIBLE
-from sissr_jax.studies.calibration import Pair, fit_camera, fit_gains
+from sissr_jax.physics.calibration import Pair, fit_camera, fit_gains
 
 CASES = Path(__file__).parents[1] / "cases/tables"
 ROWS = [(400, 0.0, 0.1, 0.9), (500, 0.1, 0.8, 0.4), (600, 0.9, 0.3, 0.0), (700, 0.2, 0.0, 0.0)]

@@ -13,8 +13,8 @@ from sissr_jax.files.images import write_image
 from sissr_jax.files.model_encodings import encoding_of, guarded
 from sissr_jax.files.model_files import SHIPPED
 from sissr_jax.files.runs import Run
+from sissr_jax.models.reconstruction import read_for, write_reconstruction
 from sissr_jax.physics.bands import VISIBLE
-from sissr_jax.studies.reconstruction import read_for, write_reconstruction
 
 CASES = Path(__file__).parents[1] / "cases" / "photos"
 RAW, CURVES = CASES / "raw_own_camera.dng", CASES / "raw_own_camera.csv"

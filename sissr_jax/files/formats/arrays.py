@@ -9,25 +9,25 @@ from sissr_jax.errors import InputError
 from sissr_jax.files.cube import Cube
 from sissr_jax.files.formats import facts, tree_bands
 from sissr_jax.files.formats.envi_position import read_position
-from sissr_jax.files.formats.stored import Axis, Choice, Stored
+from sissr_jax.files.formats.stored import Axis, Hints, LazyArray
 from sissr_jax.files.formats.tree import Tree, simple_name
 from sissr_jax.files.map_position import MapPosition
 
 _ENVI_FIELDS = ("map info", "coordinate system string")
 
 
-def find_cube(path: Path, arrays: Mapping[str, Stored], choice: Choice) -> Cube:
+def find_cube(path: Path, arrays: Mapping[str, LazyArray], hints: Hints) -> Cube:
     """Takes the chosen array, or the one called `cube`, or the only one that can be the cube."""
-    tree = _choose(path, arrays, choice.variable)
+    tree = _choose(path, arrays, hints.variable)
     array = arrays[tree.name].squeezed()
-    axis = choice.band_axis
+    axis = hints.band_axis
     if axis is None:
         axis = tree_bands.labelled_axis(tree, array)
     if axis is None and tree.name == "cube" and tree.near("divisor") and tree.near("quantity"):
         axis = 2  # One of our own files.
     centres = tree_bands.find_centres(tree, array, axis)
     if axis is None:
-        bands = choice.bands if centres is None else centres.stored.size
+        bands = hints.bands if centres is None else centres.stored.size
         axis = tree_bands.axis_by_shape(path, array.shape, bands)
 
     axes = list(array.axes or [Axis()] * 3)
@@ -44,7 +44,7 @@ def find_cube(path: Path, arrays: Mapping[str, Stored], choice: Choice) -> Cube:
     return facts.with_text(cube, tree.text(tree.nearest(facts.TEXT)))
 
 
-def _choose(path: Path, arrays: Mapping[str, Stored], variable: str | None) -> Tree:
+def _choose(path: Path, arrays: Mapping[str, LazyArray], variable: str | None) -> Tree:
     shapes = {k: v.squeezed().shape for k, v in arrays.items() if v.dtype.kind in "fiu"}
     cubes = [name for name, shape in shapes.items() if len(shape) == 3]
     if not cubes:

@@ -18,7 +18,7 @@ from sissr_jax.files.cube import Cube
 from sissr_jax.files.damage import reading
 from sissr_jax.files.formats import facts
 from sissr_jax.files.formats.band_names import band_files, counts_bands, image_files, in_order
-from sissr_jax.files.formats.stored import Choice, Stored
+from sissr_jax.files.formats.stored import Hints, LazyArray
 from sissr_jax.files.images import read_image
 
 logger = logging.getLogger(__name__)
@@ -34,14 +34,14 @@ def read_band(path: Path) -> np.ndarray | None:
     return image if image.ndim == 2 else None
 
 
-def read(path: Path, choice: Choice) -> Cube:
+def read(path: Path, hints: Hints) -> Cube:
     ours = (path / SIDECAR).is_file()
     if files := band_files(path):
         files, wavelengths = in_order(files)
     elif ours and len(image_files(path)) == 1:
         files, wavelengths = image_files(path), None
     elif inner := _inner_folder(path):
-        return read(inner, choice)
+        return read(inner, hints)
     else:
         raise InputError(f"{path} is not one series of band images, such as a_01.png, a_02.png.")
 
@@ -56,7 +56,9 @@ def read(path: Path, choice: Choice) -> Cube:
     first = band(files[0])
     _check_the_rest(files, first.shape)
     shape = (*first.shape, len(files))
-    stored = Stored.whole(shape, first.dtype, lambda: np.stack([band(p, first) for p in files], -1))
+    stored = LazyArray.whole(
+        shape, first.dtype, lambda: np.stack([band(p, first) for p in files], -1)
+    )
     if not ours:
         unclear = wavelengths is None and not counts_bands(files)
         names = np.array([file.stem for file in files]) if unclear else None

@@ -20,7 +20,7 @@ from sissr_jax.files.formats.envi_header import (
     read_header,
 )
 from sissr_jax.files.formats.raw import planes, raw_array
-from sissr_jax.files.formats.stored import Choice
+from sissr_jax.files.formats.stored import Hints
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class _Layout:
         return self.offset + math.prod(self.shape) * self.dtype.itemsize
 
 
-def read(path: Path, choice: Choice) -> Cube:
+def read(path: Path, hints: Hints) -> Cube:
     header_path, data_path = envi_files(path)
     for part in (header_path, data_path):
         if not part.is_file():
@@ -52,7 +52,7 @@ def read(path: Path, choice: Choice) -> Cube:
     _check_surplus(data_path, layout, "header offset" in header)
     order = _ORDERS[header["interleave"].lower()]
     data = raw_array(data_path, layout.offset, layout.shape, layout.dtype, order)
-    return described(Cube(data.bands_last(2)), header, data_path, choice.variable)
+    return described(Cube(data.bands_last(2)), header, data_path, hints.variable)
 
 
 def refuse_strangers(path: Path) -> None:

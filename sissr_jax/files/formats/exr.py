@@ -11,7 +11,7 @@ import OpenEXR
 from sissr_jax.errors import InputError
 from sissr_jax.files.cube import QUANTITIES, Cube
 from sissr_jax.files.formats import facts
-from sissr_jax.files.formats.stored import Choice, Stored
+from sissr_jax.files.formats.stored import Hints, LazyArray
 from sissr_jax.files.quiet import quiet
 from sissr_jax.files.wavelengths import in_nm
 from sissr_jax.physics.bands import widths
@@ -28,14 +28,14 @@ _LOBES = (
 _SRGB_FROM_XYZ = ((3.2406, -1.5372, -0.4986), (-0.9689, 1.8758, 0.0415), (0.0557, -0.2040, 1.0570))
 
 
-def read(path: Path, choice: Choice) -> Cube:
+def read(path: Path, hints: Hints) -> Cube:
     with quiet():
         header = OpenEXR.File(str(path), header_only=True).header()
     matches = [m for channel in header["channels"] if (m := _CHANNEL.fullmatch(channel.name))]
     layers = sorted({match[1] for match in matches})
     if not layers:
         raise InputError(f"{path} has no spectral channels, such as S0.550nm. Use a spectral file.")
-    layer = layers[0] if len(layers) == 1 else choice.variable
+    layer = layers[0] if len(layers) == 1 else hints.variable
     if layer not in layers:
         raise InputError(f"Choose the layer in {path} with --variable: {', '.join(layers)}.")
     centres = {match[0]: _centre(match) for match in matches if match[1] == layer}
@@ -47,7 +47,7 @@ def read(path: Path, choice: Choice) -> Cube:
         return np.stack([channels[name].pixels for name in names], axis=-1)
 
     (left, top), (right, bottom) = (corner.tolist() for corner in header["dataWindow"])
-    data = Stored.whole((bottom - top + 1, right - left + 1, len(names)), np.float32, load)
+    data = LazyArray.whole((bottom - top + 1, right - left + 1, len(names)), np.float32, load)
     by_layer = _LAYERS[layer.rpartition(".")[2]]
     cube = Cube(
         data.bands_last(2),

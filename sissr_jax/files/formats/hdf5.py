@@ -18,19 +18,19 @@ from sissr_jax.files.formats.hdf5_guards import (
     new_file,
 )
 from sissr_jax.files.formats.raw import planes
-from sissr_jax.files.formats.stored import Axis, Choice, Stored
+from sissr_jax.files.formats.stored import Axis, Hints, LazyArray
 
 _EOS_LAYOUT = "HDFEOS INFORMATION/StructMetadata.0"
 _BARE_DIMENSION = "This is a netCDF dimension but not"
 
 
-def read(path: Path, choice: Choice) -> Cube:
-    return find_cube(path, hdf5_arrays(path), choice)
+def read(path: Path, hints: Hints) -> Cube:
+    return find_cube(path, hdf5_arrays(path), hints)
 
 
-def hdf5_arrays(path: Path) -> dict[str, Stored]:
+def hdf5_arrays(path: Path) -> dict[str, LazyArray]:
     """Returns the data sets and attributes of a file, each read when it is asked for."""
-    arrays: dict[str, Stored] = {}
+    arrays: dict[str, LazyArray] = {}
 
     def values(name: str, index: tuple[slice, ...]) -> np.ndarray:
         # Numbers are read by path, since a data set may keep them in other files.
@@ -47,10 +47,12 @@ def hdf5_arrays(path: Path) -> dict[str, Stored]:
             about = node.attrs.get_id(key)
             if about.shape is not None:
                 load = functools.partial(attribute_of, name, key)
-                arrays[f"{name}/{key}".lstrip("/")] = Stored.whole(about.shape, about.dtype, load)
+                arrays[f"{name}/{key}".lstrip("/")] = LazyArray.whole(
+                    about.shape, about.dtype, load
+                )
         if isinstance(node, h5py.Dataset) and node.shape is not None and not _is_bare(node):
             axes = _axes(node) if node.ndim >= 3 else ()
-            arrays[name] = Stored(node.shape, node.dtype, functools.partial(values, name), axes)
+            arrays[name] = LazyArray(node.shape, node.dtype, functools.partial(values, name), axes)
 
     with checked_file(path) as file:
         visit("", file)

@@ -14,14 +14,14 @@ import scipy.io
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.cube import Cube
-from sissr_jax.files.formats.stored import Stored
+from sissr_jax.files.formats.stored import LazyArray
 
 _MATRIX, _COMPRESSED = 14, 15
 _PLAIN_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
 _CHAR, _SPARSE, _UINT64, _COMPLEX = 4, 5, 15, 0x800
 
 
-def variables(path: Path) -> dict[str, Stored]:
+def variables(path: Path) -> dict[str, LazyArray]:
     def load(name: str) -> np.ndarray:
         with warnings.catch_warnings(action="ignore"):
             value = scipy.io.loadmat(path, variable_names=[name])[name]
@@ -32,13 +32,13 @@ def variables(path: Path) -> dict[str, Stored]:
     with path.open("rb") as file:
         if order := {b"IM": "<", b"MI": ">"}.get(file.read(128)[126:]):
             _check_elements(file, path.stat().st_size, order)
-    arrays: dict[str, Stored] = {}
+    arrays: dict[str, LazyArray] = {}
     for name, shape, kind in scipy.io.whosmat(path):
         if kind == "struct":
             arrays |= dict(_fields(name, load(name)))
         elif kind in ("char", "double", "single", "logical") or "int" in kind:
             dtype = {"char": "U", "logical": "bool"}.get(kind, kind)
-            arrays[name] = Stored.whole(shape, dtype, functools.partial(load, name))
+            arrays[name] = LazyArray.whole(shape, dtype, functools.partial(load, name))
     return arrays
 
 
@@ -47,9 +47,9 @@ def save(path: Path, cube: Cube, facts: Mapping[str, np.ndarray | str | float]) 
         scipy.io.savemat(file, {**facts, "cube": cube.loaded().data})
 
 
-def _fields(name: str, value: np.ndarray) -> Iterator[tuple[str, Stored]]:
+def _fields(name: str, value: np.ndarray) -> Iterator[tuple[str, LazyArray]]:
     if not value.dtype.names:
-        yield name, Stored.of(value)
+        yield name, LazyArray.of(value)
         return
     for number, record in enumerate(value.flat, 1):
         owner = name if value.size == 1 else f"{name}({number})"

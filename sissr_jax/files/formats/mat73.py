@@ -9,14 +9,14 @@ import numpy as np
 
 from sissr_jax.files.cube import Cube
 from sissr_jax.files.formats.hdf5_guards import attribute, attribute_text, checked_file, new_file
-from sissr_jax.files.formats.stored import Stored
+from sissr_jax.files.formats.stored import LazyArray
 
 _CLASSES = {"float64": "double", "float32": "single"}
 _HEADER = b"MATLAB 7.3 MAT-file, Created by: sissr HDF5 schema 1.00 .".ljust(116) + bytes(8)
 _VERSION_AND_ORDER = b"\x00\x02IM"
 
 
-def variables(path: Path) -> dict[str, Stored]:
+def variables(path: Path) -> dict[str, LazyArray]:
     arrays = {}
 
     def values(name: str, index: tuple[slice, ...]) -> np.ndarray:
@@ -31,9 +31,9 @@ def variables(path: Path) -> dict[str, Stored]:
         if not is_array or name.startswith("#") or attribute(node, "MATLAB_empty").any():
             return
         if attribute_text(node, "MATLAB_class") == ["char"]:
-            arrays[name] = Stored.whole(node.shape, "U", functools.partial(text, name))
+            arrays[name] = LazyArray.whole(node.shape, "U", functools.partial(text, name))
         elif node.dtype.kind != "O":
-            arrays[name] = Stored(node.shape[::-1], node.dtype, functools.partial(values, name))
+            arrays[name] = LazyArray(node.shape[::-1], node.dtype, functools.partial(values, name))
 
     with checked_file(path) as file:
         file.visititems(visit)

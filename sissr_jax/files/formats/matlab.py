@@ -11,7 +11,7 @@ from sissr_jax.errors import InputError
 from sissr_jax.files.cube import Cube
 from sissr_jax.files.formats.arrays import find_cube
 from sissr_jax.files.formats.facts import facts
-from sissr_jax.files.formats.stored import Axis, Choice, Stored
+from sissr_jax.files.formats.stored import Axis, Hints, LazyArray
 from sissr_jax.files.formats.tree import Tree
 
 V5_BYTES = 2**31 - 2**10
@@ -19,14 +19,14 @@ _HEIGHT = "n?(rows?|lines?)|height|h|nl|nr"
 _WIDTH = "n?(col(umn)?s?|samples?)|width|w|nc"
 
 
-def read(path: Path, choice: Choice) -> Cube:
+def read(path: Path, hints: Hints) -> Cube:
     arrays = mat_arrays(path)
     if not any(len(array.shape) >= 3 for array in arrays.values()):
-        arrays |= _folded(arrays, choice.variable)
-    return find_cube(path, arrays, choice)
+        arrays |= _folded(arrays, hints.variable)
+    return find_cube(path, arrays, hints)
 
 
-def mat_arrays(path: Path) -> dict[str, Stored]:
+def mat_arrays(path: Path) -> dict[str, LazyArray]:
     """Returns the numbers and texts of either flavour. A struct's fields are `struct/field`."""
     with path.open("rb") as file:
         start = file.read(520)
@@ -46,10 +46,10 @@ def write(path: Path, cube: Cube, version: str | None = None) -> None:
     importlib.import_module(f"{__package__}.{flavour}").save(path, cube, variables)
 
 
-def _folded(arrays: Mapping[str, Stored], variable: str | None) -> dict[str, Stored]:
+def _folded(arrays: Mapping[str, LazyArray], variable: str | None) -> dict[str, LazyArray]:
     """Returns as cubes the matrices of a spectrum for each pixel, beside the image's size."""
 
-    def fold(matrix: Stored, height: int, width: int) -> np.ndarray:
+    def fold(matrix: LazyArray, height: int, width: int) -> np.ndarray:
         values = matrix.read(())
         spectra = values.T if matrix.shape[1] == height * width else values
         return spectra.reshape((height, width, -1), order="F")  # As MATLAB's `reshape` does.
@@ -65,7 +65,9 @@ def _folded(arrays: Mapping[str, Stored], variable: str | None) -> dict[str, Sto
         height, width = (int(size[0]) for size in sizes)
         if height * width in matrix.shape:
             shape = (height, width, matrix.shape[0] * matrix.shape[1] // (height * width))
-            cube = Stored.whole(shape, matrix.dtype, functools.partial(fold, matrix, height, width))
+            cube = LazyArray.whole(
+                shape, matrix.dtype, functools.partial(fold, matrix, height, width)
+            )
             cubes[name] = cube._replace(axes=(Axis("y"), Axis("x"), Axis("band")))
     # Unmixing benchmarks call the observations Y or V, and may have abundances beside them.
     observed = {name: cube for name, cube in cubes.items() if name in ("Y", "V") and not variable}

@@ -14,12 +14,12 @@ from sissr_jax.files.cube import Cube
 from sissr_jax.files.formats.arrays import find_cube
 from sissr_jax.files.formats.facts import facts
 from sissr_jax.files.formats.raw import raw_array
-from sissr_jax.files.formats.stored import Choice, Stored, kept_axes
+from sissr_jax.files.formats.stored import Hints, LazyArray, kept_axes
 
 
-def read(path: Path, choice: Choice) -> Cube:
+def read(path: Path, hints: Hints) -> Cube:
     if path.suffix.lower() == ".npz":
-        return find_cube(path, npz_arrays(path), choice)
+        return find_cube(path, npz_arrays(path), hints)
     with path.open("rb") as file:
         shape, fortran, dtype = _header(file)
         offset = file.tell()
@@ -27,10 +27,10 @@ def read(path: Path, choice: Choice) -> Cube:
     arrays = {}
     if len(shape) == 3 and dtype.kind in "fiu":
         arrays["cube"] = raw_array(path, offset, shape, dtype, (2, 1, 0) if fortran else (0, 1, 2))
-    return find_cube(path, arrays, dataclasses.replace(choice, variable=None))
+    return find_cube(path, arrays, dataclasses.replace(hints, variable=None))
 
 
-def npz_arrays(path: Path) -> dict[str, Stored]:
+def npz_arrays(path: Path) -> dict[str, LazyArray]:
     """Returns the arrays of an .npz file that hold no Python objects."""
 
     def load(name: str) -> np.ndarray:
@@ -51,7 +51,7 @@ def npz_arrays(path: Path) -> dict[str, Stored]:
                     f"{member.filename} needs {needed:,} bytes, has {member.file_size:,}"
                 )
             name = member.filename.removesuffix(".npy")
-            arrays[name] = Stored.whole(shape, dtype, functools.partial(load, name))
+            arrays[name] = LazyArray.whole(shape, dtype, functools.partial(load, name))
     return arrays
 
 

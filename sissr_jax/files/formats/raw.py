@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from sissr_jax.files.formats.stored import Stored
+from sissr_jax.files.formats.stored import LazyArray
 
 
 def raw_array(
     path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, order: tuple[int, ...]
-) -> Stored:
+) -> LazyArray:
     """Returns an array of three axes, which the file nests in `order`, the outermost first."""
     needed, size = offset + math.prod(shape) * dtype.itemsize, path.stat().st_size
     if size < needed:
@@ -33,7 +33,7 @@ def raw_array(
                 result[place] = values.reshape(len(lines), nested[2])[:, inner[1]]
         return result.transpose([order.index(axis) for axis in range(3)])
 
-    return Stored(tuple(shape), dtype, read)
+    return LazyArray(tuple(shape), dtype, read)
 
 
 def planes(block: np.ndarray, dtype: np.dtype) -> np.ndarray:

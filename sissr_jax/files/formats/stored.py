@@ -14,7 +14,7 @@ from sissr_jax.files.cube import MAX_VALUES_IN_MEMORY, Rows, check_size
 
 
 @dataclasses.dataclass(frozen=True)
-class Choice:
+class Hints:
     """What the user says where a file is ambiguous: its variable, its band axis, its band count."""
 
     variable: str | None = None
@@ -29,7 +29,7 @@ class Axis(NamedTuple):
     scale: str = ""
 
 
-class Stored(NamedTuple):
+class LazyArray(NamedTuple):
     """An array that is still in its file. `read` takes a slice for each axis, or none at all."""
 
     shape: tuple[int, ...]
@@ -40,7 +40,7 @@ class Stored(NamedTuple):
     @classmethod
     def whole(
         cls, shape: tuple[int, ...], dtype: DTypeLike, load: Callable[[], np.ndarray]
-    ) -> "Stored":
+    ) -> "LazyArray":
         """For a format that cannot be read in parts: the array is loaded once, on first use."""
         load_once = functools.cache(load)
 
@@ -51,12 +51,12 @@ class Stored(NamedTuple):
         return cls(tuple(shape), np.dtype(dtype), read)
 
     @classmethod
-    def of(cls, value: ArrayLike) -> "Stored":
+    def of(cls, value: ArrayLike) -> "LazyArray":
         """For an array that is in memory already."""
         array = np.asarray(value)
         return cls(array.shape, array.dtype, array.__getitem__)
 
-    def squeezed(self) -> "Stored":
+    def squeezed(self) -> "LazyArray":
         """Returns the array without those axes of length 1 that it has beyond three."""
         kept = kept_axes(self.shape)
         dropped = [axis for axis in range(len(self.shape)) if axis not in kept]
@@ -69,7 +69,7 @@ class Stored(NamedTuple):
             return self.read(full).squeeze(tuple(dropped))
 
         axes = tuple(self.axes[axis] for axis in kept) if self.axes else ()
-        return Stored(tuple(self.shape[axis] for axis in kept), self.dtype, read, axes)
+        return LazyArray(tuple(self.shape[axis] for axis in kept), self.dtype, read, axes)
 
     def bands_last(self, axis: int, *, columns_first: bool = False) -> Rows:
         """Returns the array as a cube's rows, with this axis moved to the end."""

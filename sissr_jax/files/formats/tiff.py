@@ -14,7 +14,7 @@ from sissr_jax.errors import InputError
 from sissr_jax.files.cube import Cube, Rows
 from sissr_jax.files.formats import gdal_metadata, geotiff_position
 from sissr_jax.files.formats.gdal_metadata import Items
-from sissr_jax.files.formats.stored import Choice, Stored, ambiguous_axis, kept_axes
+from sissr_jax.files.formats.stored import Hints, LazyArray, ambiguous_axis, kept_axes
 from sissr_jax.files.map_position import MapPosition
 from sissr_jax.files.wavelengths import in_nm
 from sissr_jax.physics.bands import VISIBLE
@@ -25,7 +25,7 @@ _GDAL_METADATA, _GDAL_NODATA = 42112, 42113
 _ALPHA = (tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA)
 
 
-def read(path: Path, choice: Choice) -> Cube:
+def read(path: Path, hints: Hints) -> Cube:
     with tifffile.TiffFile(path) as file:
         pages = [page.aspage() for page in file.pages]
         _check_whole(file, pages)
@@ -39,10 +39,10 @@ def read(path: Path, choice: Choice) -> Cube:
         position = _position(first, items)
     masks = [pages.index(page) for page in pages if page.is_mask and not page.is_reduced]
 
-    axis = choice.band_axis
+    axis = hints.band_axis
     if axis is None:
         axis = next(i for i, name in enumerate(axes) if name not in "YX")
-        counted = choice.bands == stored.shape[0] and choice.bands not in stored.shape[1:]
+        counted = hints.bands == stored.shape[0] and hints.bands not in stored.shape[1:]
         if axes[0] == "Q" and not counted and _may_be_bands_last(stored.shape):
             raise ambiguous_axis(path, stored.shape)
     data = stored.bands_last(axis)
@@ -50,7 +50,7 @@ def read(path: Path, choice: Choice) -> Cube:
         return _without_alpha(data, items, position)
     cube = gdal_metadata.described(Cube(data, position=position), items)
     if masks:
-        mask = Stored.whole(data.shape[:2], bool, lambda: tifffile.imread(path, key=masks[0]))
+        mask = LazyArray.whole(data.shape[:2], bool, lambda: tifffile.imread(path, key=masks[0]))
         cube = _only_where(cube, lambda rows: mask.read((rows,)))
     return cube
 
@@ -90,7 +90,7 @@ def write(path: Path, cube: Cube) -> None:
 
 def _stack(
     path: Path, file: tifffile.TiffFile, images: list[tifffile.TiffPage], one_band: bool
-) -> tuple[Stored, str]:
+) -> tuple[LazyArray, str]:
     """Returns the full-size images as one array of three axes, and tifffile's letters for those."""
     series, first = file.series[0], images[0]
     alike = [
@@ -108,7 +108,7 @@ def _stack(
         raise InputError(f"{path} has shape {shape} and is no cube. Save one page for each band.")
     shape = tuple(shape[axis] for axis in kept)
     load = functools.partial(tifffile.imread, path, key=key)
-    stored = Stored.whole(shape, np.dtype(first.dtype), lambda: load().reshape(shape))
+    stored = LazyArray.whole(shape, np.dtype(first.dtype), lambda: load().reshape(shape))
     return stored, "".join(axes[axis] for axis in kept)
 
 

@@ -11,13 +11,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from sissr_jax.files.cube import MAX_BANDS
-from sissr_jax.files.formats.stored import Stored
+from sissr_jax.files.formats.stored import LazyArray
 
 
 class Tree:
     """The arrays of a file, seen from the one that is the cube."""
 
-    def __init__(self, arrays: Mapping[str, Stored], name: str, cubes: list[str]) -> None:
+    def __init__(self, arrays: Mapping[str, LazyArray], name: str, cubes: list[str]) -> None:
         self.arrays, self.name, self._cubes = arrays, name, cubes
 
     def near(self, pattern: str) -> list[str]:

@@ -12,7 +12,7 @@ from sissr_jax.errors import InputError
 from sissr_jax.files.band_labels import labelled_wavelengths, telling_names
 from sissr_jax.files.cube import Cube
 from sissr_jax.files.formats.facts import widths_in_nm
-from sissr_jax.files.formats.stored import Axis, Stored, ambiguous_axis
+from sissr_jax.files.formats.stored import Axis, LazyArray, ambiguous_axis
 from sissr_jax.files.formats.tree import Tree, simple_name
 from sissr_jax.files.wavelengths import counts_from_start, in_nm
 from sissr_jax.physics.bands import VISIBLE
@@ -35,7 +35,7 @@ class Centres(NamedTuple):
     nm: np.ndarray | None
 
 
-def find_centres(tree: Tree, array: Stored, axis: int | None) -> Centres | None:
+def find_centres(tree: Tree, array: LazyArray, axis: int | None) -> Centres | None:
     """Returns the best list: one of wavelengths before any other, and one that fits the array."""
     lengths = array.shape if axis is None else (array.shape[axis],)
     scale = array.axes[axis].scale if array.axes and axis is not None else ""
@@ -45,7 +45,7 @@ def find_centres(tree: Tree, array: Stored, axis: int | None) -> Centres | None:
     return next(iter(wavelengths or fitting), None)
 
 
-def labelled_axis(tree: Tree, array: Stored) -> int | None:
+def labelled_axis(tree: Tree, array: LazyArray) -> int | None:
     """Returns the band axis, if the labels or the coordinates of the axes tell it."""
     spectral = [i for i, axis in enumerate(array.axes) if _is_spectral(tree, axis)]
     if len(spectral) == 1:

@@ -1,0 +1,33 @@
+from . import backbones as backbones
+from . import losses as losses
+from . import measures as measures
+from . import methods as methods
+from .config_files import load_config as load_config
+from .errors import InputError as InputError
+from .evaluation.evaluate import evaluate as evaluate
+from .evaluation.gains import exposure_sweep as exposure_sweep
+from .evaluation.gains import gain_sweep as gain_sweep
+from .files.cameras import load_camera as load_camera
+from .files.cube import Cube as Cube
+from .files.cubes import open_cube as open_cube
+from .files.cubes import read_cube as read_cube
+from .files.cubes import write_cube as write_cube
+from .files.lights import load_conditions as load_conditions
+from .files.photos import read_photo as read_photo
+from .losses import Prediction as Prediction
+from .models import Model as Model
+from .models import load_model as load_model
+from .physics.bands import resample as resample
+from .physics.camera import Camera as Camera
+from .physics.camera import project as project
+from .physics.scale import normalize as normalize
+from .physics.scale import propagate_scale as propagate_scale
+from .physics.scenarios import Scenario as Scenario
+from .physics.scenarios import simulate as simulate
+from .physics.sensor import add_noise as add_noise
+from .physics.sensor import demosaic as demosaic
+from .physics.sensor import mosaic as mosaic
+from .physics.sensor import quantize as quantize
+from .training.loop import train as train
+
+__version__: str

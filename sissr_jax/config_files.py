@@ -1,0 +1,110 @@
+"""Finds a config file, and applies the user's settings to it."""
+
+import ast
+import importlib
+import inspect
+import pkgutil
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+
+from ml_collections import ConfigDict
+
+from sissr_jax.config import Config, flatten
+from sissr_jax.errors import InputError, unknown
+from sissr_jax.registry import import_file
+
+Settings = Mapping[str, object]
+
+_SHIPPED = "sissr_jax.experiments"
+_NEXT_SETTING = re.compile(r",(?=\s*[A-Za-z_])")  # A comma inside a value, as in (8,8), stays.
+
+
+def load_config(spec: str, settings: Settings | None = None) -> ConfigDict:
+    """Returns the locked config for `NAME_OR_FILE[:k=v,...]`, with further settings applied.
+
+    A setting is an argument of the file's `get_config`, or else a field such as `train.steps`.
+    """
+    module, given = find_config(spec)
+    return build_config(module, given | dict(settings or {}))
+
+
+def find_config(spec: str) -> tuple[ModuleType, dict[str, object]]:
+    """Returns the module that `NAME_OR_FILE[:k=v,...]` names, and the settings after the colon."""
+    name, _, text = spec.partition(":")
+    settings: dict[str, object] = {}
+    for setting in filter(None, _NEXT_SETTING.split(text)):
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise InputError(f"Cannot read {setting!r} in the config. Write it as key=value.")
+        settings[key.strip()] = value.strip()
+
+    path, folder = Path(name).expanduser(), Path(importlib.import_module(_SHIPPED).__path__[0])
+    shipped = [m.name for m in pkgutil.iter_modules([str(folder)]) if m.name != "common"]
+    if path.is_file() and not path.parent.samefile(folder):
+        module = import_file(path.resolve())
+    elif path.stem in shipped and (path.is_file() or path.name == name):
+        module = importlib.import_module(f"{_SHIPPED}.{path.stem}")
+    elif path.suffix:
+        raise InputError(f"There is no config file {name}. Those shipped: {', '.join(shipped)}.")
+    else:
+        raise unknown("config", name, shipped)
+    if not hasattr(module, "get_config"):
+        raise InputError(f"{name} is not a config: it has to define get_config().")
+    return module, settings
+
+
+def build_config(module: ModuleType, settings: Settings) -> ConfigDict:
+    """Calls a module's `get_config` and applies the settings. Text becomes the field's type."""
+    parameters = inspect.signature(module.get_config).parameters
+    arguments = {
+        key: _convert(key, value, parameters[key].default)
+        for key, value in settings.items()
+        if key in parameters
+    }
+    nested = module.get_config(**arguments).to_dict()
+    fields = flatten(Config().nested()) | flatten(nested)
+    for key, value in settings.items():
+        if key in parameters:
+            continue
+        if key not in fields and not re.fullmatch(r"options\.\w+", key):
+            raise unknown("config field", key, [*fields, *parameters.keys() - fields.keys()])
+        section, _, name = key.rpartition(".")
+        (nested[section] if section else nested)[name] = _convert(key, value, fields.get(key))
+    config = ConfigDict(nested).lock()
+    if not parse_config(config).train.steps:
+        raise InputError("train.steps must be more than 0, not 0.")
+    return config
+
+
+def parse_config(fields: ConfigDict) -> Config:
+    """Checks a user's config. Its paths become absolute, so that a run can be opened anywhere."""
+    config = Config.parse(fields.to_dict())
+    if config.data.source:
+        source = Path(config.data.source).expanduser().resolve()
+        config = config.changed({"data.source": str(source)})
+    camera = Path(config.camera.name).expanduser()
+    if camera.suffix and camera.is_file():
+        config = config.changed({"camera.name": str(camera.resolve())})
+    return config
+
+
+def _convert(key: str, value: object, old: object) -> object:
+    if isinstance(value, Path):
+        return str(value)
+    if not isinstance(value, str) or isinstance(old, str):
+        return value
+    try:
+        new = ast.literal_eval({"true": "True", "false": "False"}.get(value.lower(), value))
+    except (ValueError, SyntaxError):
+        new = value
+    if type(old) is float and type(new) is int:
+        new = float(new)
+    elif type(old) is int and type(new) is float and new.is_integer():
+        new = int(new)
+    elif type(old) is tuple and type(new) is list:
+        new = tuple(new)
+    if old not in (None, inspect.Parameter.empty) and type(new) is not type(old):
+        raise InputError(f"{key} takes a value like {old!r}, not {value!r}.")
+    return new

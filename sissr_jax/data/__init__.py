@@ -1,0 +1,1 @@
+"""Data sets, the cameras that look at them, and the patches that training draws."""

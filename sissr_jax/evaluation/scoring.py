@@ -1,0 +1,130 @@
+"""Scores a method on a sequence of scenes, one scene on each device at a time."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+from jaxtyping import Array, PRNGKeyArray
+
+from sissr_jax.data.sets import Shot
+from sissr_jax.evaluation.gains import exposure_sweep, gain_sweep
+from sissr_jax.measures import USUAL, Conditions
+from sissr_jax.methods import Apply, Variables
+from sissr_jax.methods.consistency import unmatched
+from sissr_jax.physics.camera import Camera
+from sissr_jax.physics.scenarios import MEASURED, Scenario, simulate
+
+PerScene = dict[str, np.ndarray]
+Evaluate = Callable[..., PerScene]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Rig:
+    """How images are made and scored.
+
+    Attributes:
+        camera: The simulated camera.
+        scenario: Its sensor.
+        conditions: What the measures need.
+        noise_seed: Fixes the noise, so that all methods see the same images.
+        pixels_at_once: Gains are run together up to this many pixels in all.
+    """
+
+    camera: Camera
+    scenario: Scenario
+    conditions: Conditions
+    noise_seed: int = 0
+    pixels_at_once: int = 2**19
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether the images come with the data set, so that no sensor is simulated."""
+        return self.scenario.name == MEASURED
+
+    def key(self, scene: int | Array) -> PRNGKeyArray:
+        """Returns the noise key of the scene at this position of its split."""
+        return jax.random.fold_in(jax.random.key(self.noise_seed), scene)
+
+    def image(self, key: PRNGKeyArray, scene: Shot) -> Array:
+        """Returns the RGB of a scene: simulated with this key, or as it was measured."""
+        if self.is_measured:
+            return jnp.asarray(scene.rgb)
+        return self._simulate(key, scene.spectra)
+
+    @functools.cached_property
+    def _simulate(self) -> Callable[..., Array]:
+        return jax.jit(functools.partial(simulate, camera=self.camera, scenario=self.scenario))
+
+
+def evaluator(
+    apply: Apply,
+    rig: Rig,
+    gains: Sequence[float] = (1.0,),
+    *,
+    names: Sequence[str] = USUAL,
+    exposure: bool = False,
+) -> Evaluate:
+    """Returns `evaluate(variables, scenes)`, which gives each measure with shape (scenes, gains).
+
+    With `exposure`, the gains scale the light before the sensor instead of the finished image.
+    """
+
+    def score(variables: Variables, key: PRNGKeyArray, scene: Shot) -> dict[str, Array]:
+        chunk = max(rig.pixels_at_once // scene.spectra[..., 0].size, 1)
+        if exposure:
+            sweep = functools.partial(
+                exposure_sweep, key, apply, variables, scene.spectra, rig.camera, rig.scenario
+            )
+        else:
+            rgb = rig.image(key, scene)
+            sweep = functools.partial(gain_sweep, apply, variables, rgb, scene.spectra)
+        return sweep(gains, names=names, conditions=rig.conditions, chunk=chunk)
+
+    return over_scenes(score, rig, names)
+
+
+def unmatched_share(apply: Apply, rig: Rig) -> Evaluate:
+    """Like `evaluator`, for the share of pixels whose spectrum does not project back to them."""
+
+    def score(variables: Variables, key: PRNGKeyArray, scene: Shot) -> dict[str, Array]:
+        rgb = rig.image(key, scene)
+        return {"unmatched": unmatched(apply(variables, rgb), rgb, rig.camera.response).mean()}
+
+    return over_scenes(score, rig, ["unmatched"])
+
+
+def over_scenes(
+    score: Callable[[Variables, PRNGKeyArray, Shot], dict[str, Array]],
+    rig: Rig,
+    names: Sequence[str],
+) -> Evaluate:
+    """Turns `score(variables, key, scene)` into `evaluate(variables, scenes, positions=0, 1, ...)`.
+
+    Scenes of one size that follow each other are scored side by side on this host's devices.
+    """
+    mesh, each = Mesh(np.array(jax.local_devices()), ("scenes",)), PartitionSpec("scenes")
+
+    @jax.jit
+    @jax.shard_map(mesh=mesh, in_specs=(PartitionSpec(), each), out_specs=each, check_vma=False)
+    def side_by_side(variables: Variables, own: tuple[Array, Shot]) -> dict[str, Array]:
+        position, scene = jax.tree.map(lambda x: x[0], own)
+        return jax.tree.map(lambda x: x[None], score(variables, rig.key(position), scene))
+
+    def evaluate(
+        variables: Variables, scenes: Iterable[Shot], positions: Iterable[int] | None = None
+    ) -> PerScene:
+        variables, rows = jax.device_get(variables), []
+        numbered = zip(positions or itertools.count(), scenes, strict=False)
+        for _, alike in itertools.groupby(numbered, lambda entry: entry[1].spectra.shape):
+            while group := list(itertools.islice(alike, mesh.size)):
+                filled = group + group[:1] * (mesh.size - len(group))
+                scores = side_by_side(variables, jax.tree.map(lambda *xs: np.stack(xs), *filled))
+                rows.append({k: np.asarray(v, float)[: len(group)] for k, v in scores.items()})
+        return {name: np.concatenate([row[name] for row in rows]) for name in names}
+
+    return evaluate

@@ -1,0 +1,74 @@
+"""The one shape of everything that turns RGB into spectra."""
+
+import abc
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
+
+from sissr_jax.losses import Prediction
+from sissr_jax.physics.camera import Camera, as_float
+
+Variables = Any
+"""A pytree of weights. For a network, `params` are trained and the rest is its state."""
+
+Apply = Callable[..., Array]
+"""A pure function `apply(variables, rgb)` that returns spectra."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Contextual:
+    """An `apply` that needs a statistic of the whole image.
+
+    It is called like any other. A patch or a tile must also be given `level(whole_image)`.
+    """
+
+    apply: Apply
+    level: Callable[..., ArrayLike | None]
+
+    def __call__(
+        self, variables: Variables, rgb: ArrayLike, level: ArrayLike | None = None
+    ) -> Array:
+        rgb = as_float(rgb)
+        return self.apply(variables, rgb, self.level(rgb) if level is None else level)
+
+
+class Method(abc.ABC):
+    """A frozen dataclass of options, which holds no camera and no weights.
+
+    A network gets its variables from `init` and training, and a classical method from `fit`.
+    """
+
+    @abc.abstractmethod
+    def predict(
+        self,
+        variables: Variables,
+        rgb: ArrayLike,
+        camera: Camera,
+        level: ArrayLike | None = None,
+        key: PRNGKeyArray | None = None,
+    ) -> tuple[Prediction, Variables]:
+        """Returns the spectra, and the variables after the call. A key means training."""
+
+    def level(self, rgb: ArrayLike, camera: Camera) -> ArrayLike | None:
+        """Returns what a patch or a tile must be told of its whole image, if anything."""
+        return None
+
+    @property
+    def reach(self) -> int | None:
+        """The pixels to each side that a spectrum depends on; None for the whole image."""
+        return None
+
+    @property
+    def pads_once(self) -> bool:
+        """Whether repeating an image's edge leaves its spectra as they are."""
+        return False
+
+    def bind(self, camera: Camera) -> Contextual:
+        """Returns `apply(variables, rgb)` for one camera."""
+
+        def apply(variables: Variables, rgb: Array, level: ArrayLike | None) -> Array:
+            return self.predict(variables, rgb, camera, level)[0].spectra
+
+        return Contextual(apply, lambda rgb: self.level(rgb, camera))

@@ -1,0 +1,128 @@
+"""A method with its weights and its camera."""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike
+
+from sissr_jax.config import Config
+from sissr_jax.errors import InputError
+from sissr_jax.files.cube import Cube, Rows
+from sissr_jax.losses import Prediction
+from sissr_jax.methods import Consistent, Contextual, Method, Variables
+from sissr_jax.methods.plus import box_mean
+from sissr_jax.models import tiling
+from sissr_jax.physics.camera import Camera
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model:
+    """A method, its variables and a default camera.
+
+    Attributes:
+        method: What turns RGB into spectra.
+        variables: The weights.
+        camera: The camera whose linear RGB it expects, and the bands that it returns.
+        config: What it was made from, as far as that is stored.
+        run: The folder of its run, unless it came from a model file.
+        step: The training step of the weights.
+        encoding: How to read a photo for it; see `read_photo`.
+        quantity: What its cubes hold.
+        notice: The terms of the weights.
+    """
+
+    method: Method
+    variables: Variables = dataclasses.field(repr=False)
+    camera: Camera = dataclasses.field(repr=False)
+    config: Config = dataclasses.field(default_factory=Config, repr=False)
+    run: Path | None = None
+    step: int = 0
+    encoding: str = "linear"
+    quantity: str = "unknown"
+    notice: str = dataclasses.field(default="", repr=False)
+
+    @functools.cached_property
+    def apply(self) -> Contextual:
+        """The pure function `apply(variables, rgb)`, for the model's own camera."""
+        return self.method.bind(self.camera)
+
+    @property
+    def consistent(self) -> bool:
+        """Whether it ends with the exact last step."""
+        return isinstance(self.method, Consistent)
+
+    def predict(self, linear_rgb: ArrayLike, camera: Camera | None = None) -> Prediction:
+        """Returns the prediction for images: (..., H, W, 3) gives (..., H, W, bands).
+
+        A pixel that is not finite gets NaN, and no other does.
+        """
+        return self._compiled(self.variables, _checked(jnp.asarray(linear_rgb)), camera, None)
+
+    def reconstruct(self, linear_rgb: ArrayLike, camera: Camera | None = None) -> Array:
+        """Returns the spectra of `predict`.
+
+        One image goes in tiles where those give the same result and save memory or compilation.
+        """
+        rgb = _checked(jnp.asarray(linear_rgb))
+        is_large = self.method.reach is not None and rgb.size > 3 * tiling.WHOLE_PIXELS
+        is_one_image = rgb.ndim == 3 and not isinstance(rgb, jax.core.Tracer)
+        if is_one_image and (is_large or self.method.pads_once):
+            with jax.ensure_compile_time_eval():
+                return jnp.asarray(self.cube(rgb, camera).data[:])
+        return self.predict(rgb, camera).spectra
+
+    def cube(self, linear_rgb: ArrayLike, camera: Camera | None = None) -> Cube:
+        """Returns the cube of one image of any size. Its rows are computed when they are read."""
+        rgb = np.asarray(_checked(np.asarray(linear_rgb)), np.float32)
+        if rgb.ndim != 3:
+            raise InputError(f"A cube is made of one image, not of shape {rgb.shape}.")
+        height, width, _ = rgb.shape
+        tiles = tiling.plan(self.method.reach, self.method.pads_once, height, width)
+        if self.method.reach is None and tiles.overlap:
+            logger.info("This network sees the whole image, so tiles change its result.")
+        known = rgb if np.isfinite(rgb).all() else np.nan_to_num(rgb, posinf=0, neginf=0)
+        level = self.method.level(known, camera or self.camera)
+
+        def run(tile: np.ndarray) -> Array:
+            return self._compiled(self.variables, tile, camera, level).spectra
+
+        wavelengths = np.asarray((camera or self.camera).wavelengths)
+        read = tiling.Tiled(run, rgb, len(wavelengths), tiles).__getitem__
+        data = Rows((height, width, len(wavelengths)), np.dtype(np.float32), read)
+        return Cube(data, wavelengths, self.quantity)
+
+    @functools.cached_property
+    def _compiled(self) -> Callable[..., Prediction]:
+        def predict(
+            variables: Variables, rgb: Array, camera: Camera | None, level: Array | None
+        ) -> Prediction:
+            known = jnp.isfinite(rgb).all(axis=-1, keepdims=True)
+            filled = _fill_from_neighbours(rgb, known)
+            prediction, _ = self.method.predict(variables, filled, camera or self.camera, level)
+            return jax.tree.map(lambda x: jnp.where(known, x, jnp.nan), prediction)
+
+        return jax.jit(predict)
+
+
+def _fill_from_neighbours(rgb: Array, known: Array) -> Array:
+    share = box_mean(known.astype(rgb.dtype), 3)
+    around = box_mean(jnp.where(known, rgb, 0), 3) / jnp.where(share > 0, share, 1)
+    return jnp.where(known, rgb, around)
+
+
+def _checked(rgb: Array | np.ndarray) -> Array | np.ndarray:
+    if rgb.ndim < 3 or rgb.shape[-1] != 3 or not rgb.size:
+        raise InputError(f"An image has shape (height, width, 3), not {rgb.shape}.")
+    if not jnp.issubdtype(rgb.dtype, jnp.floating):
+        raise InputError(
+            f"The image is {rgb.dtype}. Divide it by its white level, and undo any sRGB curve."
+        )
+    return rgb

@@ -1,0 +1,88 @@
+"""Runs a method on an image of any size, in overlapping tiles of one size."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+WHOLE_PIXELS = 2**19
+"""Up to this size, a network that sees everywhere gets the whole image."""
+
+
+class Tiles(NamedTuple):
+    """How to cut an image.
+
+    Attributes:
+        shape: The height and width of a tile, with its overlap.
+        overlap: The pixels that are thrown away at each side where another tile joins.
+        extend: Whether a smaller image may be filled up to a tile by repeating its edge.
+    """
+
+    shape: tuple[int, int]
+    overlap: int
+    extend: bool = False
+
+
+def plan(reach: int | None, pads_once: bool, height: int, width: int) -> Tiles:
+    """Chooses tiles for a method that sees `reach` pixels to each side, or everywhere (None)."""
+    if reach is None:
+        return (
+            Tiles((height, width), 0) if height * width <= WHOLE_PIXELS else Tiles((512, 512), 32)
+        )
+    if pads_once:
+        return Tiles((84, 156), reach, extend=True)  # Powers of two would collide in the cache.
+    return Tiles((max(256, 6 * reach),) * 2, reach)
+
+
+class _Span(NamedTuple):
+    read: slice
+    kept: slice
+
+    @property
+    def inner(self) -> slice:
+        return slice(self.kept.start - self.read.start, self.kept.stop - self.read.start)
+
+
+@dataclasses.dataclass(eq=False)
+class Tiled:
+    """The result of `run` on a whole image, computed a row of tiles at a time when it is sliced."""
+
+    run: Callable[[np.ndarray], jax.Array | np.ndarray]
+    rgb: np.ndarray
+    bands: int
+    tiles: Tiles
+
+    def __post_init__(self) -> None:
+        self._rows, self._columns = map(self._spans, self.rgb.shape[:2], self.tiles.shape)
+        self._strip = functools.lru_cache(1)(self._compute)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        start, stop, _ = rows.indices(len(self.rgb))
+        result = np.empty((stop - start, self.rgb.shape[1], self.bands), np.float32)
+        for index, (read, kept) in enumerate(self._rows):
+            if (low := max(start, kept.start)) < (high := min(stop, kept.stop)):
+                wanted = slice(low - read.start, high - read.start)
+                for column, tile in zip(self._columns, self._strip(index), strict=True):
+                    part = tile[wanted, column.inner]
+                    result[low - start : high - start, column.kept] = part
+        return result
+
+    def _compute(self, index: int) -> list[np.ndarray]:
+        tiles = [self.rgb[self._rows[index].read, column.read] for column in self._columns]
+        if self.tiles.extend:
+            margins = [(0, n) for n in np.subtract((*self.tiles.shape, 3), tiles[0].shape)]
+            tiles = [np.pad(tile, margins, "edge") for tile in tiles]
+        return jax.device_get([self.run(tile) for tile in tiles])
+
+    def _spans(self, size: int, tile: int) -> list[_Span]:
+        """The outer tiles lie flush with the edge, so the network pads just as it would whole."""
+        overlap = self.tiles.overlap
+        starts = [*range(0, size - tile, tile - 2 * overlap), max(size - tile, 0)]
+        cuts = [0, *(start + tile - overlap for start in starts[:-1]), size]
+        return [
+            _Span(slice(start, start + tile), slice(low, high))
+            for start, low, high in zip(starts, cuts, cuts[1:], strict=False)
+        ]

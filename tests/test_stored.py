@@ -1,0 +1,81 @@
+"""All that earlier releases stored must open, give the same spectra, and resume."""
+
+import shutil
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import sissr_jax as sj
+from sissr_jax.files.runs import Run
+from sissr_jax.studies.results import collect
+
+STORED = Path(__file__).parent / "stored"
+METHOD_OF = {"0.1.0": "sissr", "0.2.0": "sissr_plus"}
+MODELS = sorted(path.stem for path in STORED.glob("0.2.0/models/*.npz"))
+each_release = pytest.mark.parametrize("release", METHOD_OF)
+
+
+def stored_config(method, **settings):
+    spec = f"demo:budget=tiny,scenario=real,train.patch=8,method={method}"
+    return sj.load_config(spec, {"data.name": "waves.py:Waves"} | settings)
+
+
+def assert_same_spectra(model, release, name, tolerance=1e-5):
+    with np.load(STORED / release / "spectra.npz") as file:
+        np.testing.assert_allclose(model.reconstruct(file["rgb"]), file[name], atol=tolerance)
+
+
+@pytest.fixture
+def copy_of(tmp_path, monkeypatch):
+    """Copies a release's folder, and takes its prepared data set for the user's."""
+
+    def copy(release):
+        folder = shutil.copytree(STORED / release, tmp_path / release)
+        monkeypatch.setenv("TFDS_DATA_DIR", str(folder / "prepared"))
+        monkeypatch.chdir(STORED)
+        return folder
+
+    return copy
+
+
+@each_release
+@pytest.mark.parametrize("name", ["finished", "unfinished"])
+def test_a_run_gives_the_same_spectra(release, name):
+    assert_same_spectra(sj.load_model(STORED / release / name), release, name)
+
+
+@pytest.mark.parametrize("method", MODELS)
+def test_a_model_file_gives_the_same_spectra(method):
+    assert_same_spectra(sj.load_model(STORED / f"0.2.0/models/{method}.npz"), "0.2.0", method)
+
+
+@each_release
+def test_results_open_and_are_those_of_the_prepared_set(release, copy_of):
+    folder = copy_of(release)
+    before = sorted(folder.rglob("*.array_record*"))
+    (found,), _ = collect(folder / "finished")
+    scores = sj.evaluate(folder / "finished", data="waves.py:Waves", gains=[1])
+    assert found.method == METHOD_OF[release]
+    assert scores.per_scene["mrae"][0, 0] == pytest.approx(found.analysis.over_gain[0, 0, 2], 1e-3)
+    assert sorted(folder.rglob("*.array_record*")) == before
+
+
+@pytest.mark.parametrize("release", [pytest.param("0.1.0", marks=pytest.mark.slow), "0.2.0"])
+def test_an_unfinished_run_resumes_to_the_weights_that_its_release_reached(release, copy_of):
+    folder = copy_of(release)
+    sj.train(stored_config(METHOD_OF[release]), folder / "unfinished")
+    resumed, finished = (Run.open(folder / name).restore() for name in ("unfinished", "finished"))
+    assert resumed.step == 20
+    jax.tree.map(
+        lambda *pair: np.testing.assert_allclose(*pair, atol=5e-4), resumed.last, finished.last
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", MODELS)
+def test_a_tiny_training_gives_the_model_that_it_gave_in_the_last_release(method, copy_of):
+    folder = copy_of("0.2.0")
+    sj.train(stored_config(method), folder / "new")
+    assert_same_spectra(sj.load_model(folder / "new", checkpoint="last"), "0.2.0", method, 1e-3)
