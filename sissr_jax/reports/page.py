@@ -2,12 +2,10 @@
 
 import base64
 import functools
-import importlib.resources
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
 from matplotlib.figure import Figure
 
 from sissr_jax.evaluation.stress import STRESSES
@@ -18,6 +16,7 @@ from sissr_jax.measures import USUAL
 from sissr_jax.reports import export, figures, plotting, tables
 from sissr_jax.reports.earlier import is_from_earlier_report
 from sissr_jax.reports.series import Series, distinct
+from sissr_jax.reports.templates import render
 
 PAGE = "report.html"
 
@@ -77,8 +76,8 @@ def _page(
     pictures: Sequence[dict[str, object]],
 ) -> str:
     runs = {result.run.folder: result.run for entry in series for result in entry.results}
-    template = (importlib.resources.files(__package__) / "report.html").read_text("utf-8")
-    return jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+    return render(
+        "report.html",
         title=title,
         tables=shown,
         stresses=STRESSES,

@@ -1,0 +1,145 @@
+// The picture in each mode, its colour bar, and the value under the pointer.
+
+const HEAT = [[0, 0, 10], [85, 20, 110], [190, 55, 85], [248, 145, 20], [252, 252, 175]];
+const cells = width * height;
+
+const encodeSrgb = (x) => 255 * (x > 0.0031308 ? 1.055 * x ** (1 / 2.4) - 0.055 : 12.92 * x);
+const grey = (share) => encodeSrgb(share);
+
+function heat(share, channel) {
+  const position = clamp(share, 0, 1) * (HEAT.length - 1);
+  const below = Math.min(Math.floor(position), HEAT.length - 2);
+  const [from, to] = [HEAT[below][channel], HEAT[below + 1][channel]];
+  return from + (position - below) * (to - from);
+}
+
+// Bridges NaN with straight lines, and holds the ends level. This is for the colour alone.
+function bridgeGaps(spectrum) {
+  let last = -1;
+  for (let rank = 0; rank < spectrum.length; rank++) {
+    if (Number.isNaN(spectrum[rank])) continue;
+    for (let gap = last + 1; gap < rank; gap++) {
+      const share = (centres[gap] - centres[last]) / (centres[rank] - centres[last]) || 0;
+      const from = spectrum[last < 0 ? rank : last];
+      spectrum[gap] = from + share * (spectrum[rank] - from);
+    }
+    last = rank;
+  }
+  if (last >= 0) spectrum.fill(spectrum[last], last + 1);
+}
+
+function relight(light) {
+  const weights = Float64Array.from(order.flatMap((band) => facts.lights[light].weights[band]));
+  const rgb = new Float32Array(3 * cells);
+  const spectrum = new Float32Array(bands.length);
+  for (let cell = 0; cell < cells; cell++) {
+    const start = cell * bands.length;
+    for (let rank = 0; rank < spectrum.length; rank++) spectrum[rank] = cube[start + order[rank]];
+    bridgeGaps(spectrum);
+    for (let channel = 0; channel < 3; channel++) {
+      let sum = 0;
+      for (let rank = 0; rank < spectrum.length; rank++) {
+        sum += spectrum[rank] * weights[3 * rank + channel];
+      }
+      rgb[3 * cell + channel] = sum;
+    }
+  }
+  return rgb;
+}
+
+let lit = { light: facts.firstLight, rgb: relight(facts.firstLight) };
+function linearRgb() {
+  if (lit.light !== state.light) lit = { light: state.light, rgb: relight(state.light) };
+  return lit.rgb;
+}
+
+// A reflectance keeps its own white. Any other cube is scaled to its brightest parts.
+const whiteFor = (high) => (high > 0.5 && high < 1.5 ? 1 : high || 1);
+const colourWhite = whiteFor(usualRange(lit.rgb, 0.005).high);
+const valueRange = usualRange(cube, 0.005);
+valueRange.high = whiteFor(valueRange.high);
+
+const errorOf = (cell) => errorSums[2 * cell] / errorSums[2 * cell + 1];
+const errorMap = errorSums && Float32Array.from({ length: cells }, (_, cell) => errorOf(cell));
+const errorTop = errorMap && usualRange(errorMap, 0.02).high;
+const wholeBox = { left: 0, top: 0, right: width - 1, bottom: height - 1 };
+const wholeError = errorSums && meanError(wholeBox);
+
+// A mode gives a cell's value in each channel, the range of the scale, its colours and a caption.
+const MODES = {
+  colour() {
+    const rgb = linearRgb();
+    return {
+      valueOf: (cell, channel) => rgb[3 * cell + channel],
+      range: { low: 0, high: colourWhite },
+      shade: grey,
+      caption: facts.isTrueColour
+        ? "sRGB, not adapted to the light: a white surface takes the light's colour."
+        : "False colour: the last, middle and first third of the bands as red, green and blue.",
+    };
+  },
+  band: () => ({
+    valueOf: (cell) => cube[cell * bands.length + order[state.rank]],
+    range: valueRange,
+    shade: grey,
+    caption: `${facts.valueTitle} at ${bandName(state.rank)}.`,
+  }),
+  error: () => ({
+    valueOf: (cell) => errorMap[cell],
+    range: { low: 0, high: errorTop },
+    shade: heat,
+    caption: `Mean relative absolute error (%). Whole image: ${errorName(wholeError)}.`,
+  }),
+};
+
+// Fills a canvas. Where the share is NaN it stays clear. Returns whether that happened.
+function paint(canvas, shareOf, shade) {
+  const image = new ImageData(canvas.width, canvas.height);
+  let hasGaps = false;
+  for (let cell = 0; cell < canvas.width * canvas.height; cell++) {
+    if (Number.isNaN(shareOf(cell, 0))) {
+      hasGaps = true;
+      continue;
+    }
+    for (let channel = 0; channel < 3; channel++) {
+      image.data[4 * cell + channel] = shade(shareOf(cell, channel), channel);
+    }
+    image.data[4 * cell + 3] = 255;
+  }
+  canvas.getContext("2d", { willReadFrequently: true }).putImageData(image, 0, 0);
+  return hasGaps;
+}
+
+let painted = null;
+function drawPicture() {
+  const wanted = [state.mode, state.light, state.rank, state.stops].join();
+  if (painted === wanted) return;
+  painted = wanted;
+
+  const { valueOf, range, shade, caption } = MODES[state.mode]();
+  const [low, high] = [range.low, range.high].map((end) => end / 2 ** state.stops);
+  const share = (value) => (value - low) / (high - low);
+  const hasGaps = paint($("picture"), (cell, channel) => share(valueOf(cell, channel)), shade);
+  $("caption").textContent = hasGaps ? `${caption} Chequered: no value.` : caption;
+
+  $("bar").hidden = state.mode === "colour";
+  paint($("ramp"), (cell) => cell / 255, shade);
+  $("bar-ticks").replaceChildren();
+  for (const tick of ticks(low, high, 6)) {
+    const label = state.mode === "error" ? `${short(tick)}%` : short(tick);
+    add($("bar-ticks"), "span", { style: `left: ${100 * share(tick)}%` }, label);
+  }
+}
+
+const valueName = (box) => `${short(measure(box).spectrum[state.rank])} at ${bandName(state.rank)}`;
+
+function describeBox(box) {
+  const parts = [placeName(box), valueName(box)];
+  if (errorSums) parts.push(errorName(measure(box).error));
+  return parts;
+}
+
+function drawReadout() {
+  const box = pointed ? cellBox(pointed) : chosenPick()?.box;
+  $("readout").textContent = box ? describeBox(box).join(" · ") : "";
+}
