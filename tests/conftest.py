@@ -163,25 +163,33 @@ def refusal(sissr):
     return run
 
 
-@pytest.fixture
-def open_page():
-    """Opens a file in headless Chromium. The test fails if the page complains or goes online."""
+@pytest.fixture(scope="module")
+def chromium():
+    """One browser for a file's tests. No longer: it keeps an event loop running in this thread."""
     from playwright.sync_api import sync_playwright
 
-    browser = next(filter(None, map(shutil.which, BROWSERS)), None)
-    if browser is None:
+    program = next(filter(None, map(shutil.which, BROWSERS)), None)
+    if program is None:
         pytest.skip(f"none of {', '.join(BROWSERS)} is on the PATH")
-    complaints = []
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser).new_page(offline=True)
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def open_page(chromium):
+    """Opens a file in headless Chromium. The test fails if the page complains or goes online."""
+    complaints, pages = [], []
+
+    def visit(path, **options):
+        pages.append(page := chromium.new_page(offline=True, **options))
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda what: complaints.append(str(what)))
+        own = (path.as_uri(), "data:", "blob:")
+        page.on("request", lambda r: r.url.startswith(own) or complaints.append(r.url))
+        page.goto(path.as_uri())
+        return page
 
-        def visit(path):
-            own = (path.as_uri(), "data:", "blob:")
-            page.on("request", lambda r: r.url.startswith(own) or complaints.append(r.url))
-            page.goto(path.as_uri())
-            return page
-
-        yield visit
+    yield visit
+    for page in pages:
+        page.close()
     assert not complaints

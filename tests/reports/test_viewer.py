@@ -1,111 +1,344 @@
-"""`sissr view`, in a headless browser."""
+"""The page of `sissr view`, in a headless browser."""
 
 import csv
+import dataclasses
+import re
 
 import colour
 import numpy as np
 import pytest
 
 import sissr_jax as sj
-from sissr_jax.reports import viewer
+from sissr_jax.reports.viewer import reduction
 
 GRID = np.arange(400.0, 701.0, 10.0)
 DATA = np.random.default_rng(0).uniform(0.1, 0.9, (12, 20, 31)).astype(np.float32)
-MARKUP = "<img src=x onerror=alert(1)>&amp;{{7}}.npz"
+CUBE = sj.Cube(DATA, GRID, "reflectance")
+MARKUP = "<img src=x onerror=alert(1)>&amp;{{7}}"
+NOTES = {
+    "estimate": "Made from three colours.",
+    "model": f"</script>{MARKUP}",
+    "light": "FL11",
+    "calibration": "a chart" + "_in_one_long_word" * 9,
+}
 
 
 @pytest.fixture
 def view(sissr, open_page, tmp_path):
-    def show(cube, *options, name="cube.npz"):
+    def show(cube=CUBE, reference=None, name="cube.npz", **browser):
         sj.write_cube(tmp_path / name, cube)
-        assert sissr("view", tmp_path / name, "-o", tmp_path / "page.html", *options)[0] == 0
-        return open_page(tmp_path / "page.html")
+        options = ["-o", tmp_path / "page.html"]
+        if reference is not None:
+            sj.write_cube(tmp_path / "true.npz", sj.Cube(reference, cube.wavelengths))
+            options += ["--reference", tmp_path / "true.npz"]
+        assert sissr("view", tmp_path / name, *options)[0] == 0
+        return open_page(tmp_path / "page.html", **browser)
 
     return show
 
 
+def position(page, column, row):
+    """Returns where the middle of a stored point is in the window."""
+    box = page.locator("#picture").bounding_box()
+    scale = box["width"] / page.evaluate("picture.width")
+    return box["x"] + scale * (column + 0.5), box["y"] + scale * (row + 0.5)
+
+
 def drag(page, *points):
     """Presses at the first (column, row) of the picture, and lets go at the last."""
-    box = page.locator("#picture").bounding_box()
-    scale = box["width"] / page.evaluate("document.getElementById('picture').width")
-    for index, (column, row) in enumerate(points):
-        page.mouse.move(box["x"] + scale * (column + 0.5), box["y"] + scale * (row + 0.5))
-        if not index:
-            page.mouse.down()
+    first, *rest = [position(page, *point) for point in points]
+    page.mouse.move(*first)
+    page.mouse.down()
+    for place in rest:
+        page.mouse.move(*place)
     page.mouse.up()
 
 
-def saved(page):
+def press(page, keys):
+    for key in keys.split():
+        page.keyboard.press(key)
+
+
+def places(page):
+    return page.locator("#picks .numbers span:first-child").all_inner_texts()
+
+
+def saved(page, key=None):
     with page.expect_download() as download:
-        page.click("#save")
-    header, *rows = csv.reader(download.value.path().read_text().splitlines())
-    return dict(
-        zip(header, np.array([[x or "nan" for x in row] for row in rows], float).T, strict=True)
-    )
+        page.keyboard.press(key) if key else page.click("#save")
+    header, *rows = csv.reader(download.value.path().read_text("utf-8-sig").splitlines())
+    values = np.array([[cell or "nan" for cell in row] for row in rows], float)
+    return dict(zip(header, values.T, strict=True))
 
 
-def shown(page, column, row):
-    script = f"[...picture.getContext('2d').getImageData({column}, {row}, 1, 1).data]"
+def shown(page, column, row, canvas="picture"):
+    script = f"[...{canvas}.getContext('2d').getImageData({column}, {row}, 1, 1).data]"
     return np.array(page.evaluate(script)[:3]) / 255
 
 
+def plotted(page, kind):
+    """Returns the (wavelength, value) corners of the first such path, read off the axes' labels."""
+    ticks = page.evaluate("""() => ["end", "middle"].map((anchor) =>
+        [...plot.querySelectorAll(`text[text-anchor=${anchor}]`)]
+            .map((t) => [+t.getAttribute("x"), t.getAttribute("y") - 4, +t.textContent])
+            .filter((tick) => !isNaN(tick[2])))""")
+    up, across = map(np.array, ticks)
+    path = page.locator(f"#plot .{kind}").first.get_attribute("d")
+    x, y = np.array(re.findall(r"[ML](\S+) ([-\d.e]+)", path), float).T
+    wavelengths = np.polyval(np.polyfit(across[:, 0], across[:, 2], 1), x)
+    return wavelengths, np.polyval(np.polyfit(up[:, 1], up[:, 2], 1), y)
+
+
+def srgb(spectrum):
+    weights = colour.MSDS_CMFS["cie_2_1931"][GRID] * colour.SDS_ILLUMINANTS["D65"][GRID][:, None]
+    return colour.XYZ_to_sRGB(spectrum @ weights / weights[:, 1].sum()).clip(0, 1)
+
+
 def test_a_click_and_a_drag_give_the_right_spectra(view):
-    page = view(sj.Cube(DATA, GRID), name=MARKUP)
-    assert page.inner_text("h1") == MARKUP and page.title().startswith(MARKUP)
+    page = view(name=f"{MARKUP}.npz")
+    assert page.inner_text("h1") == f"{MARKUP}.npz" and page.title().startswith(MARKUP)
+    assert "estimate" not in page.inner_text("body").lower()
     drag(page, (17, 3))
     drag(page, (5, 9), (2, 4))
     columns = saved(page)
     np.testing.assert_array_equal(columns["wavelength_nm"], GRID)
     np.testing.assert_allclose(columns["x 17 y 3"], DATA[3, 17], rtol=1e-6)
     np.testing.assert_allclose(columns["x 2-5 y 4-9"], DATA[4:10, 2:6].mean((0, 1)), rtol=1e-5)
-
-    first, _ = (path.get_attribute("d") for path in page.locator("#plot path").all())
-    heights = [float(point.split()[1]) for point in first.split("h0")[:-1]]
-    assert np.corrcoef(heights, DATA[3, 17])[0, 1] == pytest.approx(-1)
+    np.testing.assert_allclose(plotted(page, "spectrum"), [GRID, DATA[3, 17]], atol=1e-4)
+    titles = page.locator("#plot .title").all_text_contents()
+    assert titles == ["Wavelength (nm)", "Reflectance (1 = white)"]
     page.click("#clear")
-    assert page.locator("#plot path").count() == 0
+    assert page.locator("#plot .spectrum").count() == 0
 
 
-def test_colours_under_each_light_and_one_band(view):
-    page = view(sj.Cube(DATA, GRID, "reflectance"))
-    for label, light in (("Daylight (D65)", "D65"), ("Tungsten (A)", "A")):
-        page.select_option("#light", label=label)
-        weights = (
-            colour.MSDS_CMFS["cie_2_1931"][GRID] * colour.SDS_ILLUMINANTS[light][GRID][:, None]
-        )
-        expected = colour.XYZ_to_sRGB(DATA[3, 17] @ weights / weights[:, 1].sum())
-        np.testing.assert_allclose(shown(page, 17, 3), expected.clip(0, 1), atol=0.005)
-    page.locator("#band").fill("4")
-    assert page.inner_text("#band-name") == "440 nm"
-    np.testing.assert_allclose(shown(page, 17, 3), colour.cctf_encoding(DATA[3, 17, 4]), atol=0.005)
+@pytest.mark.parametrize("missing", ["NaN", "infinite", "marked as bad"])
+def test_a_missing_band_leaves_the_picture_and_makes_a_gap(view, missing):
+    data = DATA.copy()
+    data[..., 15] = {"NaN": np.nan, "infinite": np.inf, "marked as bad": 1e4}[missing]
+    good = np.arange(31) != 15 if missing == "marked as bad" else None
+    page = view(dataclasses.replace(CUBE, data=data, good_bands=good), reference=DATA / 1.25)
+    bridged = DATA[3, 17].copy()
+    bridged[15] = bridged[[14, 16]].mean()
+    np.testing.assert_allclose(shown(page, 17, 3), srgb(bridged), atol=0.02)
+    drag(page, (17, 3))
+    assert page.get_attribute("#plot .spectrum", "d").count("M") == 2
+    assert np.flatnonzero(np.isnan(saved(page)["x 17 y 3"])).tolist() == [15]
+    assert "MRAE 25%" in page.inner_text("#picks")
+    page.select_option("#mode", "band")
+    assert "no value" in page.inner_text("#caption")
 
 
-def test_the_error_map_and_the_reference(view, tmp_path):
+@pytest.mark.parametrize("grid", [GRID, np.arange(995.0, 440.0, -7.0)], ids=["usual", "falling"])
+def test_a_perfect_white_takes_the_cies_white_of_each_light(view, grid):
+    page = view(sj.Cube(np.ones((2, 2, len(grid)), np.float32), grid, "reflectance"))
+    for index, label in enumerate(page.locator("#light option").all_inner_texts()):
+        page.select_option("#light", index=index)
+        light = re.search(r"\((.+)\)", label)[1]
+        white = colour.CCS_ILLUMINANTS["cie_2_1931"][light]
+        found = colour.XYZ_to_xy(colour.sRGB_to_XYZ(shown(page, 1, 1)))
+        np.testing.assert_allclose(found, white, atol=0.002, err_msg=light)
+        assert shown(page, 1, 1).max() == 1
+    assert index == 6
+
+
+def test_a_colour_and_a_band_picked_in_the_plot(view):
+    page = view()
+    np.testing.assert_allclose(shown(page, 17, 3), srgb(DATA[3, 17]), atol=0.02)
+    label = page.locator("#plot text", has_text="450").bounding_box()
+    page.mouse.click(label["x"] + label["width"] / 2, label["y"] - 100)
+    assert (page.input_value("#mode"), page.inner_text("#band-name")) == ("band", "450 nm")
+    np.testing.assert_allclose(shown(page, 17, 3), colour.cctf_encoding(DATA[3, 17, 5]), atol=0.005)
+    page.locator("#stops").fill("-1")
+    expected = colour.cctf_encoding(DATA[3, 17, 5] / 2)
+    np.testing.assert_allclose(shown(page, 17, 3), expected, atol=0.005)
+    assert page.locator("#bar-ticks span").all_inner_texts()[-1] == "2"
+
+
+def test_the_error_map_has_a_scale_a_mean_and_a_number_for_each_pick(view):
     reference = DATA.copy()
     reference[:, 10:] /= 1.25
-    sj.write_cube(tmp_path / "true.npz", sj.Cube(reference, GRID))
-    page = view(sj.Cube(DATA, GRID), "--reference", tmp_path / "true.npz")
+    reference[:, 5:10] /= 1.1
+    reference[:3, :, :20] = 0
+    page = view(reference=reference)
     page.select_option("#mode", "error")
-    assert "25%" in page.inner_text("#scale")
-    assert (shown(page, 2, 2).max(), shown(page, 15, 2).min()) == (0, 1)
+    assert f"MRAE {sj.measures.mrae(reference, DATA):.3g}%" in page.inner_text("#caption")
+    labels = page.locator("#bar-ticks span").all_inner_texts()
+    assert labels == ["0%", "5%", "10%", "15%", "20%", "25%"] and page.is_visible("#ramp")
+    for column, error in ((2, 0), (7, 10), (15, 25)):
+        on_the_bar = shown(page, round(255 * error / 25), 0, "ramp")
+        np.testing.assert_allclose(shown(page, column, 5), on_the_bar, atol=0.01)
+
     drag(page, (15, 2))
+    drag(page, (3, 1), (11, 6))
+    region = sj.measures.mrae(reference[1:7, 3:12], DATA[1:7, 3:12])
+    assert re.findall(r"MRAE (\S+)%", page.inner_text("#picks")) == ["25", f"{region:.3g}"]
+    np.testing.assert_allclose(plotted(page, "reference")[1], reference[2, 15], atol=1e-4)
     np.testing.assert_allclose(saved(page)["x 15 y 2 reference"], reference[2, 15], rtol=1e-6)
 
 
+def test_everything_works_by_keyboard_and_a_region_moves_whole(view):
+    page = view()
+    press(page, "Tab Tab Tab Enter ArrowLeft ArrowUp")
+    assert page.evaluate("getComputedStyle(stage).outlineStyle") == "solid"
+    assert places(page) == ["x 9 y 5"] and "x 9 y 5" in page.inner_text("#spoken")
+    press(page, "Enter Shift+ArrowRight Shift+ArrowRight Shift+ArrowDown ArrowLeft")
+    assert places(page) == ["x 9 y 5", "x 8-10 y 5-6"]
+    press(page, "Control+ArrowRight n ArrowUp")
+    assert places(page) == ["x 9 y 4", "x 17-19 y 5-6"]
+
+    whole = page.locator("#picture").bounding_box()
+    press(page, "+")
+    zoomed = page.locator("#picture").bounding_box()
+    press(page, "Escape ArrowRight")
+    assert zoomed["width"] > whole["width"]
+    assert page.locator("#picture").bounding_box()["x"] < zoomed["x"]
+    press(page, "0 n Delete")
+    assert page.locator("#picture").bounding_box() == whole
+
+    press(page, "Tab Tab Tab Tab Tab ArrowRight")
+    assert page.inner_text("#band-name") == "560 nm"
+    press(page, "Tab Tab Tab Tab Tab a Shift+Tab Shift+Tab Shift+Tab")
+    np.testing.assert_allclose(saved(page, "Enter")["a"], DATA[5:7, 17:].mean((0, 1)), rtol=1e-5)
+
+
+def test_many_picks_are_told_apart_named_and_removed(view):
+    page = view()
+    for column in range(10):
+        drag(page, (2 * column, 3))
+    looks = page.evaluate("""[...picks.querySelectorAll(".marker")]
+        .map((marker) => [getComputedStyle(marker).fill, marker.getAttribute("d")])""")
+    colours, shapes = zip(*looks, strict=True)
+    assert (len(set(colours)), len(set(shapes[:8]))) == (10, 8)
+    for numbers in ("#marks text", "#plot .number", "#picks b"):
+        assert sorted(map(int, page.locator(numbers).all_text_contents())) == [*range(1, 11)]
+
+    names = ["=1+1", ' @a,"b";-c', MARKUP, "grün", "grün"]
+    for number, name in enumerate(names, 1):
+        page.get_by_label(f"Name of pick {number}", exact=True).fill(name)
+    page.get_by_role("button", name="Remove pick 6").click()
+    columns = saved(page)
+    inert = ["'=1+1", "'@a,\"b\";'-c", MARKUP, "grün (4)", "grün (5)", "x 12 y 3"]
+    assert list(columns)[1:7] == inert
+    np.testing.assert_allclose(columns["grün (5)"], DATA[3, 8], rtol=1e-6)
+
+
+@pytest.mark.parametrize("storage", [True, False], ids=["kept", "refused"])
+def test_controls_and_picture_agree_after_going_back(view, storage):
+    page = view()
+    if not storage:
+        page.add_init_script("Storage.prototype.getItem = () => { throw new Error(); }")
+    page.select_option("#light", label="Tungsten (A)")
+    page.locator("#band").fill("4")
+    drag(page, (17, 3))
+    page.fill(".name", "leaf")
+    page.goto("about:blank")
+    page.go_back()
+    controls = [page.input_value(name) for name in ("#mode", "#light", "#band")]
+    if storage:
+        assert [*controls, page.input_value(".name")] == ["band", "2", "4", "leaf"]
+    else:
+        assert controls == ["colour", "0", "15"]
+    expected = colour.cctf_encoding(DATA[3, 17, 4]) if storage else srgb(DATA[3, 17])
+    np.testing.assert_allclose(shown(page, 17, 3), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("shape", [(12, 20), (1, 240), (240, 1)], ids=str)
+def test_it_fits_a_narrow_window(view, shape):
+    cube = sj.Cube(DATA.reshape(*shape, 31), GRID, notes=NOTES)
+    window = {"width": 400, "height": 700}
+    page = view(cube, cube.data / 2, name="long_name" * 15 + ".npz", viewport=window)
+    page.select_option("#mode", "error")
+    page.focus("#stage")
+    press(page, "Enter Shift+ArrowRight")
+    page.fill(".name", "a long name " * 15)
+    page.click("summary")
+    assert page.evaluate("document.documentElement.scrollWidth") == 400
+    assert page.locator("#stage").bounding_box()["height"] < 500
+    assert page.locator("#plot .title").first.bounding_box()["height"] >= 13
+    unnamed = re.findall(r"- (?:button|combobox|slider|textbox|img)(?! \").*", aria(page))
+    assert not unnamed
+
+
+def aria(page):
+    return page.locator("main").aria_snapshot()
+
+
+def test_an_estimate_says_so_and_shades_its_interval(view, tmp_path):
+    for name, factor in (("cube_low.npz", 0.8), ("cube_high.npz", 1.1)):
+        sj.write_cube(tmp_path / name, sj.Cube(DATA * factor, GRID, notes=NOTES))
+    page = view(dataclasses.replace(CUBE, notes=NOTES))
+    text = page.inner_text("#notes")
+    assert text.startswith("An estimate") and all(note in text for note in NOTES.values())
+    assert "Estimated reflectance" in page.text_content("#plot")
+    drag(page, (17, 3))
+    outline = np.r_[0.8 * DATA[3, 17], 1.1 * DATA[3, 17, ::-1]]
+    np.testing.assert_allclose(plotted(page, "interval")[1], outline, atol=1e-4)
+    np.testing.assert_allclose(saved(page)["x 17 y 3 high"], 1.1 * DATA[3, 17], rtol=1e-6)
+
+
+def test_zoom_pan_and_the_value_under_the_pointer(view):
+    page = view()
+    page.mouse.move(*position(page, 6, 4))
+    under_the_pointer = f"x 6 y 4 · {DATA[4, 6, 15]:.4g} at 550 nm"
+    assert page.inner_text("#readout") == under_the_pointer
+    np.testing.assert_allclose(plotted(page, "preview")[1], DATA[4, 6], atol=1e-4)
+
+    before, width = position(page, 6, 4), page.locator("#picture").bounding_box()["width"]
+    page.mouse.wheel(0, -300)
+    page.wait_for_function(f"() => picture.clientWidth > {1.5 * width}")
+    np.testing.assert_allclose(position(page, 6, 4), before, atol=1)
+    page.click("#pan")
+    target = position(page, 4, 3)
+    drag(page, (6, 4), (4, 3))
+    np.testing.assert_allclose(position(page, 6, 4), target, atol=1)
+    assert not places(page)
+
+    page.click("#pan")
+    drag(page, (7, 5), (9, 6))
+    page.locator(".badge").hover()
+    page.mouse.down()
+    page.mouse.move(*position(page, 8.3, 4.3))
+    page.mouse.up()
+    assert places(page) == ["x 9-11 y 5-6"]
+
+
+def test_a_tap_a_drag_and_a_pinch(view):
+    page = view(has_touch=True, is_mobile=True, viewport={"width": 400, "height": 800})
+    session = page.context.new_cdp_session(page)
+
+    def touch(*moments):
+        for index, points in enumerate([*moments, []]):
+            kind = "touchEnd" if not points else "touchMove" if index else "touchStart"
+            fingers = [{"x": x, "y": y, "id": i} for i, (x, y) in enumerate(points)]
+            session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+
+    touch([position(page, 17, 3)])
+    touch([position(page, 2, 4)], [position(page, 5, 9)])
+    width = page.locator("#picture").bounding_box()["width"]
+    touch(*([position(page, 10 - d, 6), position(page, 10 + d, 6)] for d in (2, 4)))
+    assert places(page) == ["x 17 y 3", "x 2-5 y 4-9"]
+    assert page.locator("#picture").bounding_box()["width"] == pytest.approx(2 * width, rel=0.02)
+    page.tap("#plot")
+    assert page.input_value("#mode") == "band"
+
+
 def test_a_large_cube_with_gaps_and_no_wavelengths_is_reduced(view, monkeypatch):
-    monkeypatch.setattr(viewer, "MAX_VALUES", 150)
+    monkeypatch.setattr(reduction, "MAX_VALUES", 150)
     data = 4000 * DATA[..., :5]
     data[3, 18, 1] = data[..., 4] = np.nan
     page = view(sj.Cube(data))
-    assert "3x3" in page.inner_text("body") and "False colour" in page.inner_text("#light")
+    assert "mean of 3" in page.inner_text("header") and "False colour" in page.inner_text("#scale")
+    assert shown(page, 6, 1).min() > 0.5
     drag(page, (6, 1))
     expected = [*np.nanmean(data[3:6, 18:, :4], axis=(0, 1)), np.nan]
     np.testing.assert_allclose(saved(page)["x 18-19 y 3-5"], expected, rtol=1e-5)
 
 
-def test_mistakes(refusal, tmp_path):
-    for name, data in {"a.npz": DATA, "b.npz": DATA[1:]}.items():
-        sj.write_cube(tmp_path / name, sj.Cube(data, GRID))
-    command = ("view", tmp_path / "a.npz", "-o")
-    assert ".html" in refusal(*command, tmp_path / "a.npz", "--force")
-    assert "shape" in refusal(*command, tmp_path / "a.html", "--reference", tmp_path / "b.npz")
+@pytest.mark.parametrize("value", [0, -3, 1e-30, np.nan])
+def test_a_cube_of_one_value_opens(view, value):
+    page = view(sj.Cube(np.full((1, 1, 1), value, np.float32)), np.zeros((1, 1, 1), np.float32))
+    drag(page, (0, 0))
+    for mode in ("band", "error"):
+        page.select_option("#mode", mode)
+        assert not re.search("NaN|Infinity", page.inner_html("main"))
+    np.testing.assert_allclose(saved(page)["x 0 y 0"], [value], rtol=1e-6)

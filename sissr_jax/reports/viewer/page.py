@@ -10,8 +10,7 @@ from sissr_jax.files.cube import Cube
 from sissr_jax.files.wavelengths import known_or_assumed
 from sissr_jax.physics.bands import describe
 from sissr_jax.reports.templates import render
-from sissr_jax.reports.viewer.error_map import error_sums
-from sissr_jax.reports.viewer.lights import false_colour, lights
+from sissr_jax.reports.viewer.lights import false_colour, true_colour
 from sissr_jax.reports.viewer.reduction import fitting_step, reduced
 
 _VALUE_TITLES = {
@@ -39,6 +38,8 @@ def write_viewer(
     """
     layers = {"cube": cube}
     if reference:
+        from sissr_jax.reports.viewer.error_map import error_sums  # It alone needs JAX.
+
         layers |= {"reference": reference, "error": error_sums(cube, reference)}
     if interval:
         layers |= {"low": interval[0], "high": interval[1]}
@@ -66,8 +67,8 @@ def _facts(
     """Returns what the script needs to know beside the values."""
     height, width, bands = cube.data.shape
     centres = np.arange(1, bands + 1) if wavelengths is None else wavelengths
-    true_colour = lights(wavelengths)
-    shown = true_colour or {"False colour": false_colour(centres)}
+    lights = true_colour(wavelengths)
+    shown = lights or {"False colour": false_colour(centres)}
     value_title = _VALUE_TITLES[cube.quantity]
     return {
         "size": {"width": width, "height": height},
@@ -75,7 +76,7 @@ def _facts(
         "bands": centres.tolist(),
         "hasWavelengths": wavelengths is not None,
         "valueTitle": f"Estimated {value_title}" if is_estimate else value_title.capitalize(),
-        "isTrueColour": bool(true_colour),
+        "isTrueColour": bool(lights),
         "lights": [{"name": name, "weights": weights.tolist()} for name, weights in shown.items()],
         "firstLight": len(shown) - 1 if cube.quantity == "radiance" else 0,
     }

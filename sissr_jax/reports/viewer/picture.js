@@ -4,7 +4,6 @@ const HEAT = [[0, 0, 10], [85, 20, 110], [190, 55, 85], [248, 145, 20], [252, 25
 const cells = width * height;
 
 const encodeSrgb = (x) => 255 * (x > 0.0031308 ? 1.055 * x ** (1 / 2.4) - 0.055 : 12.92 * x);
-const grey = (share) => encodeSrgb(share);
 
 function heat(share, channel) {
   const position = clamp(share, 0, 1) * (HEAT.length - 1);
@@ -72,7 +71,7 @@ const MODES = {
     return {
       valueOf: (cell, channel) => rgb[3 * cell + channel],
       range: { low: 0, high: colourWhite },
-      shade: grey,
+      shade: encodeSrgb,
       caption: facts.isTrueColour
         ? "sRGB, not adapted to the light: a white surface takes the light's colour."
         : "False colour: the last, middle and first third of the bands as red, green and blue.",
@@ -81,14 +80,14 @@ const MODES = {
   band: () => ({
     valueOf: (cell) => cube[cell * bands.length + order[state.rank]],
     range: valueRange,
-    shade: grey,
+    shade: encodeSrgb,
     caption: `${facts.valueTitle} at ${bandName(state.rank)}.`,
   }),
   error: () => ({
     valueOf: (cell) => errorMap[cell],
     range: { low: 0, high: errorTop },
     shade: heat,
-    caption: `Mean relative absolute error (%). Whole image: ${errorName(wholeError)}.`,
+    caption: `Mean relative absolute error. Whole image: ${errorName(wholeError)}.`,
   }),
 };
 
