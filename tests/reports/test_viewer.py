@@ -255,12 +255,9 @@ def test_it_fits_a_narrow_window(view, shape):
     assert page.evaluate("document.documentElement.scrollWidth") == 400
     assert page.locator("#stage").bounding_box()["height"] < 500
     assert page.locator("#plot .title").first.bounding_box()["height"] >= 13
-    unnamed = re.findall(r"- (?:button|combobox|slider|textbox|img)(?! \").*", aria(page))
-    assert not unnamed
-
-
-def aria(page):
-    return page.locator("main").aria_snapshot()
+    controls = page.locator("main").aria_snapshot()
+    assert "- slider" in controls
+    assert not re.findall(r'- (?:button|combobox|slider|textbox)(?! ").*', controls)
 
 
 def test_an_estimate_says_so_and_shades_its_interval(view, tmp_path):

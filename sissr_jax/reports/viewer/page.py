@@ -36,13 +36,14 @@ def write_viewer(
         reference: The true cube, for an error map and the true spectra.
         interval: The cube's lower and upper bound, which are shaded around its spectra.
     """
-    layers = {"cube": cube}
+    layers = {"cube": _with_gaps(cube)}
     if reference:
         from sissr_jax.reports.viewer.error_map import error_sums  # It alone needs JAX.
 
-        layers |= {"reference": reference, "error": error_sums(cube, reference)}
+        layers["reference"] = _with_gaps(reference)
+        layers["error"] = error_sums(layers["cube"], layers["reference"])
     if interval:
-        layers |= {"low": interval[0], "high": interval[1]}
+        layers["low"], layers["high"] = map(_with_gaps, interval)
     height, width, bands = cube.data.shape
     step = fitting_step(height, width, sum(layer.data.shape[-1] for layer in layers.values()))
 
@@ -53,12 +54,21 @@ def write_viewer(
         title=title.encode(errors="replace").decode(),  # A file's name may be any bytes.
         about=f"{bands} bands" if wavelengths is None else describe(wavelengths),
         quantity=cube.quantity,
+        bad_bands=0 if cube.good_bands is None else np.count_nonzero(~cube.good_bands),
         notes=cube.notes,
         is_estimate=is_estimate,
         facts=_facts(cube, wavelengths, step, is_estimate),
         layers={name: _encoded(reduced(layer, step)) for name, layer in layers.items()},
     )
     write_text(path, page)
+
+
+def _with_gaps(cube: Cube) -> Cube:
+    """Returns the cube with NaN in the bands that its file marks as bad."""
+    good = cube.good_bands
+    if good is None or good.all():
+        return cube
+    return cube.mapped(lambda values: np.where(good, values, np.float32("nan")))
 
 
 def _facts(
