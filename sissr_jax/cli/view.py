@@ -9,7 +9,7 @@ from sissr_jax.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("cube", type=Path, help="a cube, or a folder of band images")
+    add("cube", type=Path, help="a cube or a folder of bands; NAME_low and NAME_high are shaded")
     add("-o", "--output", required=True, type=Path, metavar="PAGE.html")
     add("--reference", type=Path, help="the true cube, for an error map")
     arguments.add_force(parser)
@@ -20,13 +20,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.cubes import cube_files, open_cube
+    from sissr_jax.files.intervals import find_interval
     from sissr_jax.reports.viewer import write_viewer
 
     if args.output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{args.output} is no name for a page. End it with .html.")
     inputs = [file for path in (args.cube, args.reference) if path for file in cube_files(path)]
     refuse_outputs([args.output], inputs, args.force)
-    cube = open_cube(args.cube, **arguments.reading(args))
+    reading = arguments.reading(args)
+    cube = open_cube(args.cube, **reading)
     reference = args.reference and open_cube(args.reference, **arguments.reading(args, "reference"))
-    write_viewer(args.output, cube, args.cube.resolve().name, reference)
+    interval = find_interval(args.cube, cube, lambda bound: open_cube(bound, **reading))
+    write_viewer(args.output, cube, args.cube.resolve().name, reference, interval)
     print(f"Wrote {args.output}. Open it in a browser.")

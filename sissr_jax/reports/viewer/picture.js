@@ -68,13 +68,14 @@ const wholeError = errorSums && meanError(wholeBox);
 const MODES = {
   colour() {
     const rgb = linearRgb();
+    const kind = facts.isTrueColour
+      ? "sRGB, not adapted to the light."
+      : "False colour: the last, middle and first third of the bands as red, green and blue.";
     return {
       valueOf: (cell, channel) => rgb[3 * cell + channel],
       range: { low: 0, high: colourWhite },
       shade: encodeSrgb,
-      caption: facts.isTrueColour
-        ? "sRGB, not adapted to the light: a white surface takes the light's colour."
-        : "False colour: the last, middle and first third of the bands as red, green and blue.",
+      caption: `${kind} Full brightness is a value of ${short(colourWhite / 2 ** state.stops, 3)}.`,
     };
   },
   band: () => ({
