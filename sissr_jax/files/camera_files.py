@@ -1,4 +1,4 @@
-"""Reads and writes a camera's curves, and reads the RGB of a chart's patches."""
+"""Reads a camera's curves, and the RGB of a chart's patches."""
 
 import itertools
 import json
@@ -9,11 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.atomic import replacing
 from sissr_jax.files.cells import SUMMARY, OtherContentError, Table, to_array
 from sissr_jax.files.cgats import FORMAT
 from sissr_jax.files.damage import reading
-from sissr_jax.files.formats.matlab import mat_arrays
 from sissr_jax.files.formats.numpy_files import npz_arrays
 from sissr_jax.files.spectra import LARGEST_FRACTION, SpectraTable, spectra_of
 from sissr_jax.files.tables import read_table
@@ -30,13 +28,6 @@ def read_curves(path: Path) -> tuple[np.ndarray, np.ndarray]:
         return read_table(path, lambda table: _three_curves(table.source, spectra_of(table)))
     with reading(path):
         return _three_curves(str(path), readers[path.suffix.lower()](path))
-
-
-def write_curves(path: Path, wavelengths: np.ndarray, curves: np.ndarray) -> None:
-    """Writes a table that `read_curves` reads."""
-    table = np.c_[wavelengths, curves][np.argsort(wavelengths)]
-    with replacing(path) as partial:
-        np.savetxt(partial, table, "%.8g", ",", header="wavelength,R,G,B", comments="")
 
 
 def read_patches(path: Path) -> np.ndarray:
@@ -128,6 +119,8 @@ def _rawtoaces(path: Path) -> SpectraTable:
 
 
 def _ntire(path: Path) -> SpectraTable:
+    from sissr_jax.files.formats.matlab import mat_arrays
+
     arrays = npz_arrays(path) if path.suffix.lower() == ".npz" else mat_arrays(path)
     if not {"filters", "bands"} <= arrays.keys():
         raise InputError(f"{path} lacks 'filters' or 'bands'. Save both, as NTIRE's files do.")

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.files import colour_tables
-from sissr_jax.files.camera_files import read_curves, write_curves
+from sissr_jax.files.atomic import replacing
+from sissr_jax.files.camera_files import read_curves
 from sissr_jax.files.lights import SEEN, integrated_weights, lit_observer, read_light
 from sissr_jax.files.tables import split_choice
 from sissr_jax.physics.bands import VISIBLE, covered, resample, widths
@@ -19,11 +20,7 @@ from sissr_jax.physics.colour import XYZ_TO_SRGB
 logger = logging.getLogger(__name__)
 
 NAMES = (*colour_tables.OBSERVERS, "srgb", *colour_tables.CAMERAS)
-
-
-def is_built_in(name: str) -> bool:
-    """Tells a camera's name from a path."""
-    return name in NAMES or name.startswith("srgb:")
+_HEADER = "wavelength,R,G,B"
 
 
 def load_camera(
@@ -56,7 +53,9 @@ def load_camera(
 def save_camera(path: Path, camera: Camera) -> None:
     """Writes a table from which `load_camera(path, bands, balance=False)` gives the camera back."""
     grid = np.asarray(camera.wavelengths, float)
-    write_curves(path, grid, np.asarray(camera.response) / _shares(grid, grid)[:, None])
+    table = np.c_[grid, np.asarray(camera.response) / _shares(grid, grid)[:, None]]
+    with replacing(path) as partial:
+        np.savetxt(partial, table[grid.argsort()], "%.8g", ",", header=_HEADER, comments="")
 
 
 def blind_ranges(camera: Camera) -> str:

@@ -1,4 +1,4 @@
-"""Observers, illuminants, cameras and reflectances: the one module that reads colour-science.
+"""Observers, illuminants, cameras and reflectances: the one module that imports colour-science.
 
 That library is slow to import, so it is imported on first use.
 """
@@ -29,20 +29,20 @@ def observer(name: str = "cie1931", wavelengths: ArrayLike = VISIBLE) -> np.ndar
 
 def illuminants() -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Returns the wavelengths and the relative power of each standard light, by name."""
-    tables = _colour().SDS_ILLUMINANTS
+    tables = colour_science().SDS_ILLUMINANTS
     return {name: (table.wavelengths, table.values) for name, table in tables.items()}
 
 
 def daylight(kelvin: float) -> tuple[np.ndarray, np.ndarray]:
     """Returns the wavelengths and the relative power of CIE daylight of 4000 to 25,000 K."""
-    colour = _colour()
+    colour = colour_science()
     table = colour.sd_CIE_illuminant_D_series(colour.temperature.CCT_to_xy_CIE_D(kelvin))
     return table.wavelengths, table.values
 
 
 def sensitivities(name: str) -> tuple[np.ndarray, np.ndarray]:
     """Returns the wavelengths and the whole table of one of the `OBSERVERS` or `CAMERAS`."""
-    colour = _colour()
+    colour = colour_science()
     table = (
         colour.MSDS_CMFS[OBSERVERS[name]]
         if name in OBSERVERS
@@ -53,7 +53,7 @@ def sensitivities(name: str) -> tuple[np.ndarray, np.ndarray]:
 
 def reflectances(wavelengths: ArrayLike = VISIBLE) -> np.ndarray:
     """Returns 289 measured reflectances: 190 of rawtoaces, then the 99 of CIE 224:2017."""
-    colour = _colour()
+    colour = colour_science()
     tables = (
         colour.characterisation.read_training_data_rawtoaces_v1(),
         colour.quality.cfi2017.load_TCS_CIE2017(colour.SpectralShape(380, 780, 5)),
@@ -67,8 +67,8 @@ def _sample(known: np.ndarray, values: np.ndarray, wavelengths: ArrayLike) -> np
 
 
 @functools.cache
-def _colour() -> ModuleType:
-    # The import warns of optional packages and changes how numpy prints; neither may leak out.
+def colour_science() -> ModuleType:
+    """Imports the library, which warns of optional packages and changes how numpy prints."""
     with warnings.catch_warnings(action="ignore"), np.printoptions():
         import colour
     return colour

@@ -15,7 +15,7 @@ from sissr_jax.files.cube import MAX_VALUES, Cube, Rows, check_size
 from sissr_jax.files.damage import reading
 from sissr_jax.files.formats.envi_header import DATA_SUFFIXES, envi_files
 from sissr_jax.files.formats.gdal_metadata import sidecar
-from sissr_jax.files.formats.stored import Hints
+from sissr_jax.files.formats.lazy_arrays import Hints
 from sissr_jax.files.wavelengths import parse_grid
 from sissr_jax.physics.bands import describe, same_bands
 
@@ -24,8 +24,7 @@ FORMATS = {
     ".npy": "numpy_files",
     ".npz": "numpy_files",
     ".exr": "exr",
-    **dict.fromkeys((".h5", ".hdf5", ".he5"), "hdf5"),
-    **dict.fromkeys((".nc", ".nc4"), "netcdf"),
+    **dict.fromkeys((".h5", ".hdf5", ".he5", ".nc", ".nc4"), "hdf5"),
     **dict.fromkeys((".tif", ".tiff"), "tiff"),
     **dict.fromkeys((".hdr", *DATA_SUFFIXES), "envi"),
 }
@@ -111,7 +110,7 @@ def write_cube(
         raise unknown("MATLAB version", mat_version, ("5", "7.3"))
     if interleave not in (None, "bsq", "bil", "bip"):
         raise unknown("interleave", interleave, ("bsq", "bil", "bip"))
-    if kind == "netcdf":
+    if path.suffix.lower() in (".nc", ".nc4"):
         raise InputError(f"{path} cannot be written, since NetCDF is only read. Use .h5.")
     if kind == "envi":
         _module(kind).refuse_strangers(path)

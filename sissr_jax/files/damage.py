@@ -1,13 +1,19 @@
-"""Turns a library's failure to read a file into a message that names the file."""
+"""Turns a library's failure to read a file into one message that names the file."""
 
 import contextlib
+import io
+import os
 import re
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from sissr_jax.errors import InputError
+
+_STDERR = 2
+_ONE_AT_A_TIME = threading.RLock()
 
 
 @contextlib.contextmanager
@@ -31,3 +37,17 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(
             f"{path} is truncated or damaged ({cause}). Copy or download it again."
         ) from error
+
+
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    """Discards what a block prints, from Python to stdout or from C to stderr."""
+    with _ONE_AT_A_TIME, Path(os.devnull).open("wb") as nowhere:
+        saved = os.dup(_STDERR)
+        try:
+            os.dup2(nowhere.fileno(), _STDERR)
+            with contextlib.redirect_stdout(io.StringIO()):
+                yield
+        finally:
+            os.dup2(saved, _STDERR)
+            os.close(saved)

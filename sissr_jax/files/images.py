@@ -1,4 +1,4 @@
-"""Reads the images of bands and of measured pairs, and writes simulated ones."""
+"""Reads the images of measured pairs, and writes simulated ones."""
 
 import io
 import json
@@ -11,11 +11,10 @@ from PIL import PngImagePlugin
 
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.atomic import replacing
-from sissr_jax.files.cube import MAX_VALUES_IN_MEMORY, check_size
 from sissr_jax.files.damage import reading
 from sissr_jax.files.photos.develop import develop
 from sissr_jax.files.photos.encodings import ENCODINGS
-from sissr_jax.files.photos.formats import RAW_SUFFIXES, format_of, read_stored
+from sissr_jax.files.photos.formats import RAW_SUFFIXES, read_stored, reader_of
 from sissr_jax.files.photos.formats.picture import open_picture
 from sissr_jax.files.photos.spaces import SRGB
 from sissr_jax.physics.camera import Camera
@@ -31,22 +30,6 @@ _MEASURED = {
 }
 _PNG_HEADER = 33  # The signature and the IHDR chunk.
 _CAMERA = "sissr_camera"
-
-
-def read_image(path: Path) -> np.ndarray:
-    """Returns the numbers that a file stores."""
-    with reading(path):
-        suffix = path.suffix.lower()
-        if suffix == ".npy":
-            return np.load(path, allow_pickle=False)
-        if suffix in (".tif", ".tiff"):
-            with tifffile.TiffFile(path) as file:
-                check_size((*file.series[0].shape, 1), MAX_VALUES_IN_MEMORY)
-                return file.asarray()
-        with open_picture(path) as image:
-            if image.format == "PNG" and image.mode in ("RGB", "RGBA"):
-                return imagecodecs.png_decode(path.read_bytes())  # Pillow drops 16 bits to 8.
-            return np.asarray(image.convert("RGB") if image.mode in ("P", "LA") else image)
 
 
 def read_linear_rgb(
@@ -69,7 +52,7 @@ def read_linear_rgb(
         if values.dtype.kind != "f" and not stored.white:
             white = np.iinfo(values.dtype).max if values.dtype.kind == "u" else 1
             stored = stored._replace(white=white)
-        rgb = develop(stored, rule.colour_of(stored)).rgb
+        rgb = develop(stored, rule.space_of(stored)).rgb
     if not allow_nan and not np.isfinite(rgb).all():
         raise InputError(f"{path} has NaN or infinite values. Replace them.")
     return rgb
@@ -110,8 +93,7 @@ def write_image(
 def recorded_camera(path: Path) -> Camera | None:
     """Returns the camera that `write_image` named in a file, if it did."""
     with reading(path):
-        kind = format_of(path)
-        table = _second_array(path) if kind == "npy" else _described_table(path, kind)
+        table = _recorded_table(path)
         if table is None or table.shape[1:] != (4,) or not np.isfinite(table).all():
             return None
         return Camera(table[:, 0], table[:, 1:].astype(np.float32))
@@ -129,20 +111,18 @@ def _png(rgb: np.ndarray, bits: int, linear: bool, text: str | None) -> bytes:
     return png[:_PNG_HEADER] + chunks.getvalue() + png[_PNG_HEADER:]
 
 
-def _second_array(path: Path) -> np.ndarray | None:
-    first = np.load(path, mmap_mode="r", allow_pickle=False)
-    with path.open("rb") as file:
-        file.seek(first.offset + first.nbytes)
-        follows = file.peek().startswith(np.lib.format.MAGIC_PREFIX)
-        return np.load(file, allow_pickle=False) if follows else None
-
-
-def _described_table(path: Path, kind: str) -> np.ndarray | None:
-    text = ""
-    if kind == "png":
+def _recorded_table(path: Path) -> np.ndarray | None:
+    reader, text = reader_of(path), ""
+    if reader == "bare:read_npy":
+        first = np.load(path, mmap_mode="r", allow_pickle=False)
+        with path.open("rb") as file:
+            file.seek(first.offset + first.nbytes)
+            follows = file.peek().startswith(np.lib.format.MAGIC_PREFIX)
+            return np.load(file, allow_pickle=False) if follows else None
+    if reader == "picture:read_png":
         with open_picture(path) as image:
             text = image.info.get("Comment", "")
-    elif kind == "tiff":
-        with tifffile.TiffFile(path) as file:
-            text = file.pages.first.description
+    elif reader == "tiff:read":
+        with tifffile.TiffFile(path) as tiff:
+            text = tiff.pages.first.description
     return np.array(json.loads(text)[_CAMERA], float) if text.startswith(f'{{"{_CAMERA}"') else None

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sissr_jax.reports import export
 
-Rows = list[list[str]]
+TextRows = list[list[str]]
 
 
 def is_from_earlier_report(path: Path, scores: Iterable[Sequence[object]]) -> bool:
@@ -32,7 +32,7 @@ def is_from_earlier_report(path: Path, scores: Iterable[Sequence[object]]) -> bo
     return _rows(path) == table
 
 
-def _are_whole_runs(found: Rows, scores: Rows) -> bool:
+def _are_whole_runs(found: TextRows, scores: TextRows) -> bool:
     """The page lacks the unrounded scores, but those of a run stay as other runs are added."""
 
     def figures(row: list[str]) -> tuple[str, ...]:
@@ -43,7 +43,7 @@ def _are_whole_runs(found: Rows, scores: Rows) -> bool:
     return len(old) > 1 and old == {row for row in new if row[:4] in runs}
 
 
-def _table(page: str, name: str) -> tuple[Rows, int]:
+def _table(page: str, name: str) -> tuple[TextRows, int]:
     """Returns the cells of one of the page's tables, and how many columns are labels."""
     section = page.partition(f'<details id="{name}"')[2].partition("</table>")[0]
     rows = re.findall(r"<tr>(.*?)</tr>", section)
@@ -51,7 +51,7 @@ def _table(page: str, name: str) -> tuple[Rows, int]:
     return [list(map(html.unescape, row)) for row in cells], section.count("<th class=text")
 
 
-def _rows(path: Path) -> Rows:
+def _rows(path: Path) -> TextRows:
     try:
         rows = list(csv.reader(_text(path).splitlines()))
     except csv.Error:

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from sissr_jax.files.band_labels import labelled_wavelengths
-from sissr_jax.files.wavelengths import in_nm
+from sissr_jax.files.wavelengths import in_nm, labelled_wavelengths
 
 
 @pytest.mark.parametrize(

@@ -4,15 +4,17 @@ import shutil
 from pathlib import Path
 
 import h5py
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from PIL import Image
 
 import sissr_jax as sj
+from sissr_jax.config import Config
 from sissr_jax.files.images import write_image
 from sissr_jax.files.model_encodings import encoding_of, guarded
-from sissr_jax.files.model_files import SHIPPED
 from sissr_jax.files.runs import Run
+from sissr_jax.models.loading import SHIPPED
 from sissr_jax.models.reconstruction import read_for, write_reconstruction
 from sissr_jax.physics.bands import VISIBLE
 
@@ -30,15 +32,21 @@ def _folder(tmp_path, monkeypatch):
 
 def config_of(name, data=None, **settings):
     camera = {"name": str(name), "balance": True, "fit_gains": False} | settings
-    return {"camera": camera, "data": data or {"name": "folder"}, "train": {}}
+    return Config.parse({"camera": camera, "data": data or {"name": "folder"}})
+
+
+class LeastSpectrum(sj.methods.Method):
+    """Needs no training: the least spectrum with the right RGB."""
+
+    reach = 0
+
+    def predict(self, variables, rgb, camera, level=None, key=None):
+        return sj.Prediction(rgb @ jnp.linalg.pinv(camera.response)), variables
 
 
 def model_for(name):
-    """A model that needs no training: the least spectrum with the right RGB."""
     camera = sj.load_camera(name)
-    inverse = np.linalg.pinv(camera.response)
-    encoding = encoding_of(config_of(name), camera)
-    return sj.Model(lambda _, rgb: rgb @ inverse, None, camera, encoding=encoding, reach=0)
+    return sj.Model(LeastSpectrum(), None, camera, encoding=encoding_of(config_of(name), camera))
 
 
 def test_raw_is_balanced_as_the_curves_are_whatever_the_photo_says():

@@ -12,7 +12,8 @@ import tifffile
 from PIL import Image, ImageOps, PngImagePlugin
 
 import sissr_jax as sj
-from sissr_jax.files.images import read_image, read_linear_rgb, write_image
+from sissr_jax.files.formats.band_images import read_band
+from sissr_jax.files.images import read_linear_rgb, write_image
 from sissr_jax.physics.colour import decode_srgb
 from sissr_jax.physics.jpeg import compress
 
@@ -219,14 +220,14 @@ def test_large_metadata_is_no_damage(tmp_path):
     text.add_itxt("XML:com.adobe.xmp", " " * 2**21, zip=True)
     Image.fromarray(LEVELS).save(tmp_path / "a.png", pnginfo=text)
     assert_reads(tmp_path / "a.png", decode(LEVELS / 255))
-    np.testing.assert_array_equal(read_image(tmp_path / "a.png"), LEVELS)
+    assert read_band(tmp_path / "a.png") is None
 
     png = bytearray(imagecodecs.png_encode(LEVELS))
     png[16:24] = (14000).to_bytes(4) * 2
     png[29:33] = zlib.crc32(png[12:29]).to_bytes(4)
     (tmp_path / "band.png").write_bytes(png)
     with pytest.raises(sj.InputError, match=r"limit of 178"):
-        read_image(tmp_path / "band.png")
+        read_band(tmp_path / "band.png")
 
 
 @pytest.mark.parametrize("encoding", ["", "linear", "srgb"])

@@ -7,10 +7,20 @@ import numpy as np
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.cube import Cube
-from sissr_jax.files.formats import facts, tree_bands
-from sissr_jax.files.formats.envi_position import read_position
-from sissr_jax.files.formats.stored import Axis, Hints, LazyArray
-from sissr_jax.files.formats.tree import Tree, simple_name
+from sissr_jax.files.formats import facts
+from sissr_jax.files.formats.lazy_arrays import Dimension, Hints, LazyArray
+from sissr_jax.files.formats.positions import from_envi
+from sissr_jax.files.formats.tree import (
+    COLUMNS,
+    ROWS,
+    Tree,
+    axis_by_shape,
+    find_centres,
+    is_called,
+    labelled_axis,
+    simple_name,
+    with_listed_bands,
+)
 from sissr_jax.files.map_position import MapPosition
 
 _ENVI_FIELDS = ("map info", "coordinate system string")
@@ -22,26 +32,25 @@ def find_cube(path: Path, arrays: Mapping[str, LazyArray], hints: Hints) -> Cube
     array = arrays[tree.name].squeezed()
     axis = hints.band_axis
     if axis is None:
-        axis = tree_bands.labelled_axis(tree, array)
+        axis = labelled_axis(tree, array)
     if axis is None and tree.name == "cube" and tree.near("divisor") and tree.near("quantity"):
         axis = 2  # One of our own files.
-    centres = tree_bands.find_centres(tree, array, axis)
+    centres = find_centres(tree, array, axis)
     if axis is None:
-        bands = hints.bands if centres is None else centres.stored.size
-        axis = tree_bands.axis_by_shape(path, array.shape, bands)
+        bands = centres.stored.size or hints.bands
+        axis = axis_by_shape(path, array.shape, bands)
 
-    axes = list(array.axes or [Axis()] * 3)
+    axes = list(array.axes or [Dimension()] * 3)
     band_axis, (rows, columns) = axes.pop(axis), axes
-    turned = tree_bands.is_called(rows, tree_bands.COLUMNS)
-    turned = turned and tree_bands.is_called(columns, tree_bands.ROWS)
+    turned = is_called(rows, COLUMNS) and is_called(columns, ROWS)
     cube = Cube(
         array.bands_last(axis, columns_first=turned),
         quantity=facts.known_quantity(tree.text(tree.nearest("quantity"))),
         divisor=tree.number(tree.nearest("divisor"), 1),
         position=_position(tree, *(axes[::-1] if turned else axes)),
     )
-    cube = tree_bands.with_bands(_unpacked(cube, tree), tree, centres, band_axis)
-    return facts.with_text(cube, tree.text(tree.nearest(facts.TEXT)))
+    cube = with_listed_bands(_unpacked(cube, tree), tree, centres, band_axis)
+    return facts.with_facts(cube, {facts.TEXT: tree.text(tree.nearest(facts.TEXT))})
 
 
 def _choose(path: Path, arrays: Mapping[str, LazyArray], variable: str | None) -> Tree:
@@ -51,8 +60,8 @@ def _choose(path: Path, arrays: Mapping[str, LazyArray], variable: str | None) -
         raise InputError(f"{path} holds no cube. Save an array of shape (height, width, bands).")
 
     def has_wavelengths(name: str) -> bool:
-        centres = tree_bands.find_centres(Tree(arrays, name, cubes), arrays[name], None)
-        return centres is not None and centres.stored.size in shapes[name]
+        centres = find_centres(Tree(arrays, name, cubes), arrays[name], None)
+        return centres.stored.size in shapes[name]
 
     if variable:
         endings = (f"/{variable.strip('/')}", f"/{variable.replace('.', '/')}")
@@ -104,12 +113,12 @@ def _unpacked(cube: Cube, tree: Tree) -> Cube:
     return cube.divided(tree.number(declared("reflectancescalefactor"), 1))
 
 
-def _position(tree: Tree, rows: Axis, columns: Axis) -> MapPosition | None:
+def _position(tree: Tree, rows: Dimension, columns: Dimension) -> MapPosition | None:
     """Reads ENVI's fields, as NEON stores them, or a grid mapping of the CF conventions."""
     fields = {name: tree.nearest(simple_name(name)) for name in _ENVI_FIELDS}
     if tree.text(fields["map info"]):
         texts = {name: tree.text(key).strip("{}") for name, key in fields.items()}
-        return read_position({name: text for name, text in texts.items() if text})
+        return from_envi({name: text for name, text in texts.items() if text})
     mapping = tree.text(tree.attribute(tree.name, "gridmapping"))
     x, y = (tree.numbers(axis.scale, limit=2**20).astype(float) for axis in (columns, rows))
     if not mapping or min(x.size, y.size) < 2:

@@ -14,12 +14,12 @@ import tifffile
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import replacing
-from sissr_jax.files.cube import Cube
+from sissr_jax.files.cube import MAX_VALUES_IN_MEMORY, Cube, Rows, check_size
 from sissr_jax.files.damage import reading
 from sissr_jax.files.formats import facts
 from sissr_jax.files.formats.band_names import band_files, counts_bands, image_files, in_order
-from sissr_jax.files.formats.stored import Hints, LazyArray
-from sissr_jax.files.images import read_image
+from sissr_jax.files.formats.lazy_arrays import Hints, LazyArray
+from sissr_jax.files.photos.formats import read_stored
 
 logger = logging.getLogger(__name__)
 
@@ -28,10 +28,17 @@ SIDECAR = "cube.json"
 
 def read_band(path: Path) -> np.ndarray | None:
     """Returns a grey image, even one saved as RGB or RGBA, and None for any other."""
-    image = read_image(path)
-    if image.ndim == 3 and image.shape[-1] in (3, 4) and (image[..., :3] == image[..., :1]).all():
-        return image[..., 0]
-    return image if image.ndim == 2 else None
+    with reading(path):
+        if path.suffix.lower() in (".tif", ".tiff"):  # It may be a cube, or have false colours.
+            with tifffile.TiffFile(path) as file:
+                check_size((*file.series[0].shape, 1), MAX_VALUES_IN_MEMORY)
+                image = np.atleast_3d(file.asarray())
+        else:
+            image = read_stored(path).values
+    if image.ndim > 3 or image.shape[-1] > 4:
+        return None
+    is_grey = image.shape[-1] < 3 or (image[..., :3] == image[..., :1]).all()
+    return image[..., 0] if is_grey else None
 
 
 def read(path: Path, hints: Hints) -> Cube:
@@ -45,38 +52,17 @@ def read(path: Path, hints: Hints) -> Cube:
     else:
         raise InputError(f"{path} is not one series of band images, such as a_01.png, a_02.png.")
 
-    def band(file: Path, like: np.ndarray | None = None) -> np.ndarray:
-        image = read_band(file)
-        if image is None:
-            raise InputError(f"{file} is not a grey image, so it is no band. Remove it.")
-        if like is not None and (image.shape, image.dtype) != (like.shape, like.dtype):
-            raise InputError(f"{file} differs from {files[0].name} in size or depth. Replace it.")
-        return image
-
-    first = band(files[0])
-    _check_the_rest(files, first.shape)
-    shape = (*first.shape, len(files))
-    stored = LazyArray.whole(
-        shape, first.dtype, lambda: np.stack([band(p, first) for p in files], -1)
-    )
-    if not ours:
-        unclear = wavelengths is None and not counts_bands(files)
-        names = np.array([file.stem for file in files]) if unclear else None
-        cube = Cube(stored.bands_last(2), wavelengths, band_names=names)
-        return cube.divided(np.iinfo(first.dtype).max) if first.dtype.kind == "u" else cube
-    with reading(path / SIDECAR):
-        known = json.loads((path / SIDECAR).read_bytes())
-        if known.get("bands", len(files)) != len(files):
-            raise EOFError(f"it tells of {known['bands']} bands, but there are {len(files)}")
-        cube = Cube(
-            stored.bands_last(2),
-            known.get("wavelengths"),
-            known["quantity"],
-            known["divisor"],
-            fwhm=known.get("fwhm"),
-            good_bands=known.get("bbl"),
-        )
-        return facts.with_text(cube, known.get(facts.TEXT, ""))
+    data = _stacked(files)
+    if ours:
+        with reading(path / SIDECAR):
+            known = json.loads((path / SIDECAR).read_bytes())
+            if known.get("bands", len(files)) != len(files):
+                raise EOFError(f"it tells of {known['bands']} bands, but there are {len(files)}")
+            return facts.with_facts(Cube(data, known.get("wavelengths")), known)
+    unclear = wavelengths is None and not counts_bands(files)
+    names = np.array([file.stem for file in files]) if unclear else None
+    white = np.iinfo(data.dtype).max if data.dtype.kind == "u" else 1
+    return Cube(data, wavelengths, band_names=names).divided(white)
 
 
 def parts(folder: Path) -> list[Path]:
@@ -92,6 +78,23 @@ def _inner_folder(path: Path) -> Path | None:
     """Returns the only folder in a folder. CAVE nests each scene's in another."""
     inner = [entry for entry in path.iterdir() if entry.is_dir() and entry.name[0] not in "._"]
     return inner[0] if len(inner) == 1 else None
+
+
+def _stacked(files: list[Path]) -> Rows:
+    def band(file: Path, like: np.ndarray | None = None) -> np.ndarray:
+        image = read_band(file)
+        if image is None:
+            raise InputError(f"{file} is not a grey image, so it is no band. Remove it.")
+        if like is not None and (image.shape, image.dtype) != (like.shape, like.dtype):
+            raise InputError(f"{file} differs from {files[0].name} in size or depth. Replace it.")
+        return image
+
+    def load() -> np.ndarray:
+        return np.stack([band(file, first) for file in files], axis=-1)
+
+    first = band(files[0])
+    _check_the_rest(files, first.shape)
+    return LazyArray.whole((*first.shape, len(files)), first.dtype, load).bands_last(2)
 
 
 def _check_the_rest(bands: list[Path], size: tuple[int, ...]) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.band_labels import NUMBER, has_unit, labelled_wavelengths, number_columns
+from sissr_jax.files.wavelengths import NUMBER, has_unit, labelled_wavelengths, number_columns
 
 logger = logging.getLogger(__name__)
 

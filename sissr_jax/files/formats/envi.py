@@ -11,16 +11,16 @@ import numpy as np
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import replacing
 from sissr_jax.files.cube import Cube
-from sissr_jax.files.formats.envi_fields import described, header_fields
 from sissr_jax.files.formats.envi_header import (
     DATA_TYPES,
     data_files,
+    described,
     envi_files,
+    header_fields,
     numbers,
     read_header,
 )
-from sissr_jax.files.formats.raw import planes, raw_array
-from sissr_jax.files.formats.stored import Hints
+from sissr_jax.files.formats.lazy_arrays import Hints, planes, raw_array
 
 logger = logging.getLogger(__name__)
 

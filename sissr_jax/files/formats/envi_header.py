@@ -1,6 +1,8 @@
-"""ENVI's text header, and the data file that goes with it."""
+"""ENVI's text header: its data file, and what it says of the values and the bands."""
 
+import dataclasses
 import json
+import re
 import tempfile
 import urllib.parse
 import warnings
@@ -10,6 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from sissr_jax.errors import InputError
+from sissr_jax.files.cube import Cube
+from sissr_jax.files.formats import gdal_metadata
+from sissr_jax.files.formats.band_lists import BandList, with_bands
+from sissr_jax.files.formats.facts import known_quantity
+from sissr_jax.files.formats.positions import from_envi, to_envi
 
 DATA_SUFFIXES = (".img", ".dat", ".raw", ".bin", ".hyspex", ".bsq", ".bil", ".bip")
 DATA_TYPES = {"1": "u1", "2": "i2", "3": "i4", "4": "f4", "5": "f8"}
@@ -74,3 +81,75 @@ def _existing(candidates: Iterable[str | Path]) -> list[Path]:
             if path.is_file() and not any(map(path.samefile, found)):
                 found.append(path)
     return found
+
+
+def described(cube: Cube, header: Mapping[str, str], data: Path, variable: str | None) -> Cube:
+    """Returns a cube of stored numbers with all that its header declares."""
+    cube = dataclasses.replace(
+        _with_bands(cube, header, data),
+        quantity=known_quantity(header.get("quantity")),
+        divisor=float(header.get("source divisor", 1)),
+        notes=json.loads(f"{{{header.get('sissr notes', '')}}}"),
+        position=from_envi(header),
+    )
+    return _calibrated(cube.masked(numbers(header, "data ignore value", np.nan)), header, variable)
+
+
+def header_fields(cube: Cube) -> dict[str, str]:
+    """Returns the fields from which `described` gives the cube's facts back."""
+    fields = to_envi(cube.position) if cube.position else {}
+    fields |= {"quantity": cube.quantity, "source divisor": str(cube.divisor)}
+    if cube.wavelengths is not None or cube.fwhm is not None:
+        fields["wavelength units"] = "Nanometers"
+    if cube.wavelengths is not None:
+        fields["wavelength"] = braced(cube.wavelengths)
+    if cube.fwhm is not None:
+        fields["fwhm"] = braced(cube.fwhm)
+    if cube.good_bands is not None:
+        fields["bbl"] = braced(cube.good_bands.astype(int))
+    if cube.band_names is not None:
+        fields["band names"] = braced(re.sub(r"[,{}\r\n]", " ", name) for name in cube.band_names)
+    if cube.notes:
+        pairs = (f"{_quoted(key)}: {_quoted(text)}" for key, text in cube.notes.items())
+        fields["sissr notes"] = braced(pairs)
+    return fields
+
+
+def _quoted(text: str) -> str:
+    """Returns a JSON string without the signs that mean something in a header."""
+    return re.sub("[,{}=]", lambda sign: f"\\u{ord(sign[0]):04x}", json.dumps(text))
+
+
+def _with_bands(cube: Cube, header: Mapping[str, str], data: Path) -> Cube:
+    unit = header.get("wavelength units", "")
+    centres, widths = (BandList(numbers(header, key), unit) for key in ("wavelength", "fwhm"))
+    labels = [name.strip() for name in header.get("band names", "").split(",")]
+    cube = with_bands(cube, centres, widths, numbers(header, "bbl"), labels[: cube.data.shape[-1]])
+    if cube.wavelengths is not None:
+        return cube
+    # GDAL leaves those of a GeoTIFF in a file beside the data.
+    beside = gdal_metadata.with_listed_bands(cube, gdal_metadata.sidecar_items(data))
+    return dataclasses.replace(cube, wavelengths=beside.wavelengths)
+
+
+def _calibrated(cube: Cube, header: Mapping[str, str], variable: str | None) -> Cube:
+    """Applies one pair of gains and offsets. Each pair starts from the stored numbers."""
+    gain = numbers(header, "data reflectance gain values", 1)
+    offset = numbers(header, "data reflectance offset values", 0)
+    reflectance = cube.calibrated(gain, offset) if gain.any() else cube
+    if reflectance is not cube and variable != "radiance":
+        return dataclasses.replace(reflectance, quantity="reflectance")
+
+    gain, offset = numbers(header, "data gain values", 1), numbers(header, "data offset values", 0)
+    scaled = cube.calibrated(gain, offset) if gain.any() else cube
+    if reflectance is not cube:
+        if scaled is cube:
+            raise InputError("The header has no gains for radiance. Leave out --variable.")
+        return dataclasses.replace(scaled, quantity="radiance")
+    if "reflectance scale factor" not in header:
+        return scaled
+    factor = float(header["reflectance scale factor"])
+    said_twice = np.allclose(gain * factor, 1)
+    return dataclasses.replace(
+        scaled if said_twice else scaled.divided(factor), quantity="reflectance"
+    )

@@ -9,23 +9,16 @@ import numpy as np
 import OpenEXR
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.cube import QUANTITIES, Cube
+from sissr_jax.files.colour_tables import colour_science, observer
+from sissr_jax.files.cube import Cube
+from sissr_jax.files.damage import quiet
 from sissr_jax.files.formats import facts
-from sissr_jax.files.formats.stored import Hints, LazyArray
-from sissr_jax.files.quiet import quiet
+from sissr_jax.files.formats.lazy_arrays import Hints, LazyArray
 from sissr_jax.files.wavelengths import in_nm
 from sissr_jax.physics.bands import widths
 
 _LAYERS = {"S0": "radiance", "T": "reflectance"}
 _CHANNEL = re.compile(r"((?:.*\.)?(?:S0|T))\.(\d+(?:,\d*)?(?:[eE][-+]?\d+)?)([numc]?m|[MGT]?Hz)")
-# The CIE 1931 observer as fitted by Wyman, Sloan and Shirley (2013), which spares the preview the
-# loading of the CIE's tables: each lobe's height and centre, and its widths below and above that.
-_LOBES = (
-    ((1.056, 599.8, 37.9, 31.0), (0.362, 442.0, 16.0, 26.7), (-0.065, 501.1, 20.4, 26.2)),
-    ((0.821, 568.8, 46.9, 40.5), (0.286, 530.9, 16.3, 31.1)),
-    ((1.217, 437.0, 11.8, 36.0), (0.681, 459.0, 26.0, 13.8)),
-)
-_SRGB_FROM_XYZ = ((3.2406, -1.5372, -0.4986), (-0.9689, 1.8758, 0.0415), (0.0557, -0.2040, 1.0570))
 
 
 def read(path: Path, hints: Hints) -> Cube:
@@ -48,16 +41,10 @@ def read(path: Path, hints: Hints) -> Cube:
 
     (left, top), (right, bottom) = (corner.tolist() for corner in header["dataWindow"])
     data = LazyArray.whole((bottom - top + 1, right - left + 1, len(names)), np.float32, load)
-    by_layer = _LAYERS[layer.rpartition(".")[2]]
-    cube = Cube(
-        data.bands_last(2),
-        np.array([centres[name] for name in names]),
-        header["quantity"] if header.get("quantity") in QUANTITIES else by_layer,
-        float(header.get("divisor", 1)),
-        fwhm=json.loads(header.get("fwhm", "null")),
-        good_bands=json.loads(header.get("bbl", "null")),
-    )
-    return facts.with_text(cube, header.get(facts.TEXT, ""))
+    wavelengths = np.array([centres[name] for name in names])
+    cube = Cube(data.bands_last(2), wavelengths, _LAYERS[layer.rpartition(".")[2]])
+    lists = {name: json.loads(header[name]) for name in ("fwhm", "bbl") if name in header}
+    return facts.with_facts(cube, header | lists)
 
 
 def write(path: Path, cube: Cube) -> None:
@@ -100,13 +87,9 @@ def _in_rising_order(cube: Cube, wavelengths: np.ndarray) -> Cube:
 
 def _preview(data: np.ndarray, wavelengths: np.ndarray) -> np.ndarray:
     """Returns linear sRGB in which a flat spectrum is grey, or the mean if colours are missing."""
-    xyz = np.zeros((3, len(wavelengths)))
-    for curve, lobes in zip(xyz, _LOBES, strict=True):
-        for height, centre, below, above in lobes:
-            spread = np.where(wavelengths < centre, below, above)
-            curve += height * np.exp(-0.5 * ((wavelengths - centre) / spread) ** 2)
-    weights = np.array(_SRGB_FROM_XYZ) @ xyz * widths(wavelengths)
-    if weights.sum(axis=1).min() < 10:  # Each is about 100 for the whole visible range.
+    xyz = observer("cie1931", np.clip(wavelengths, 360, 830))  # It is blind at both ends.
+    weights = colour_science().XYZ_to_RGB(xyz, "sRGB") * widths(wavelengths)[:, None]
+    if weights.sum(axis=0).min() < 10:  # Each is about 100 for the whole visible range.
         weights = np.ones_like(weights)
-    weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
-    return np.stack([np.nan_to_num(row, posinf=0, neginf=0) @ weights.T for row in data])
+    weights = (weights / weights.sum(axis=0)).astype(np.float32)
+    return np.stack([np.nan_to_num(row, posinf=0, neginf=0) @ weights for row in data])

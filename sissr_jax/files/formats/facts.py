@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -45,28 +46,21 @@ def in_words(cube: Cube) -> list[str]:
     return [words for words, fact in held.items() if fact is not None]
 
 
-def with_text(cube: Cube, text: str) -> Cube:
-    """Returns the cube with what the fact called `TEXT` holds."""
-    texts = json.loads(text or "{}")
-    position = MapPosition(**texts["position"]) if "position" in texts else cube.position
-    names = texts.get("band_names", cube.band_names)
+def with_facts(cube: Cube, known: Mapping) -> Cube:
+    """Returns the cube with those of the `facts` that a file has, but for the wavelengths."""
+    texts = json.loads(known.get(TEXT) or "{}")
     return dataclasses.replace(
-        cube, notes=texts.get("notes", {}), band_names=names, position=position
+        cube,
+        quantity=known["quantity"] if known.get("quantity") in QUANTITIES else cube.quantity,
+        divisor=float(known.get("divisor", cube.divisor)),
+        fwhm=known.get("fwhm", cube.fwhm),
+        good_bands=known.get("bbl", cube.good_bands),
+        notes=texts.get("notes", cube.notes),
+        band_names=texts.get("band_names", cube.band_names),
+        position=MapPosition(**texts["position"]) if "position" in texts else cube.position,
     )
 
 
 def known_quantity(text: object) -> str:
     """Returns a file's word for what it holds, if that is one of ours."""
     return str(text) if text in QUANTITIES else "unknown"
-
-
-def widths_in_nm(widths: np.ndarray, centres: np.ndarray, nm: np.ndarray) -> np.ndarray | None:
-    """Returns band widths in nm, from widths and centres in one unit and those centres in nm.
-
-    A band's width is the same share of its centre in wavelength as in frequency.
-    """
-    if widths.size not in (1, nm.size):
-        return None
-    return (
-        widths * np.ones(nm.size) if (nm == centres).all() else np.round(widths * nm / centres, 6)
-    )

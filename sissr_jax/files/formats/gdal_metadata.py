@@ -8,10 +8,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from sissr_jax.files.band_labels import labelled_wavelengths, telling_names
 from sissr_jax.files.cube import Cube
-from sissr_jax.files.formats.facts import known_quantity, widths_in_nm
-from sissr_jax.files.wavelengths import in_nm
+from sissr_jax.files.formats.band_lists import BandList, with_bands
+from sissr_jax.files.formats.facts import known_quantity
+from sissr_jax.files.wavelengths import labelled_wavelengths
 
 Items = dict[tuple[str, int | None], str]
 """Texts by their name in lower case and their band, which is None for the whole raster."""
@@ -49,45 +49,43 @@ def sidecar_items(path: Path) -> Items:
     return items
 
 
-def wavelengths(items: Items, bands: int) -> np.ndarray | None:
-    """Returns the wavelengths of the items made for them, or else of the bands' descriptions."""
-    for name, unit in (("wavelength", _unit(items)), ("central_wavelength_um", "um")):
-        texts = _each(items, name, bands)
-        if all(texts):
-            try:
-                return in_nm(np.array(texts, float), unit)
-            except ValueError:
-                return labelled_wavelengths(texts)
-    labels = _labels(items, bands)
-    return labelled_wavelengths(labels) if all(labels) else None
+def with_listed_bands(cube: Cube, items: Items) -> Cube:
+    """Returns the cube with the wavelengths, widths, bad bands and names of the items."""
+    bands = cube.data.shape[-1]
+
+    def listed(name: str, in_um: str) -> BandList:
+        for key, unit in ((name, _unit(items)), (in_um, "um")):
+            if all(texts := _each(items, key, bands)):
+                try:
+                    return BandList(np.array(texts, float), unit)
+                except ValueError:  # Each has its own unit, as in `450 nm`.
+                    nm = labelled_wavelengths(texts)
+                    return BandList() if nm is None else BandList(nm, "nm")
+        return BandList()
+
+    centres, widths = listed("wavelength", "central_wavelength_um"), listed("fwhm", "fwhm_um")
+    flags = next(filter(any, (_each(items, name, bands) for name in ("bbl", "good_band"))), [])
+    good = np.array([flag or 1 for flag in flags], float)
+    descriptions = enumerate(_each(items, "description", bands), 1)
+    labels = [text or items.get((f"band_{number}", None), "") for number, text in descriptions]
+    return with_bands(cube, centres, widths, good, labels)
 
 
 def described(cube: Cube, items: Items) -> Cube:
     """Returns a cube of stored numbers with all that the items declare, but for its position."""
-    bands = cube.data.shape[-1]
 
     def numbers(name: str, default: str) -> np.ndarray:
-        return np.array([text or default for text in _each(items, name, bands)], float)
+        texts = _each(items, name, cube.data.shape[-1])
+        return np.array([text or default for text in texts], float)
 
-    grid, fwhm = wavelengths(items, bands), None
-    if all(_each(items, "fwhm", bands)) and _unit(items):
-        fwhm = in_nm(numbers("fwhm", ""), _unit(items))
-        if grid is not None and all(_each(items, "wavelength", bands)):
-            fwhm = widths_in_nm(numbers("fwhm", ""), numbers("wavelength", ""), grid)
-    elif all(_each(items, "fwhm_um", bands)):
-        fwhm = in_nm(numbers("fwhm_um", ""), "um")
-    flag = next((name for name in ("bbl", "good_band") if any(_each(items, name, bands))), None)
+    whole = {name: text for (name, band), text in items.items() if band is None}
     cube = dataclasses.replace(
-        cube,
-        wavelengths=grid,
-        quantity=known_quantity(items.get(("quantity", None))),
-        divisor=float(items.get(("divisor", None), 1)),
-        notes=json.loads(items.get(("sissr_notes", None), "{}")),
-        fwhm=fwhm,
-        good_bands=numbers(flag, "1") != 0 if flag else None,
-        band_names=telling_names(_labels(items, bands)),
+        with_listed_bands(cube, items),
+        quantity=known_quantity(whole.get("quantity")),
+        divisor=float(whole.get("divisor", 1)),
+        notes=json.loads(whole.get("sissr_notes", "{}")),
     )
-    cube = cube.masked(numbers("nodatavalue", items.get(("nodatavalue", None), "nan")))
+    cube = cube.masked(numbers("nodatavalue", whole.get("nodatavalue", "nan")))
     return cube.calibrated(numbers("scale", "1"), numbers("offset", "0"))
 
 
@@ -131,8 +129,3 @@ def _each(items: Items, name: str, bands: int) -> list[str]:
 def _unit(items: Items) -> str:
     names = ("wavelength_units", "wavelength_unit")
     return next((items[n, band] for band in (0, None) for n in names if (n, band) in items), "")
-
-
-def _labels(items: Items, bands: int) -> list[str]:
-    descriptions = _each(items, "description", bands)
-    return [text or items.get((f"band_{i + 1}", None), "") for i, text in enumerate(descriptions)]

@@ -1,12 +1,15 @@
-"""HDF5, which NetCDF-4, HDF-EOS5 and MATLAB's v7.3 also are."""
+"""HDF5, which HDF-EOS5 and NetCDF-4 also are, and classic NetCDF."""
 
 import functools
+import posixpath
 import re
+import warnings
 from pathlib import Path
 
 import h5py
 import numpy as np
 
+from sissr_jax.errors import InputError
 from sissr_jax.files.cube import Cube
 from sissr_jax.files.formats.arrays import find_cube
 from sissr_jax.files.formats.facts import facts
@@ -17,15 +20,24 @@ from sissr_jax.files.formats.hdf5_guards import (
     checked_file,
     new_file,
 )
-from sissr_jax.files.formats.raw import planes
-from sissr_jax.files.formats.stored import Axis, Hints, LazyArray
+from sissr_jax.files.formats.lazy_arrays import Dimension, Hints, LazyArray, planes
 
+_UNWRITTEN = 9.969209968386869e36  # What NetCDF fills floats with, unless told otherwise.
 _EOS_LAYOUT = "HDFEOS INFORMATION/StructMetadata.0"
 _BARE_DIMENSION = "This is a netCDF dimension but not"
 
 
 def read(path: Path, hints: Hints) -> Cube:
-    return find_cube(path, hdf5_arrays(path), hints)
+    with path.open("rb") as file:
+        signature = file.read(4)
+    if signature == b"CDF\x05":
+        raise InputError(f"{path} is CDF-5, which cannot be read. Convert it: nccopy -k nc4.")
+    arrays = _classic_arrays(path) if signature.startswith(b"CDF") else hdf5_arrays(path)
+    is_netcdf = path.suffix.lower().startswith(".nc")
+    for name, array in list(arrays.items()):
+        if is_netcdf and array.dtype.kind == "f" and len(array.shape) >= 3:
+            arrays.setdefault(f"{name}/_FillValue", LazyArray.of(_UNWRITTEN))
+    return find_cube(path, arrays, hints)
 
 
 def hdf5_arrays(path: Path) -> dict[str, LazyArray]:
@@ -47,9 +59,7 @@ def hdf5_arrays(path: Path) -> dict[str, LazyArray]:
             about = node.attrs.get_id(key)
             if about.shape is not None:
                 load = functools.partial(attribute_of, name, key)
-                arrays[f"{name}/{key}".lstrip("/")] = LazyArray.whole(
-                    about.shape, about.dtype, load
-                )
+                arrays[posixpath.join(name, key)] = LazyArray.whole(about.shape, about.dtype, load)
         if isinstance(node, h5py.Dataset) and node.shape is not None and not _is_bare(node):
             axes = _axes(node) if node.ndim >= 3 else ()
             arrays[name] = LazyArray(node.shape, node.dtype, functools.partial(values, name), axes)
@@ -87,7 +97,7 @@ def _is_bare(node: h5py.Dataset) -> bool:
     return any(name.startswith(_BARE_DIMENSION) for name in attribute_text(node, "NAME"))
 
 
-def _axes(node: h5py.Dataset) -> tuple[Axis, ...]:
+def _axes(node: h5py.Dataset) -> tuple[Dimension, ...]:
     # The attributes are read directly, since the library's own calls crash on damaged ones.
     labels = attribute_text(node, "DIMENSION_LABELS")
     if len(labels) != node.ndim:
@@ -97,7 +107,7 @@ def _axes(node: h5py.Dataset) -> tuple[Axis, ...]:
         if len(references):
             scales[axis] = (node.file[references[0]].name or "").lstrip("/")
     return tuple(
-        Axis(label or scale.rpartition("/")[2], scale)
+        Dimension(label or scale.rpartition("/")[2], scale)
         for label, scale in zip(labels, scales, strict=True)
     )
 
@@ -108,3 +118,22 @@ def _eos_labels(node: h5py.Dataset) -> list[str]:
     listed = re.search(rf'FieldName="{field}".*?\bDimList=\((.*?)\)', layout, re.DOTALL)
     labels = re.findall(r'"(.*?)"', listed[1]) if listed else []
     return labels if len(labels) == node.ndim else [""] * node.ndim
+
+
+def _classic_arrays(path: Path) -> dict[str, LazyArray]:
+    from scipy.io import netcdf_file
+
+    def values(name: str, index: tuple[slice, ...]) -> np.ndarray:
+        with netcdf_file(path, mmap=True) as file:
+            return np.array(file.variables[name].data[index])
+
+    # The library warns if it is closed while an error still refers to its memory map.
+    with warnings.catch_warnings(action="ignore"), netcdf_file(path, mmap=True) as file:
+        arrays = {key: LazyArray.of(value) for key, value in file._attributes.items()}
+        for name, variable in file.variables.items():
+            axes = tuple(Dimension(dimension, dimension) for dimension in variable.dimensions)
+            load = functools.partial(values, name)
+            arrays[name] = LazyArray(variable.shape, variable.data.dtype, load, axes)
+            for key, value in variable._attributes.items():
+                arrays[f"{name}/{key}"] = LazyArray.of(value)
+    return arrays

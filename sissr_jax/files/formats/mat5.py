@@ -5,7 +5,7 @@ import io
 import struct
 import warnings
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -13,15 +13,16 @@ import numpy as np
 import scipy.io
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.cube import Cube
-from sissr_jax.files.formats.stored import LazyArray
+from sissr_jax.files.formats.lazy_arrays import LazyArray
 
 _MATRIX, _COMPRESSED = 14, 15
 _PLAIN_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
 _CHAR, _SPARSE, _UINT64, _COMPLEX = 4, 5, 15, 0x800
 
 
-def variables(path: Path) -> dict[str, LazyArray]:
+def v5_arrays(path: Path) -> dict[str, LazyArray]:
+    """Returns the variables, each read when it is asked for."""
+
     def load(name: str) -> np.ndarray:
         with warnings.catch_warnings(action="ignore"):
             value = scipy.io.loadmat(path, variable_names=[name])[name]
@@ -40,11 +41,6 @@ def variables(path: Path) -> dict[str, LazyArray]:
             dtype = {"char": "U", "logical": "bool"}.get(kind, kind)
             arrays[name] = LazyArray.whole(shape, dtype, functools.partial(load, name))
     return arrays
-
-
-def save(path: Path, cube: Cube, facts: Mapping[str, np.ndarray | str | float]) -> None:
-    with path.open("wb") as file:
-        scipy.io.savemat(file, {**facts, "cube": cube.loaded().data})
 
 
 def _fields(name: str, value: np.ndarray) -> Iterator[tuple[str, LazyArray]]:
@@ -96,11 +92,7 @@ def _check_array(file: IO[bytes], end: int, order: str) -> None:
     if not _CHAR <= kind <= _UINT64:
         return
     expected = (5 if kind == _SPARSE else 3) + bool(bits & _COMPLEX)  # With its shape and name.
-    whole = file.tell() >= end
-    if not _PLAIN_TYPES.issuperset(types) or (whole and len(types) < expected and _has_more(file)):
+    # SciPy would take whatever follows for a missing part.
+    runs_on = file.tell() >= end and len(types) < expected and file.read(1)
+    if runs_on or not _PLAIN_TYPES.issuperset(types):
         raise ValueError("an array has parts of no known type")
-
-
-def _has_more(file: IO[bytes]) -> bool:
-    """Tells whether anything follows, which SciPy would take for an array's missing part."""
-    return bool(file.read(1))

@@ -13,8 +13,7 @@ from numpy.lib import format as npy
 from sissr_jax.files.cube import Cube
 from sissr_jax.files.formats.arrays import find_cube
 from sissr_jax.files.formats.facts import facts
-from sissr_jax.files.formats.raw import raw_array
-from sissr_jax.files.formats.stored import Hints, LazyArray, kept_axes
+from sissr_jax.files.formats.lazy_arrays import Hints, LazyArray, kept_axes, raw_array
 
 
 def read(path: Path, hints: Hints) -> Cube:

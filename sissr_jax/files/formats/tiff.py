@@ -12,9 +12,9 @@ import tifffile
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.cube import Cube, Rows
-from sissr_jax.files.formats import gdal_metadata, geotiff_position
+from sissr_jax.files.formats import gdal_metadata, positions
 from sissr_jax.files.formats.gdal_metadata import Items
-from sissr_jax.files.formats.stored import Hints, LazyArray, ambiguous_axis, kept_axes
+from sissr_jax.files.formats.lazy_arrays import Hints, LazyArray, ambiguous_axis, kept_axes
 from sissr_jax.files.map_position import MapPosition
 from sissr_jax.files.wavelengths import in_nm
 from sissr_jax.physics.bands import VISIBLE
@@ -46,13 +46,15 @@ def read(path: Path, hints: Hints) -> Cube:
         if axes[0] == "Q" and not counted and _may_be_bands_last(stored.shape):
             raise ambiguous_axis(path, stored.shape)
     data = stored.bands_last(axis)
-    if _ends_in_alpha(first, items):
-        return _without_alpha(data, items, position)
-    cube = gdal_metadata.described(Cube(data, position=position), items)
-    if masks:
-        mask = LazyArray.whole(data.shape[:2], bool, lambda: tifffile.imread(path, key=masks[0]))
-        cube = _only_where(cube, lambda rows: mask.read((rows,)))
-    return cube
+    cube = Cube(data, position=position)
+    if _ends_in_alpha(first, cube, items):
+        cube = gdal_metadata.described(cube.mapped(lambda x: x[..., :-1]), items)
+        return _only_where(cube, lambda rows: data[rows][..., -1])
+    cube = gdal_metadata.described(cube, items)
+    if not masks:
+        return cube
+    mask = LazyArray.whole(data.shape[:2], bool, lambda: tifffile.imread(path, key=masks[0]))
+    return _only_where(cube, lambda rows: mask.read((rows,)))
 
 
 def refuse_sidecar(path: Path) -> None:
@@ -65,8 +67,8 @@ def refuse_sidecar(path: Path) -> None:
 
 
 def write(path: Path, cube: Cube) -> None:
-    on_map = geotiff_position.position_tags(cube.position) if cube.position else {}
-    types = geotiff_position.TAG_TYPES
+    on_map = positions.to_geotiff(cube.position) if cube.position else {}
+    types = positions.TAG_TYPES
     tags = [(int(code), types[code], len(value), value, True) for code, value in on_map.items()]
     tags.append((_GDAL_METADATA, "s", 0, gdal_metadata.tag_text(cube), True))
     height, width, bands = cube.data.shape
@@ -128,13 +130,13 @@ def _microscope_items(file: tifffile.TiffFile) -> Items:
 
 
 def _position(page: tifffile.TiffPage, items: Items) -> MapPosition | None:
-    values = {code: page.tags.valueof(int(code)) for code in geotiff_position.TAG_TYPES}
+    values = {code: page.tags.valueof(int(code)) for code in positions.TAG_TYPES}
     tags = {
         code: value if isinstance(value, str) else np.ravel(value).tolist()
         for code, value in values.items()
         if value is not None and not isinstance(value, bytes | dict)
     }
-    position = geotiff_position.read_position(tags)
+    position = positions.from_geotiff(tags)
     transform, wkt = items.get(("geotransform", None)), items.get(("srs", None))
     if not (transform or wkt):
         return position
@@ -143,17 +145,12 @@ def _position(page: tifffile.TiffPage, items: Items) -> MapPosition | None:
     return MapPosition(numbers, wkt=wkt) if wkt else MapPosition(numbers, own.epsg, own.wkt)
 
 
-def _ends_in_alpha(page: tifffile.TiffPage, items: Items) -> bool:
+def _ends_in_alpha(page: tifffile.TiffPage, cube: Cube, items: Items) -> bool:
     # Writers mark the fourth of any four bands as alpha, unless they are told not to.
-    last = page.samplesperpixel - 1
-    marked = bool(page.extrasamples) and page.extrasamples[-1] in _ALPHA
-    has_wavelength = gdal_metadata.wavelengths(items, last + 1) is not None
-    return marked and page.samplesperpixel > 4 and not has_wavelength
-
-
-def _without_alpha(data: Rows, items: Items, position: MapPosition | None) -> Cube:
-    bands = Cube(data, position=position).mapped(lambda x: x[..., :-1])
-    return _only_where(gdal_metadata.described(bands, items), lambda rows: data[rows][..., -1])
+    marked = (
+        page.samplesperpixel > 4 and bool(page.extrasamples) and page.extrasamples[-1] in _ALPHA
+    )
+    return marked and gdal_metadata.with_listed_bands(cube, items).wavelengths is None
 
 
 def _only_where(cube: Cube, valid: Callable[[slice], np.ndarray]) -> Cube:

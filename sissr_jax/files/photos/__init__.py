@@ -1,6 +1,6 @@
 """Reads a photo as linear RGB, upright and in the right colours.
 
-A module for each format returns the file's numbers and what it declares of them, as a `Stored`.
+The reader of a format returns the file's numbers and what it declares of them: a `StoredPhoto`.
 The encoding settles what they mean, and `develop` turns them into linear light.
 """
 
@@ -30,4 +30,4 @@ def read_photo(path: str | os.PathLike[str], encoding: str = "srgb") -> Photo:
     path, rule = Path(path), parse_encoding(encoding)
     with reading(path):
         stored = read_stored(path)
-        return develop(stored, rule.colour_of(stored))
+        return develop(stored, rule.space_of(stored))

@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sissr_jax.files.colour_tables import colour_science
+
 Curve = Callable[[np.ndarray], np.ndarray]
 
 # ITU-R BT.2408 puts the white of paper here, and leaves what is above for highlights.
 _PQ_WHITE_NITS = 203
-_HLG_WHITE_SIGNAL = 0.75
+HLG_WHITE = 3.179551  # The light of the scene, and not of a display, at a signal of 0.75.
 
 
 def linear(x: np.ndarray) -> np.ndarray:
@@ -45,33 +47,11 @@ def tabulated(table: np.ndarray) -> Curve:
     return mirrored(curve)
 
 
-def bt709(x: np.ndarray) -> np.ndarray:
-    """Undoes the camera curve of ITU-R BT.709, which BT.601 and BT.2020 share."""
-    return np.where(x < 0.081, x / 4.5, ((x + 0.099) / 1.099) ** (1 / 0.45))
-
-
-def smpte240(x: np.ndarray) -> np.ndarray:
-    """Undoes the camera curve of SMPTE ST 240."""
-    return np.where(x < 0.0913, x / 4, ((x + 0.1115) / 1.1115) ** (1 / 0.45))
-
-
-def romm(x: np.ndarray) -> np.ndarray:
-    """The curve of ProPhoto RGB, in ISO 22028-2."""
-    return np.where(x < 1 / 32, x / 16, x**1.8)
+def standard(name: str, white: float = 1) -> Curve:
+    """A curve by its name in colour-science, divided by the light that stands for white."""
+    return mirrored(lambda x: colour_science().cctf_decoding(x, name) / white)
 
 
 def pq(x: np.ndarray) -> np.ndarray:
-    """The perceptual quantiser of ITU-R BT.2100."""
-    root = np.minimum(x, 1, dtype=float) ** (32 / 2523)
-    ratio = np.maximum(root - 107 / 128, 0) / (2413 / 128 - 2392 / 128 * root)
-    return ratio ** (8192 / 1305) * (10_000 / _PQ_WHITE_NITS)
-
-
-def hlg(x: np.ndarray) -> np.ndarray:
-    """Hybrid log-gamma of ITU-R BT.2100, to the light of the scene and not of a display."""
-
-    def scene(signal: np.ndarray) -> np.ndarray:
-        upper = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
-        return np.where(signal <= 0.5, signal**2 / 3, upper)
-
-    return scene(x) / scene(np.array(_HLG_WHITE_SIGNAL))
+    """The perceptual quantiser of ITU-R BT.2100, which ends at 1."""
+    return standard("ST 2084", _PQ_WHITE_NITS)(np.clip(x, -1, 1))

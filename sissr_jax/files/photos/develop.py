@@ -1,4 +1,4 @@
-"""Turns a file's numbers into upright linear RGB, a strip at a time."""
+"""A photo's numbers as its file has them, and their way to upright linear RGB."""
 
 import functools
 from typing import NamedTuple
@@ -8,11 +8,48 @@ import numpy as np
 from sissr_jax.errors import InputError
 from sissr_jax.files.photos import curves
 from sissr_jax.files.photos.curves import Curve
-from sissr_jax.files.photos.encodings import Colour
 from sissr_jax.files.photos.spaces import Space
-from sissr_jax.files.photos.stored import Stored
 
+MAX_PIXELS = 2 * 89_478_485  # Where Pillow stops, too.
 _STRIP_PIXELS = 2**17
+
+
+class StoredPhoto(NamedTuple):
+    """A file's numbers, and what it says of them.
+
+    Attributes:
+        values: Of shape (height, width, channels): the colours, then perhaps alpha.
+        declared: The colour space, or an ICC profile; None if the file names neither.
+        orientation: The EXIF code of the turn that is still to be made.
+        white: The value for white, if that is not the largest of its type.
+        ceiling: The least value that counts as clipped, if that is not white.
+        colours: The number of colour channels, if that is not 1 or 3 as the shape suggests.
+        straight_alpha: Whether the colours are still to be multiplied by alpha.
+    """
+
+    values: np.ndarray
+    declared: Space | bytes | None = None
+    orientation: int = 1
+    white: float | None = None
+    ceiling: float | None = None
+    colours: int | None = None
+    straight_alpha: bool = True
+
+    @property
+    def channels(self) -> int:
+        """The number of channels that are not alpha."""
+        return self.colours or (1 if self.values.shape[-1] < 3 else 3)
+
+
+def check_pixels(height: int, width: int) -> None:
+    """Refuses an image by the size in its header, before memory is spent on it."""
+    if int(height) * int(width) > MAX_PIXELS:
+        raise too_large()
+
+
+def too_large() -> InputError:
+    """Returns the error for an image past the limit."""
+    return InputError(f"It is past the limit of {MAX_PIXELS:,} pixels. Crop or scale it.")
 
 
 class Photo(NamedTuple):
@@ -23,11 +60,11 @@ class Photo(NamedTuple):
     clipped: float
 
 
-def develop(stored: Stored, colour: Colour) -> Photo:
+def develop(stored: StoredPhoto, space: Space) -> Photo:
     """Needs little memory beside the stored numbers and the result."""
     values, channels = _upright(stored.values, stored.orientation), stored.channels
     white = np.float32(stored.white or _white(values.dtype))
-    linearise = _lineariser(colour.space, values.dtype, white, max(channels, 3))
+    linearise = _lineariser(space, values.dtype, white, max(channels, 3))
     height, width = values.shape[:2]
     rgb, clipped, unknown = np.empty((height, width, 3), np.float32), 0, 0
     step = max(_STRIP_PIXELS // width, 1)
@@ -38,7 +75,7 @@ def develop(stored: Stored, colour: Colour) -> Photo:
         at_limit = _at_limit(colours, stored, white)
         clipped += int(np.count_nonzero(_in_any_channel(at_limit)))
         with np.errstate(all="ignore"):
-            result[:] = _mixed(linearise(colours), colour, at_limit)
+            result[:] = _mixed(linearise(colours), space, at_limit)
             if strip.shape[-1] > channels and stored.straight_alpha:
                 result *= strip[..., channels, None] / white
         if values.dtype.kind == "f":
@@ -47,7 +84,7 @@ def develop(stored: Stored, colour: Colour) -> Photo:
             unknown += int(np.count_nonzero(lost))
     if unknown == height * width:
         raise InputError("Every pixel is NaN or infinite. Replace them.")
-    return Photo(rgb, colour.space.name, clipped / (height * width))
+    return Photo(rgb, space.name, clipped / (height * width))
 
 
 def _lineariser(space: Space, dtype: np.dtype, white: np.float32, channels: int) -> Curve:
@@ -67,19 +104,18 @@ def _lineariser(space: Space, dtype: np.dtype, white: np.float32, channels: int)
     return lambda x: np.stack([table.take(x[..., i]) for i, table in enumerate(tables)], axis=-1)
 
 
-def _mixed(light: np.ndarray, colour: Colour, at_limit: np.ndarray) -> np.ndarray:
+def _mixed(light: np.ndarray, space: Space, at_limit: np.ndarray) -> np.ndarray:
     """Applies the gains and the matrix in floats, so that nothing is cut at 0 or at 1."""
-    if colour.gains is not None:
-        light = light * colour.gains.astype(np.float32)
+    if space.gains is not None:
+        light = light * space.gains.astype(np.float32)
         # A full channel held at least this much. Left lower than the others, it would tint white.
         blown = _in_any_channel(at_limit)
         brightest = light[blown].max(axis=-1, keepdims=True)
         light[blown] = np.where(at_limit[blown], brightest, light[blown])
-    matrix = colour.space.matrix
-    return light if matrix is None else light @ matrix.astype(np.float32)
+    return light if space.matrix is None else light @ space.matrix.astype(np.float32)
 
 
-def _at_limit(colours: np.ndarray, stored: Stored, white: np.float32) -> np.ndarray:
+def _at_limit(colours: np.ndarray, stored: StoredPhoto, white: np.float32) -> np.ndarray:
     if stored.ceiling:
         return colours >= stored.ceiling
     no_ink = stored.channels == 4

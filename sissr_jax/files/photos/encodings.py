@@ -6,18 +6,11 @@ import numpy as np
 
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.photos import curves
+from sissr_jax.files.photos.develop import StoredPhoto
 from sissr_jax.files.photos.profiles import from_profile
 from sissr_jax.files.photos.spaces import LINEAR, SRGB, Space
-from sissr_jax.files.photos.stored import Sensor, Stored
 
 AS_SHOT = "as-shot"
-
-
-class Colour(NamedTuple):
-    """A space, and for camera raw the gains that come before its matrix."""
-
-    space: Space
-    gains: np.ndarray | None = None
 
 
 class Encoding(NamedTuple):
@@ -42,21 +35,21 @@ class Encoding(NamedTuple):
         "signal, or --no-linear to undo their curve (in Python, the encoding linear or srgb)."
     )
 
-    def colour_of(self, stored: Stored) -> Colour:
+    def space_of(self, stored: StoredPhoto) -> Space:
         """Settles what a file's numbers mean."""
-        if stored.sensor:
-            return self._of_sensor(stored.sensor)
+        if isinstance(stored.declared, Space) and stored.declared.gains is not None:
+            return stored.declared if self.raw == "srgb" else self._balanced(stored.declared.gains)
         declared = None if self.tagged == "ignore" else stored.declared
         if isinstance(declared, bytes) and self.tagged == "honour":
-            return Colour(from_profile(declared, stored))
+            return from_profile(declared, stored)
         if stored.channels == 4:
             raise InputError("It is CMYK, with no ICC profile to use. Save it as RGB.")
         if declared is None:
-            return Colour(self._of_untagged(stored.values.dtype))
+            return self._of_untagged(stored.values.dtype)
         if isinstance(declared, Space) and self.tagged == "honour":
-            return Colour(declared)
+            return declared
         if isinstance(declared, Space) and declared.curve is curves.linear:
-            return Colour(LINEAR)
+            return LINEAR
         raise InputError(f"It is a finished picture, not a camera's linear signal. {self.remedy}")
 
     def _of_untagged(self, dtype: np.dtype) -> Space:
@@ -67,16 +60,14 @@ class Encoding(NamedTuple):
             raise InputError(f"It has 8 bits, and could be linear or srgb. {self.remedy}")
         return space
 
-    def _of_sensor(self, sensor: Sensor) -> Colour:
-        if self.raw == "srgb":
-            return Colour(LINEAR._replace(matrix=sensor.to_srgb), sensor.as_shot)
-        if len(sensor.as_shot) != 3:
+    def _balanced(self, as_shot: np.ndarray) -> Space:
+        if len(as_shot) != 3:
             raise InputError("Its sensor has four colours. Use a model for sRGB photos.")
-        gains = sensor.as_shot if self.raw == AS_SHOT else np.array(self.raw.split(","), float)
+        gains = as_shot if self.raw == AS_SHOT else np.array(self.raw.split(","), float)
         if (gains == 1).all():
-            return Colour(LINEAR)
+            return LINEAR
         how = "as shot" if self.raw == AS_SHOT else "as the model's curves are"
-        return Colour(LINEAR._replace(name=f"the sensor's channels, balanced {how}"), gains)
+        return LINEAR._replace(name=f"the sensor's channels, balanced {how}", gains=gains)
 
 
 ENCODINGS = {

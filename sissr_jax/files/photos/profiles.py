@@ -8,8 +8,8 @@ import numpy as np
 from sissr_jax.errors import InputError
 from sissr_jax.files.photos import curves
 from sissr_jax.files.photos.curves import Curve
+from sissr_jax.files.photos.develop import StoredPhoto
 from sissr_jax.files.photos.spaces import LINEAR, SRGB, Space
-from sissr_jax.files.photos.stored import Stored
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ _KINDS = {b"GRAY": "gray", b"RGB ": "rgb", b"CMYK": "cmyk"}
 _RAMP = np.linspace(0, 1, 2**16, dtype=np.float32)[:, None]
 
 
-def from_profile(profile: bytes, stored: Stored) -> Space:
+def from_profile(profile: bytes, stored: StoredPhoto) -> Space:
     """Returns the space of a profile, or the usual one if the profile is for other pixels."""
     kind, values = _KINDS.get(profile[16:20]), stored.values
     if stored.channels == 4:

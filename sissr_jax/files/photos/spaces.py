@@ -8,6 +8,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from sissr_jax.errors import InputError
+from sissr_jax.files.colour_tables import colour_science
 from sissr_jax.files.photos import curves
 from sissr_jax.files.photos.curves import Curve
 
@@ -20,47 +21,37 @@ class Space(NamedTuple):
         curve: Is applied to values with white at 1.
         matrix: Then takes rows to linear sRGB; None if they are that already.
         per_channel: Whether `curve` treats each channel alone, so that it can be tabulated.
+        gains: Only for camera raw: the white balance, which comes before the matrix.
     """
 
     name: str
     curve: Curve
     matrix: np.ndarray | None = None
     per_channel: bool = True
+    gains: np.ndarray | None = None
 
 
 # Chromaticities are x and y of red, green, blue and white.
-_D65, _C = (0.3127, 0.3290), (0.310, 0.316)
+_D65 = (0.3127, 0.3290)
 _BT709 = (0.64, 0.33, 0.30, 0.60, 0.15, 0.06, *_D65)
-_BT601 = (0.630, 0.340, 0.310, 0.595, 0.155, 0.070, *_D65)
-_P3 = (0.680, 0.320, 0.265, 0.690, 0.150, 0.060)
 _BRADFORD = np.array(
     [[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]]
 )
 
 # Tables 2 and 3 of ITU-T H.273.
 UNSPECIFIED = 2
-_PRIMARIES = {
-    **dict.fromkeys((1, UNSPECIFIED), ("sRGB", _BT709)),
-    4: ("BT.470 M", (0.67, 0.33, 0.21, 0.71, 0.14, 0.08, *_C)),
-    5: ("BT.601", (0.64, 0.33, 0.29, 0.60, 0.15, 0.06, *_D65)),
-    **dict.fromkeys((6, 7), ("BT.601", _BT601)),
-    8: ("film", (0.681, 0.319, 0.243, 0.692, 0.145, 0.049, *_C)),
-    9: ("BT.2020", (0.708, 0.292, 0.170, 0.797, 0.131, 0.046, *_D65)),
-    10: ("XYZ", (1, 0, 0, 1, 0, 0, 1 / 3, 1 / 3)),
-    11: ("DCI P3", (*_P3, 0.314, 0.351)),
-    12: ("Display P3", (*_P3, *_D65)),
-    22: ("EBU 3213", (0.630, 0.340, 0.295, 0.605, 0.155, 0.077, *_D65)),
-}
+_GAMUTS = {1: "sRGB", UNSPECIFIED: "sRGB", 4: "BT.470 M", 5: "BT.601", 6: "BT.601", 7: "BT.601"}
+_GAMUTS |= {8: "film", 9: "BT.2020", 10: "XYZ", 11: "DCI P3", 12: "Display P3", 22: "EBU 3213"}
 _TRANSFERS: dict[int, tuple[str, Curve]] = {
-    **dict.fromkeys((1, 6, 11, 14, 15), ("BT.709", curves.mirrored(curves.bt709))),
+    **dict.fromkeys((1, 6, 11, 14, 15), ("BT.709", curves.standard("ITU-R BT.709"))),
     **dict.fromkeys((13, UNSPECIFIED), ("sRGB", curves.mirrored(curves.srgb))),
     4: ("gamma 2.2", curves.power(2.2)),
     5: ("gamma 2.8", curves.power(2.8)),
-    7: ("SMPTE 240", curves.mirrored(curves.smpte240)),
+    7: ("SMPTE 240", curves.standard("SMPTE 240M")),
     8: ("linear", curves.linear),
-    16: ("PQ", curves.mirrored(curves.pq)),
-    17: ("SMPTE 428", curves.mirrored(lambda x: x**2.6 * (52.37 / 48))),
-    18: ("HLG", curves.mirrored(curves.hlg)),
+    16: ("PQ", curves.pq),
+    17: ("SMPTE 428", curves.standard("ITU-T H.273 ST.428-1")),
+    18: ("HLG", curves.standard("ARIB STD-B67", curves.HLG_WHITE)),
 }
 
 
@@ -90,7 +81,7 @@ ADOBE_RGB = Space(
 )
 PROPHOTO = Space(
     "ProPhoto RGB",
-    curves.romm,
+    curves.standard("ROMM RGB"),
     to_srgb((0.7347, 0.2653, 0.1596, 0.8404, 0.0366, 0.0001, 0.3457, 0.3585)),
 )
 
@@ -109,14 +100,17 @@ def with_primaries(space: Space, chromaticities: Sequence[float] | None) -> Spac
 
 def from_codes(primaries: int, transfer: int) -> Space:
     """Returns the space of the codes in an nclx box or a cICP chunk."""
-    if primaries not in _PRIMARIES or transfer not in _TRANSFERS:
+    if primaries not in _GAMUTS or transfer not in _TRANSFERS:
         raise InputError(
             f"Its colour space (primaries {primaries}, transfer {transfer}) is not supported. "
             "Save it with an ICC profile."
         )
-    (gamut, chromaticities), (shape, curve) = _PRIMARIES[primaries], _TRANSFERS[transfer]
-    name = shape if gamut == "sRGB" else f"{gamut} ({shape} curve)"
-    return Space(name, curve, to_srgb(chromaticities))
+    gamut, (shape, curve) = _GAMUTS[primaries], _TRANSFERS[transfer]
+    if gamut == "sRGB":
+        return Space(shape, curve)
+    h273 = colour_science().models.rgb.itut_h_273
+    points = (h273.COLOUR_PRIMARIES_ITUTH273[primaries], h273.CCS_WHITEPOINTS_ITUTH273[primaries])
+    return Space(f"{gamut} ({shape} curve)", curve, to_srgb(np.append(*points).tolist()))
 
 
 def from_narrow_range(space: Space, bits: int) -> Space:

@@ -6,14 +6,14 @@ import numpy as np
 import OpenEXR
 
 from sissr_jax.errors import InputError
+from sissr_jax.files.damage import quiet
+from sissr_jax.files.photos.develop import StoredPhoto, check_pixels
 from sissr_jax.files.photos.spaces import LINEAR, with_primaries
-from sissr_jax.files.photos.stored import Stored, check_pixels
-from sissr_jax.files.quiet import quiet
 
 _MAIN_LAYERS = ("", "rgb", "rgba", "beauty", "combined")  # As renderers name the whole picture.
 
 
-def read(path: Path) -> Stored:
+def read(path: Path) -> StoredPhoto:
     with quiet():
         headers = [part.header for part in OpenEXR.File(str(path), header_only=True).parts]
         for header in headers:
@@ -25,7 +25,7 @@ def read(path: Path) -> Stored:
         raise ValueError("its pixels cannot be read")
     values = np.stack([parts[part].channels[name].pixels for name in names], axis=-1)
     chromaticities = headers[part].get("chromaticities") if len(names) == 3 else None
-    return Stored(values, with_primaries(LINEAR, chromaticities))  # Alpha is already in it.
+    return StoredPhoto(values, with_primaries(LINEAR, chromaticities))  # Alpha is already in it.
 
 
 def _picture(parts: list[list[str]]) -> tuple[int, list[str]]:

@@ -12,8 +12,8 @@ import numpy as np
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.photos import spaces
+from sissr_jax.files.photos.develop import StoredPhoto, check_pixels
 from sissr_jax.files.photos.spaces import Space
-from sissr_jax.files.photos.stored import Stored, check_pixels
 
 _NEED_BUFFER, _COLOUR_KNOWN, _IMAGE_DONE = 5, 0x100, 0x1000
 _OF_THE_PIXELS = 1  # A lossy file may be decoded to another space than it was made from.
@@ -33,7 +33,7 @@ class _Info(ctypes.Structure):
     )
 
 
-class _Colour(ctypes.Structure):
+class _ColourEncoding(ctypes.Structure):
     _fields_ = (
         *(("model", c_int), ("white_code", c_int), ("white", c_double * 2)),
         *(("primaries_code", c_int), ("primaries", c_double * 6)),
@@ -41,11 +41,11 @@ class _Colour(ctypes.Structure):
     )
 
 
-class _Layout(ctypes.Structure):
+class _PixelFormat(ctypes.Structure):
     _fields_ = (("channels", c_uint32), ("type", c_int), ("endian", c_int), ("align", c_size_t))
 
 
-def read(path: Path) -> Stored:
+def read(path: Path) -> StoredPhoto:
     """libjxl turns the image upright. Of an animation, this is the first frame."""
     jxl = ctypes.CDLL(importlib.import_module("imagecodecs._jpegxl").__file__)
     if not hasattr(jxl, "JxlDecoderCreate"):
@@ -61,7 +61,7 @@ def read(path: Path) -> Stored:
         jxl.JxlDecoderDestroy(decoder)
 
 
-def _decode(jxl: ctypes.CDLL, decoder: c_void_p) -> Stored:
+def _decode(jxl: ctypes.CDLL, decoder: c_void_p) -> StoredPhoto:
     def run_until(event: int) -> None:
         if jxl.JxlDecoderProcessInput(decoder) != event:
             raise ValueError("libjxl cannot decode it")
@@ -75,16 +75,16 @@ def _decode(jxl: ctypes.CDLL, decoder: c_void_p) -> Stored:
     whole_numbers = info.keeps_space and not info.exponent_bits
     dtype = {8: "uint8", 16: "uint16"}.get(info.bits, "float32") if whole_numbers else "float32"
     values = np.zeros((info.height, info.width, info.colours + bool(info.alpha_bits)), dtype)
-    layout, address = _Layout(values.shape[-1], _TYPES[dtype]), c_void_p(values.ctypes.data)
+    layout, address = _PixelFormat(values.shape[-1], _TYPES[dtype]), c_void_p(values.ctypes.data)
     run_until(_NEED_BUFFER)
     jxl.JxlDecoderSetImageOutBuffer(decoder, byref(layout), address, c_size_t(values.nbytes))
     run_until(_IMAGE_DONE)
     ceiling = 1 - 0.5**info.bits / 2 if dtype == "float32" and not info.exponent_bits else None
-    return Stored(values, declared, ceiling=ceiling, straight_alpha=not info.premultiplied)
+    return StoredPhoto(values, declared, ceiling=ceiling, straight_alpha=not info.premultiplied)
 
 
 def _declared(jxl: ctypes.CDLL, decoder: c_void_p) -> Space | bytes:
-    colour, size = _Colour(), c_size_t()
+    colour, size = _ColourEncoding(), c_size_t()
     if jxl.JxlDecoderGetColorAsEncodedProfile(decoder, _OF_THE_PIXELS, byref(colour)):
         jxl.JxlDecoderGetICCProfileSize(decoder, _OF_THE_PIXELS, byref(size))
         profile = ctypes.create_string_buffer(size.value)

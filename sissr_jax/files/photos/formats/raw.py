@@ -7,20 +7,20 @@ import rawpy
 import tifffile
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.photos.spaces import to_xyz
-from sissr_jax.files.photos.stored import Sensor, Stored, check_pixels
-from sissr_jax.files.quiet import quiet
+from sissr_jax.files.damage import quiet
+from sissr_jax.files.photos.develop import StoredPhoto, check_pixels
+from sissr_jax.files.photos.spaces import LINEAR, Space, to_xyz
 
 _WHITE = 65535
 _X_TRANS = (6, 6)
 _NEARLY_FULL = 0.995  # A full photosite reads a little differently from one to the next.
 
 
-def read(path: Path) -> Stored:
+def read(path: Path) -> StoredPhoto:
     with quiet(), _open(path) as raw:
         check_pixels(raw.sizes.raw_height, raw.sizes.raw_width)
         ceiling = _NEARLY_FULL * _WHITE * _full_share(raw)
-        sensor = _sensor(raw, path)
+        space = _as_shot(raw, path)
         values = raw.postprocess(
             # The other methods choose between directions, and may choose anew at another exposure.
             demosaic_algorithm=rawpy.DemosaicAlgorithm.LINEAR,
@@ -34,7 +34,7 @@ def read(path: Path) -> Stored:
         if raw.raw_pattern is not None and raw.raw_pattern.shape == _X_TRANS:
             values[[0, -1]] = values[[1, -2]]  # On the rim, a colour may have no neighbour.
             values[:, [0, -1]] = values[:, [1, -2]]
-    return Stored(values, ceiling=ceiling, colours=values.shape[-1], sensor=sensor)
+    return StoredPhoto(values, space, ceiling=ceiling, colours=values.shape[-1])
 
 
 def _open(path: Path) -> rawpy.RawPy:
@@ -57,14 +57,14 @@ def _full_share(raw: rawpy.RawPy) -> float:
     return share if 0.5 < share < 1 else 1
 
 
-def _sensor(raw: rawpy.RawPy, path: Path) -> Sensor:
+def _as_shot(raw: rawpy.RawPy, path: Path) -> Space:
     colours = raw.num_colors
     if colours == 1:
-        return Sensor(np.ones(3), np.eye(3))
+        return LINEAR._replace(gains=np.ones(3))
     balances = (raw.camera_whitebalance, raw.daylight_whitebalance, [1.0] * 4)
     candidates = (np.array(balance[:colours]) for balance in balances)
     gains = next(gains for gains in candidates if np.isfinite(gains).all() and gains.min() > 0)
-    return Sensor(gains / gains.min(), _to_srgb(raw, path))
+    return LINEAR._replace(matrix=_to_srgb(raw, path), gains=gains / gains.min())
 
 
 def _to_srgb(raw: rawpy.RawPy, path: Path) -> np.ndarray:

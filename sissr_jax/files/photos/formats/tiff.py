@@ -10,14 +10,14 @@ from tifffile import PHOTOMETRIC, TiffFile, TiffPage
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.photos import curves, spaces
+from sissr_jax.files.photos.develop import StoredPhoto, check_pixels
 from sissr_jax.files.photos.spaces import LINEAR, SRGB, Space
-from sissr_jax.files.photos.stored import Stored, check_pixels
 
 _MAX_SAMPLES = 8
 _PAGES_SEARCHED = 16
 
 
-def read(path: Path) -> Stored:
+def read(path: Path) -> StoredPhoto:
     with TiffFile(path) as file:
         pages = _pages(file)
         if any(page.is_dng or _is_mosaic(page) for page in pages):
@@ -51,7 +51,7 @@ def _is_mosaic(page: TiffPage) -> bool:
     return page.photometric in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 
 
-def _stack(file: TiffFile, page: TiffPage) -> Stored | None:
+def _stack(file: TiffFile, page: TiffPage) -> StoredPhoto | None:
     """An array saved with no word on colour becomes a grey page for each of its rows."""
     if page.samplesperpixel > 1 or page is not file.pages.first:
         return None
@@ -61,13 +61,13 @@ def _stack(file: TiffFile, page: TiffPage) -> Stored | None:
     if len(series.shape) != 3 or series.shape[-1] not in (3, 4):
         raise InputError(f"It is a stack of shape {series.shape}. Save it as RGB.")
     check_pixels(*series.shape[:2])
-    return Stored(series.asarray())
+    return StoredPhoto(series.asarray())
 
 
-def _pixels(path: Path, page: TiffPage) -> Stored:
+def _pixels(path: Path, page: TiffPage) -> StoredPhoto:
     kind = PHOTOMETRIC(page.photometric)
     if kind == PHOTOMETRIC.YCBCR and page.compression != tifffile.COMPRESSION.JPEG:
-        return Stored(_ycbcr(path, page))
+        return StoredPhoto(_ycbcr(path, page))
     if kind.name not in ("MINISBLACK", "MINISWHITE", "RGB", "PALETTE", "SEPARATED", "YCBCR"):
         raise InputError(f"{path} has the colour model {kind.name}. Save it as RGB.")
     if not all(page.databytecounts):
@@ -78,12 +78,12 @@ def _pixels(path: Path, page: TiffPage) -> Stored:
         values = values.astype(np.uint8)
     white = 2**page.bitspersample - 1 if values.dtype.kind == "u" else None
     if kind == PHOTOMETRIC.PALETTE and page.colormap is not None:
-        return Stored(page.colormap.T[values[..., 0]])
+        return StoredPhoto(page.colormap.T[values[..., 0]])
     if kind == PHOTOMETRIC.MINISWHITE:
         values[..., 0] = (white or 1) - values[..., 0]
     if kind == PHOTOMETRIC.RGB:
         values = values[..., :4]
-    return Stored(values, white=white, colours=4 if kind == PHOTOMETRIC.SEPARATED else None)
+    return StoredPhoto(values, white=white, colours=4 if kind == PHOTOMETRIC.SEPARATED else None)
 
 
 def _ycbcr(path: Path, page: TiffPage) -> np.ndarray:

@@ -1,17 +1,18 @@
-"""PPM and PGM with any largest value, which Pillow would round to 8 bits."""
+"""PPM, PGM and .npy: bare numbers after a header, with no word on colour."""
 
 import re
 from pathlib import Path
 
 import numpy as np
 
-from sissr_jax.files.photos.stored import Stored, check_pixels
+from sissr_jax.files.photos.develop import StoredPhoto, check_pixels
 
 _COMMENT = rb"#[^\r\n]*+"
 _HEADER = re.compile(rb"P([2356])" + 3 * (rb"(?:\s|" + _COMMENT + rb")++(\d+)") + rb"\s")
 
 
-def read(path: Path) -> Stored:
+def read_netpbm(path: Path) -> StoredPhoto:
+    """Keeps any largest value, which Pillow would round to 8 bits."""
     content = path.read_bytes()
     if not (header := _HEADER.match(content)):
         raise ValueError("its header is incomplete")
@@ -25,4 +26,13 @@ def read(path: Path) -> Stored:
         values = np.fromstring(re.sub(_COMMENT, b"", content[header.end() :]), np.uint32, sep=" ")
     if not 0 < white < 2**16 or values.max(initial=0) > white:
         raise ValueError(f"its values do not fit its maximum of {white}")
-    return Stored(values.astype(dtype, copy=False).reshape(height, width, channels), white=white)
+    return StoredPhoto(
+        values.astype(dtype, copy=False).reshape(height, width, channels), white=white
+    )
+
+
+def read_npy(path: Path) -> StoredPhoto:
+    values = np.load(path, mmap_mode="r", allow_pickle=False)
+    if values.ndim >= 2:
+        check_pixels(*values.shape[:2])
+    return StoredPhoto(values[..., None] if values.ndim == 2 else values)
