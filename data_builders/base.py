@@ -4,6 +4,9 @@ import abc
 import dataclasses
 import functools
 import hashlib
+import importlib.util
+import json
+import logging
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -15,18 +18,21 @@ import numpy as np
 import tensorflow_datasets as tfds
 from tqdm import tqdm
 
+from sissr_jax.config import DataConfig
+from sissr_jax.data.fingerprints import fingerprint
 from sissr_jax.data.sets import SPLITS
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import needing_room
 from sissr_jax.files.cube import Cube
 from sissr_jax.physics.bands import VISIBLE
 
+logger = logging.getLogger(__name__)
 MAX_RECORD_BYTES = 2**31 - 2**20  # A record is one protocol buffer.
 
 
 @dataclasses.dataclass(frozen=True)
 class Reading:
-    """How to read the source. All but `measured` are fields of a config's `data`.
+    """How to read the source. All but `measured` and `code` are fields of a config's `data`.
 
     Attributes:
         measured: Whether each cube comes with the RGB image that a real camera took.
@@ -35,6 +41,9 @@ class Reading:
         band_axis: The stored axis of the bands, in files that do not say.
         wavelengths: The bands of files that have none.
         resample: The bands to bring all cubes to.
+        skip: The names of scenes to leave out.
+        rules: The version of the rules by which a user's files are read and split.
+        code: The digest of a user's builder, so that an edit prepares the set anew.
     """
 
     measured: bool = False
@@ -43,6 +52,9 @@ class Reading:
     band_axis: int | None = None
     wavelengths: str = ""
     resample: str = ""
+    skip: tuple[str, ...] = ()
+    rules: int = DataConfig.rules
+    code: str = ""
 
 
 class Scene(NamedTuple):
@@ -61,13 +73,16 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
     its own, since tfds would otherwise hold a gigabyte of them to shuffle.
 
     A pixel with any unknown band is stored as all NaN. The metadata has the `wavelengths`, each
-    split's `scenes` with name, size and divisor, and a `digest` of the content. `VERSION` is the
+    split's `scenes` with name, size, divisor and fingerprint, and a `digest` of the content.
+    `VERSION` is the
     format version of the prepared set.
     """
 
     VERSION = tfds.core.Version("1.0.0")
     auto_exposed = False
     """Whether each measured image has an unknown exposure of its own."""
+    follows_rules = False
+    """Whether its content depends on `Reading.rules`."""
 
     def __init__(
         self,
@@ -84,10 +99,15 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
         stats = [(path, path.stat()) for path in sorted(self.files())]
         stamps = [(os.fspath(p), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for p, s in stats]
         options = {k: v for k, v in vars(self.reading).items() if v != getattr(Reading, k)}
+        options.pop("rules", None)
+        if self.follows_rules and self.reading.rules > 1:
+            options["rules"] = self.reading.rules
         name = hashlib.sha256(repr((stamps, options)).encode()).hexdigest()[:16]
         defaults = {"config": tfds.core.BuilderConfig(name=name), "file_format": "array_record"}
         defaults["data_dir"] = os.environ.get("TFDS_DATA_DIR")  # tfds reads it only on import.
-        super().__init__(**defaults | kwargs)
+        super().__init__(**defaults | {k: v for k, v in kwargs.items() if v is not None})
+        # tfds unpickles a builder by calling it with these.
+        self._original_state |= {"source": self.source, "download": download, "reading": reading}
 
     @functools.cached_property
     def wavelengths(self) -> np.ndarray:
@@ -106,6 +126,8 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
         """Prepares the set unless that is done. Other processes that want it wait."""
         if self.is_prepared():
             return
+        if not importlib.util.find_spec("array_record"):
+            raise InputError("Data sets need array-record, which Windows lacks. Use WSL to train.")
         folder = Path(self.data_dir)
         with needing_room(folder):
             folder.parent.mkdir(parents=True, exist_ok=True)
@@ -133,7 +155,11 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
     def _shard_iterators_per_split(
         self, dl_manager: tfds.download.DownloadManager
     ) -> dict[str, list[Callable]]:
-        scenes, digest, metadata = self.scenes(dl_manager), hashlib.sha256(), self.info.metadata
+        scenes, digest, metadata = (
+            self._kept(self.scenes(dl_manager)),
+            hashlib.sha256(),
+            self.info.metadata,
+        )
         metadata.update(wavelengths=self.wavelengths.tolist(), scenes={s: [] for s in SPLITS})
         total = sum(map(len, scenes.values()))
         progress = tqdm(desc=f"Preparing {self.name}", total=total, leave=False, disable=None)
@@ -146,7 +172,7 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
                 digest.update(array.data)
             metadata["digest"] = digest.hexdigest()
             facts = {"name": scene.name, "size": cube.data.shape[:2], "divisor": cube.divisor}
-            metadata["scenes"][split].append(facts)
+            metadata["scenes"][split].append(facts | {"fingerprint": fingerprint(arrays["cube"])})
             progress.update()
             if progress.n == total:
                 progress.close()
@@ -157,6 +183,14 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
             for s in SPLITS
             if scenes.get(s)
         }
+
+    def _kept(self, scenes: Mapping[str, list[Scene]]) -> dict[str, list[Scene]]:
+        skip = self.reading.skip
+        if absent := set(skip) - {scene.name for own in scenes.values() for scene in own}:
+            logger.warning(
+                "data.skip names scenes that are not there: %s.", ", ".join(sorted(absent))
+            )
+        return {split: [s for s in own if s.name not in skip] for split, own in scenes.items()}
 
     def _arrays(self, scene: Scene, cube: Cube) -> dict[str, np.ndarray]:
         height, width, bands = shape = cube.data.shape
@@ -194,3 +228,12 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
 
     def _log_download_done(self) -> None:
         """Is silent, likewise."""
+
+
+def find_prepared(digest: str) -> CubeBuilder | None:
+    """Returns the prepared set with this content, if it is still there, whatever its source."""
+    root = Path(os.environ.get("TFDS_DATA_DIR") or tfds.core.constants.DATA_DIR).expanduser()
+    for path in root.glob(f"*/*/{CubeBuilder.VERSION}/metadata.json"):
+        if json.loads(path.read_bytes()).get("digest") == digest:
+            return tfds.builder_from_directory(path.parent)
+    return None

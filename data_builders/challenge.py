@@ -24,6 +24,10 @@ class ChallengeBuilder(CubeBuilder, skip_registration=True):  # type: ignore[cal
     LAST_TRAINING_SCENE: ClassVar[int]
     HOW_TO_GET: ClassVar[str]
 
+    @property
+    def follows_rules(self) -> bool:  # type: ignore[override]
+        return self.reading.measured
+
     @abc.abstractmethod
     def cube_folders(self, source: Path) -> list[Path]:
         """Returns the folders below which the cubes lie."""

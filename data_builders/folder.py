@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import tensorflow_datasets as tfds
 
 from sissr_jax.errors import InputError
 from sissr_jax.files import images
+from sissr_jax.files.atomic import write_text
 from sissr_jax.files.cube import Cube
 from sissr_jax.files.cubes import FORMATS, cube_files, open_cube
 from sissr_jax.files.formats.band_images import read_band
@@ -20,12 +22,13 @@ from sissr_jax.files.wavelengths import can_be_visible, parse_grid, required
 from sissr_jax.physics.bands import VISIBLE, describe, same_bands
 
 from .base import SPLITS, CubeBuilder, Scene
-
-_SPLIT_FOLDERS = {split: split for split in SPLITS} | {"val": "validation", "valid": "validation"}
+from .splits import split_scenes
 
 
 class Folder(CubeBuilder):
     """Cubes of any format and size, each perhaps with NAME_rgb.png beside it."""
+
+    follows_rules = True
 
     @functools.cached_property
     def wavelengths(self) -> np.ndarray:
@@ -45,7 +48,7 @@ class Folder(CubeBuilder):
 
     def scenes(self, downloads: tfds.download.DownloadManager) -> dict[str, list[Scene]]:
         splits: dict[str, list[Scene]] = {split: [] for split in SPLITS}
-        for name, split in split_scenes(list(self._cubes)).items():
+        for name, split in self._splits().items():
             path, read_image = self._cubes[name], None
             if image := _image_beside(path):
                 encoding = self.reading.encoding
@@ -53,6 +56,18 @@ class Folder(CubeBuilder):
                     images.read_linear_rgb, image, encoding, "data.encoding"
                 )
             splits[split].append(Scene(name, functools.partial(self._read, path), read_image))
+        return splits
+
+    def _splits(self) -> dict[str, str]:
+        """In a small folder a split has to borrow a scene, and only a note can keep it there."""
+        if self.reading.rules == 1:
+            return split_scenes(list(self._cubes), plain_names=True)
+        name = hashlib.sha256(bytes(self.source or Path())).hexdigest()[:16]
+        note = Path(self.data_dir_root, "folder_splits", f"{name}.json")
+        earlier = json.loads(note.read_bytes()) if note.exists() else {}
+        splits = split_scenes(list(self._cubes), earlier)
+        if set(splits.values()) == set(SPLITS):
+            write_text(note, json.dumps(earlier | splits, indent=2))
         return splits
 
     @functools.cached_property
@@ -96,34 +111,6 @@ class Folder(CubeBuilder):
                 f"{describe(self.wavelengths)}. Bring all to one grid with data.resample."
             )
         return cube
-
-
-def split_scenes(names: list[str]) -> dict[str, str]:
-    """Returns each scene's split, so that adding a scene does not move the others.
-
-    Folders called train, validation and test decide, if there are any. Otherwise a hash of the name
-    gives a tenth each to validation and test. A split that would be empty borrows one scene.
-    """
-    folders = {name: name.lower().split("/")[:-1] for name in names}
-    chosen = {
-        name: next(filter(None, map(_SPLIT_FOLDERS.get, folders[name])), None) for name in names
-    }
-    lot = {name: int(hashlib.sha256(name.encode()).hexdigest(), 16) for name in names}
-    if any(chosen.values()):
-        if stray := [name for name in names if not chosen[name]]:
-            raise InputError(
-                f"{stray[0]} lies outside train, validation and test. Move it into one."
-            )
-        splits = {name: split or "" for name, split in chosen.items()}
-        lenders = ["train"]
-    else:
-        splits = {name: {0: "test", 1: "validation"}.get(lot[name] % 10, "train") for name in names}
-        lenders = list(SPLITS)
-    for empty in [split for split in SPLITS if split not in splits.values()]:
-        spare = max(([n for n in names if splits[n] == lender] for lender in lenders), key=len)
-        if len(spare) > 1:
-            splits[min(spare, key=lot.__getitem__)] = empty
-    return splits
 
 
 def _find_cubes(folder: Path) -> Iterator[Path]:

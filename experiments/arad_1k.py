@@ -24,6 +24,6 @@ def get_config(
         config.camera.name = "fit"
         # The JPEGs are auto-exposed. A method that takes its scale from them cannot match the
         # cube's, so it is trained and selected without that scale.
-        if trained_as(method) != "ssr":
+        if trained_as(method) not in ("ssr", "ssr_min_max"):
             config.train.update(loss="aligned_mrae", select="aligned_mrae")
     return config.lock()

@@ -6,6 +6,7 @@ Users write a `ConfigDict`. It is parsed once into a `Config`, and all else take
 import dataclasses
 import json
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -41,7 +42,10 @@ class DataConfig:
     source: str = ""
     download: bool = False
     white_percentile: float = 0.0  # Each cube is divided by it; 0 keeps cubes as stored.
-    pool: int = 32  # Training cubes on the device at a time.
+    hold_out: bool = True  # Without it, the validation scenes train too.
+    skip: str = ""  # Names of scenes, with commas between them.
+    rules: int = 2  # The version of the rules by which a user's files are read and split.
+    pool: int = 0  # Training cubes on the devices at a time; 0 is as many as suit their memory.
     refresh_every: int = 50  # Steps until one is replaced, if there are more.
     encoding: str = ""  # This and the rest settle what a folder's files leave open.
     variable: str = ""
@@ -50,7 +54,8 @@ class DataConfig:
     resample: str = ""
 
     def __post_init__(self) -> None:
-        _require_positive(self, "data.pool", "data.refresh_every")
+        _require_positive(self, "data.rules", "data.refresh_every")
+        _require_up_to(math.inf, self, "data.pool")
         _require_up_to(100, self, "data.white_percentile")
 
 
@@ -61,11 +66,16 @@ class TrainConfig:
     patch: int = 24
     loss: str = "mrae"
     select: str = "mrae"  # The validation measure that picks the best weights.
+    optimizer: str = "adam"
     learning_rate: float = 3e-3
     schedule: str = "cosine"
     warmup: int = 0
     final_rate: float = 0.0
     weight_decay: float = 0.0
+    clip: float = 0.0  # The largest norm of the gradient; 0 is no limit.
+    ema: float = 0.0  # The decay of an average of the weights; 0 keeps none.
+    init_from: str = ""  # A run or model file to start from.
+    freeze: str = ""  # Patterns of weights to hold still, with commas between them.
     flip: bool = False
     gain_range: float = 1.0  # Patches get a gain between its inverse and it.
     precision: str = "float32"  # Or bfloat16, for the backbone alone.
@@ -79,12 +89,15 @@ class TrainConfig:
         sizes = ("batch", "patch", "pixels", "learning_rate", "gain_range")
         periods = ("log_every", "validate_every", "checkpoint_every")
         _require_positive(self, *(f"train.{name}" for name in sizes + periods))
-        amounts = ("steps", "warmup", "final_rate", "weight_decay", "micro_batch")
+        amounts = ("steps", "warmup", "final_rate", "weight_decay", "clip", "micro_batch")
         _require_up_to(math.inf, self, *(f"train.{name}" for name in amounts))
+        if not 0 <= self.ema < 1:
+            raise InputError(f"train.ema must be 0 or more and under 1, not {self.ema}.")
 
 
 @dataclass(frozen=True)
 class EvaluateConfig:
+    protocol: str = "whole"
     floor: float = 0.0  # MRAE leaves out reference values under it.
     noise_seed: int = 0
     pixels_at_once: int = 2**19
@@ -119,7 +132,7 @@ class Config:
     @classmethod
     def parse(cls, nested: Plain) -> Self:
         """Reads nested fields. Those that are missing get their defaults."""
-        return cls().changed(flatten(json.loads(json.dumps(nested))))
+        return cls().changed(flatten(json.loads(json.dumps(nested, default=_as_text))))
 
     def changed(self, settings: Mapping[str, object]) -> Self:
         """Returns the config with other values for some dotted names, such as `train.steps`."""
@@ -154,6 +167,15 @@ def flatten(nested: Plain, prefix: str = "") -> Plain:
         is_section = isinstance(value, dict) and not prefix
         flat |= flatten(value, f"{name}.") if is_section else {prefix + name: value}
     return flat
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    raise InputError(
+        f"A config holds numbers and text, so that it can be stored, and not {value!r}. Name your "
+        "own code as my_file.py:name."
+    )
 
 
 def _require_positive(section: object, *keys: str) -> None:

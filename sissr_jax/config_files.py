@@ -18,7 +18,8 @@ from sissr_jax.registry import import_file
 Settings = Mapping[str, object]
 
 _SHIPPED = "sissr_jax.experiments"
-_NEXT_SETTING = re.compile(r",(?=\s*[A-Za-z_])")  # A comma inside a value, as in (8,8), stays.
+# A comma inside a value, as in (8,8), f(a=1,b=2) or one,two, stays.
+_NEXT_SETTING = re.compile(r",(?=\s*[A-Za-z_][\w.]*\s*=|\s*$)(?![^()]*\))")
 
 
 def load_config(spec: str, settings: Settings | None = None) -> ConfigDict:
@@ -80,19 +81,36 @@ def build_config(module: ModuleType, settings: Settings) -> ConfigDict:
 
 def parse_config(fields: ConfigDict) -> Config:
     """Checks a user's config. Its paths become absolute, so that a run can be opened anywhere."""
-    config = Config.parse(fields.to_dict())
-    if config.data.source:
-        source = Path(config.data.source).expanduser().resolve()
-        config = config.changed({"data.source": str(source)})
-    camera = Path(config.camera.name).expanduser()
-    if camera.suffix and camera.is_file():
-        config = config.changed({"camera.name": str(camera.resolve())})
-    return config
+    return _with_absolute_paths(Config.parse(fields.to_dict()))
+
+
+def with_settings(config: Config, settings: Settings) -> Config:
+    """Returns a parsed config with some fields set. Text becomes the field's type."""
+    fields = config.flat()
+    for key in settings.keys() - fields.keys():
+        raise unknown("config field", key, fields)
+    values = {key: _convert(key, value, fields[key]) for key, value in settings.items()}
+    return _with_absolute_paths(config.changed(values))
+
+
+def _with_absolute_paths(config: Config) -> Config:
+    source, camera, start = config.data.source, config.camera.name, config.train.init_from
+    is_path = {
+        "data.source": bool(source),
+        "camera.name": bool(Path(camera).suffix) and Path(camera).expanduser().is_file(),
+        "train.init_from": bool(start) and (start != "photo" or Path(start).exists()),
+    }
+    paths = {key: Path(text) for key, text in zip(is_path, (source, camera, start), strict=True)}
+    return config.changed(
+        {k: str(p.expanduser().resolve()) for k, p in paths.items() if is_path[k]}
+    )
 
 
 def _convert(key: str, value: object, old: object) -> object:
     if isinstance(value, Path):
         return str(value)
+    if isinstance(old, str) and isinstance(value, list | tuple):
+        return ",".join(value)
     if not isinstance(value, str) or isinstance(old, str):
         return value
     try:

@@ -1,12 +1,12 @@
 """The devices and hosts that share a training."""
 
 import contextlib
-import itertools
 import signal
 import threading
 from collections.abc import Callable, Iterator
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -46,18 +46,36 @@ def add_over_hosts(tree: PyTree) -> PyTree:
     return jax.tree.map(lambda x: x.sum(axis=0), multihost_utils.process_allgather(tree))
 
 
-_ASKED = itertools.count()
+def memory_bytes() -> int | None:
+    """Returns the memory that JAX may use on the first local device, or None on a CPU."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+
+
+def on_the_host() -> contextlib.AbstractContextManager:
+    """Keeps a small computation from queueing behind an accelerator's work, if JAX has a CPU."""
+    has_cpu = "cpu" in (jax.config.jax_platforms or "cpu")
+    return jax.default_device(jax.local_devices(backend="cpu")[0] if has_cpu else None)
 
 
 @contextlib.contextmanager
 def termination() -> Iterator[Callable[[], bool]]:
     """Yields a function that tells whether SIGTERM has come. All hosts say so at the same call."""
-    if jax.process_count() > 1:  # `jax.distributed` has its own handler.
-        yield lambda: multihost_utils.reached_preemption_sync_point(next(_ASKED))
-        return
     received = threading.Event()
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             before = signal.signal(signal.SIGTERM, lambda *_: received.set())
             stack.callback(signal.signal, signal.SIGTERM, before)
-        yield received.is_set
+        yield received.is_set if jax.process_count() == 1 else _on_any_host(received.is_set)
+
+
+def _on_any_host(is_set: Callable[[], bool]) -> Callable[[], bool]:
+    """Each call starts a vote among the devices and reads the one before, so it waits for none."""
+    mesh, votes = make_mesh(), [np.False_]
+    count = jax.jit(jnp.any, out_shardings=replicated(mesh))
+
+    def ask() -> bool:
+        own = np.full(jax.local_device_count(), is_set())
+        votes.append(count(jax.make_array_from_process_local_data(sharded(mesh), own)))
+        return bool(votes.pop(0))
+
+    return ask

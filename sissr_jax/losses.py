@@ -1,19 +1,21 @@
 """Losses by name: any measure, a weighted sum such as `mrae+0.1*sam`, or `my_file.py:my_loss`."""
 
 import functools
+import inspect
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from sissr_jax.errors import InputError
+from sissr_jax.errors import InputError, unknown
 from sissr_jax.measures import ALIGNED, MEASURES
 from sissr_jax.measures.base import DEFAULT, Conditions, Input, Measure
 from sissr_jax.measures.mean_error import derivative, l1, shape_derivative
 from sissr_jax.physics.camera import Camera
-from sissr_jax.registry import lookup
+from sissr_jax.registry import lookup, split_call
 
 
 class Prediction(NamedTuple):
@@ -39,8 +41,6 @@ class Batch(NamedTuple):
 Loss = Callable[[Prediction, Batch], dict[str, Array]]
 """Returns scalars by name, which a step adds up."""
 
-Term = Callable[[Input, Input], Array]
-
 LOSSES = (
     MEASURES
     | ALIGNED
@@ -52,40 +52,102 @@ LOSSES = (
     }
 )
 
-_PLUS = re.compile(r"(?<![\d.][eE])\+")  # Not the sign of an exponent.
-_TERM = re.compile(r"(?:((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\*\s*)?([^*]+)")
+_WEIGHT = r"\s*(?:(?P<weight>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\*\s*)?"
+_END = r"(?:\s*\(.*?\))?)\s*(?:\+(?=\s*\S)|$)"
+_NAMED_TERM = re.compile(rf"{_WEIGHT}(?P<call>(?P<name>[A-Za-z_]\w*){_END}")
+_FILE_TERM = re.compile(rf"{_WEIGHT}(?P<call>(?P<file>[^*]+?\.py):\w+{_END}")
 
 
-def get(spec: str, conditions: Conditions = DEFAULT) -> Term:
+def get(spec: str, conditions: Conditions = DEFAULT) -> Callable[..., Array]:
     """Returns `loss(reference, estimate)`, a scalar in the units of the measures it adds up.
 
-    A function of your own takes the same two arguments. If it returns an array, its mean is used.
-    Where the reference is NaN, it is given ones in both.
+    A function of your own takes the same two arguments, and any that the spec gives it, as in
+    `my.py:back(power=2)`. If it names `rgb` or `camera`, pass those to the loss by keyword. If it
+    returns an array, its mean is used. Where the reference is NaN, it is given ones in both.
     """
-    parts = [_weighted(term.strip(), spec, conditions) for term in _PLUS.split(spec)]
+    terms = _terms(spec, conditions)
 
-    def loss(reference: Input, estimate: Input) -> Float[Array, ""]:
-        values = (weight * jnp.mean(part(reference, estimate)) for weight, part in parts)
+    def loss(reference: Input, estimate: Input, **context: object) -> Float[Array, ""]:
+        values = (term(reference, estimate, **context) for term in terms.values())
         return functools.reduce(jnp.add, values)
 
     return loss
 
 
 def for_training(spec: str, conditions: Conditions = DEFAULT) -> Loss:
-    """Returns the same loss as the training step takes it."""
-    loss = get(spec, conditions)
-    return lambda prediction, batch: {spec: loss(batch.spectra, prediction.spectra)}
+    """Returns the same loss as the training step takes it: each weighted term under its name."""
+    terms = _terms(spec, conditions)
+
+    def loss(prediction: Prediction, batch: Batch) -> dict[str, Array]:
+        inputs, context = (
+            (batch.spectra, prediction.spectra),
+            {"rgb": batch.rgb, "camera": batch.camera},
+        )
+        return {name: term(*inputs, **context) for name, term in terms.items()}
+
+    return loss
 
 
-def _weighted(term: str, spec: str, conditions: Conditions) -> tuple[float, Term]:
-    if not (match := _TERM.fullmatch(term)):
-        raise InputError(f"Cannot read the loss {spec!r}. Write it like 'mrae+0.1*sam'.")
-    found = lookup("loss", match[2], LOSSES)
-    if isinstance(found, Measure):
-        return float(match[1] or 1), functools.partial(found.loss, conditions=conditions)
+def split_terms(spec: str) -> list[tuple[float, str]]:
+    """Returns each term's weight and text. A plus may also be part of a file's path."""
+    terms, place = [], 0
+    while place < len(spec) or not terms:
+        named, in_file = _NAMED_TERM.match(spec, place), _FILE_TERM.match(spec, place)
+        is_file = in_file and Path(in_file["file"]).expanduser().is_file()
+        match = in_file if is_file and not (named and named["name"] in LOSSES) else named or in_file
+        if not match:
+            raise InputError(f"Cannot read the loss {spec!r}. Write it like 'mrae+0.1*sam'.")
+        terms.append((float(match["weight"] or 1), match["call"]))
+        place = match.end()
+    return terms
 
-    def without_nan(reference: Input, estimate: Input) -> Array:
+
+def _terms(spec: str, conditions: Conditions) -> dict[str, Callable[..., Array]]:
+    terms: dict[str, Callable[..., Array]] = {}
+    for number, (weight, call) in enumerate(split_terms(spec), start=1):
+        name, arguments = split_call(call)
+        found, label = lookup("loss", name, LOSSES), name.rpartition(":")[2]
+        if isinstance(found, Measure):
+            term = _of_measure(found, conditions, arguments)
+        else:
+            term = _of_function(found, label, arguments)
+        terms[f"{label}_{number}" if label in terms else label] = _weighted(term, weight)
+    return terms
+
+
+def _weighted(term: Callable[..., Array], weight: float) -> Callable[..., Array]:
+    return lambda *cubes, **context: weight * jnp.mean(term(*cubes, **context))
+
+
+def _of_measure(
+    measure: Measure, conditions: Conditions, arguments: dict[str, object]
+) -> Callable[..., Array]:
+    for name in arguments.keys() - {"floor", "peak"}:
+        raise unknown(f"argument of {measure.label}", name, ("floor", "peak"))
+    own = conditions._replace(**arguments)  # type: ignore[arg-type]
+    return lambda reference, estimate, **_: measure.loss(reference, estimate, own)
+
+
+def _of_function(
+    function: Callable[..., Array], label: str, arguments: dict[str, object]
+) -> Callable[..., Array]:
+    signature = inspect.signature(function)
+    wanted = [name for name in list(signature.parameters)[2:] if name in ("rgb", "camera")]
+    try:
+        signature.bind("reference", "estimate", **dict.fromkeys(wanted), **arguments)
+    except TypeError as error:
+        raise InputError(
+            f"The loss {label}{signature} cannot be called: {error}. It gets the reference and the "
+            f"estimate, `rgb` and `camera` if it names them, and any arguments as {label}(a=1)."
+        ) from None
+
+    def term(reference: Input, estimate: Input, **context: object) -> Array:
+        for name in wanted:
+            if name not in context and signature.parameters[name].default is signature.empty:
+                raise InputError(f"The loss {label} needs `{name}`. Pass it by keyword.")
         known = jnp.isfinite(reference)
-        return found(jnp.where(known, reference, 1), jnp.where(known, estimate, 1))
+        cubes = jnp.where(known, reference, 1), jnp.where(known, estimate, 1)
+        given = {name: value for name, value in context.items() if name in wanted}
+        return function(*cubes, **given, **arguments)
 
-    return float(match[1] or 1), without_nan
+    return term

@@ -7,6 +7,7 @@ inside `run`, so that `--help` answers at once. Results go to stdout and progres
 import argparse
 import importlib
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,6 +22,7 @@ from sissr_jax.files.atomic import refuse_url
 COMMANDS: tuple[str, ...] = ("reconstruct", "view", "demo", "train", "evaluate", "sweep", "report")
 COMMANDS += ("export", "import_")
 COMMANDS += ("info", "convert", "simulate", "fit_camera", "compare", "study")
+_TRAINING = ("train", "sweep")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -40,6 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.unraisablehook = _show_unless_echo
     try:
         args = _parse(argv)
+        if args.parser.prog.split()[-1] not in _TRAINING:  # So it can share a GPU with a training.
+            os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         with unwinding_on_signals(), keeping_compiled_programs():
             return args.run(args) or 0
     except (InputError, FloatingPointError, OSError) as error:

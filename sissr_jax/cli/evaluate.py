@@ -1,54 +1,76 @@
-"""Score a run on its test scenes, at several gains."""
+"""Score a run or any other model on test scenes, at several gains."""
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sissr_jax.cli import arguments
 
+if TYPE_CHECKING:
+    from sissr_jax.evaluation.scores import Scores
+
+_OPTIONS = (
+    *("split", "measures", "gains", "exposure", "stress", "self_ensemble", "data", "source"),
+    *("camera", "scenario", "protocol", "save", "force", "checkpoint", "method", "backbone"),
+    "consistent",
+)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("folder", metavar="RUN", type=Path, help="the workdir of a training")
-    add("--gains", type=arguments.positives, default="0.1,0.5,1,2,10", help="default: %(default)s")
+    add, switch = parser.add_argument, argparse.BooleanOptionalAction
+    add("model", metavar="MODEL", help="the workdir of a training, a model file, or photo")
+    add("--gains", type=arguments.positives, help="default: 0.1,0.5,1,2,10")
     add("--exposure", action="store_true", help="apply the gains to the light, before the sensor")
     add("--stress", action="store_true", help="run the stress tests instead of the gains")
-    add("--consistent", action="store_true", help="make the spectra project back exactly")
-    add(
-        "--measures",
-        type=arguments.names,
-        default=(),
-        help="names, or all (default: mrae,rmse,sam)",
-    )
+    add("--consistent", action=switch, help="make the spectra project back exactly")
+    add("--self-ensemble", action="store_true", help="average over the eight flips and turns")
+    add("--measures", type=arguments.names, default=(), help="names, or all")
+    add("--protocol", help="whole, ntire2020 or ntire2022 (default: the run's)")
     add("--split", default="test", choices=("train", "validation", "test", "all"))
     add("--checkpoint", default="best", choices=("best", "last"))
     add("--scenario", help="score in another scenario than the run's")
+    add("--camera", metavar="NAME|FILE", help="take the images with another camera")
     add("--method", help="wrap the same weights otherwise, such as ssr_n, or FILE.py:NAME")
     add("--backbone", metavar="FILE.py:NAME", help="the run's backbone, if it is your own")
     add("--data", metavar="NAME", help="score on another data set, or FILE.py:NAME")
     add("--source", metavar="PATH", help="where the cubes are, if not where the run found them")
+    add("--save", metavar="FOLDER", type=Path, help="write each scene's prediction there")
     add("--json", action="store_true", help="print JSON, with each scene's scores")
+    arguments.add_force(parser)
+    parser.set_defaults(config=None)
+    parser.epilog = "Set a field of data, camera, sensor or evaluate with --config.FIELD=VALUE."
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax import evaluate, load_model, measures
+    settings = arguments.settings(args)
+
+    from sissr_jax import evaluate
     from sissr_jax.reports import text
 
-    model = load_model(
-        args.folder, **arguments.picked(args, "checkpoint", "method", "backbone", "consistent")
-    )
-    names = list(measures.MEASURES) if args.measures == ["all"] else args.measures
-    options = ("gains", "exposure", "stress", "split", "scenario", "data", "source")
-    scores = evaluate(model, measures=names, **arguments.picked(args, *options))
+    scores = evaluate(args.model, settings=settings, **arguments.picked(args, *_OPTIONS))
     if args.json:
         print(text.to_json({"checkpoint": args.checkpoint} | scores.as_dict()))
-        return
+    else:
+        _print_table(scores, args)
+
+
+def _print_table(scores: "Scores", args: argparse.Namespace) -> None:
+    from sissr_jax import measures
+    from sissr_jax.reports import text
+
     facts = scores.facts
     print(
         f"{facts['method']}, {facts['scenario']}, {args.checkpoint} checkpoint "
-        f"(step {model.step}): mean of {len(scores.scenes)} scenes ({args.split})"
+        f"(step {facts['step']}): mean of {len(scores.scenes)} scenes ({args.split})"
     )
-    header = [scores.axis, *(text.heading(measures.get(name)) for name in scores.per_scene)]
+    header = [scores.axis, *(text.heading(measures.get(name)) for name in scores)]
     rows = [list(row.values()) for row in scores.rows()]
     print(text.table(header, [[x if args.stress else f"{x:g}", *rest] for x, *rest in rows]))
+    if facts["protocol"] != "whole":
+        print(f"Scored by the protocol {facts['protocol']}.")
+    if facts["data"] == "patches":
+        print("These are the simulated patches scenes. Name others with --source.")
     if "unmatched" in facts:
         print(f"No non-negative spectrum was found for {facts['unmatched']:.2%} of the pixels.")
+    for caveat in facts["caveats"]:  # type: ignore[attr-defined]
+        print(caveat)

@@ -18,12 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.atomic import refuse_outputs
-    from sissr_jax.files.model_files import from_run, write_model
-    from sissr_jax.files.runs import Run
+    from sissr_jax.files.model_files import write_model
+    from sissr_jax.models.loading import open_model
 
     refuse_outputs([args.output], [args.folder, args.notice], args.force)
     notice = args.notice.read_text("utf-8-sig", errors="replace") if args.notice else ""
-    model = from_run(Run.open(args.folder), args.checkpoint)
+    model = open_model(args.folder, args.checkpoint)
     write_model(args.output, model._replace(consistent=args.consistent, notice=notice))
     size = args.output.stat().st_size / 1e6
     print(f"Wrote {args.output} ({size:.2f} MB), for photos in the encoding {model.encoding}")

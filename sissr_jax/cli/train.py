@@ -1,9 +1,9 @@
 """Train a config, or resume it."""
 
 import argparse
+import shlex
 
 from sissr_jax.cli import arguments
-from sissr_jax.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,26 +16,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    import jax
-
-    if args.coordinator and not (args.count and args.index in range(args.count)):
-        raise InputError("--coordinator needs --count, and an --index from 0 to that less 1.")
     if args.distributed or args.coordinator:
-        try:
-            jax.distributed.initialize(args.coordinator, args.count, args.index)
-        except ValueError as error:
-            raise InputError(
-                f"No cluster was found ({error}). Give --coordinator, --count and --index."
-            ) from error
+        from sissr_jax.training.cluster import join_cluster
+
+        join_cluster(args.coordinator, args.count, args.index)
 
     from sissr_jax import load_config, measures
     from sissr_jax.config_files import parse_config
+    from sissr_jax.registry import names_code
     from sissr_jax.reports import text
     from sissr_jax.training.loop import train_seeds
 
     config = parse_config(load_config(args.config, arguments.settings(args)))
     (finished,) = train_seeds(config, {args.workdir: config.seed})
     saved, measure = finished.restore(), measures.get(config.train.select)
-    best = f"{saved.best_score:.4g} at step {saved.best_step} of {saved.step}"
-    print(f"Best validation {text.heading(measure)}: {best}")
-    print(f"Score the test scenes with: sissr evaluate {args.workdir}")
+    if saved.is_validated:
+        best = f"{saved.best_score:.4g} at step {saved.best_step} of {saved.step}"
+        print(f"Best validation {text.heading(measure)}: {best}")
+    else:
+        print(f"No scenes were held out, so the weights of step {saved.step} are kept.")
+    fields = {"backbone": config.backbone, "method": config.method, "data": config.data.name}
+    code = [f"--{option}={name}" for option, name in fields.items() if names_code(name)]
+    # On one host of a TPU slice, JAX would wait for the others.
+    prefix = "JAX_PLATFORMS=cpu " if args.distributed or args.coordinator else ""
+    command = shlex.join(["sissr", "evaluate", str(args.workdir), *code])
+    print(f"Score the test scenes with: {prefix}{command}")

@@ -22,7 +22,7 @@ class Pool(NamedTuple):
 
     cubes: Float[Array, "count height width bands"]
     sizes: Int[Array, "count 2"]
-    levels: Float[Array, "count 1 1 1"] | None = None
+    levels: Float[Array, "count 1 1 _"] | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -37,6 +37,12 @@ class Sampler:
     def side(self) -> int:
         """The side that is cut from a cube: the patch and its margin."""
         return self.train.patch + 2 * self.scenario.margin
+
+    def example(self) -> Batch:
+        """Returns a grey batch, for its shapes."""
+        shape = (self.train.batch, self.train.patch, self.train.patch)
+        bands = len(self.camera.response)  # type: ignore[arg-type]
+        return Batch(jnp.ones((*shape, 3)), jnp.ones((*shape, bands)), self.camera)
 
     def __call__(self, key: PRNGKeyArray, pool: Pool) -> Batch:
         keys = jax.random.split(key, self.train.batch)

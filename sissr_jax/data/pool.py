@@ -12,9 +12,18 @@ from jaxtyping import ArrayLike
 from sissr_jax.config import Config
 from sissr_jax.data.patches import Pool
 from sissr_jax.data.sets import Shot, Split
-from sissr_jax.devices import make_mesh, sharded
+from sissr_jax.devices import make_mesh, memory_bytes, sharded
 
-MAX_BYTES = 2**32
+_ON_A_CPU = 32, 2**32
+"""The most cubes by default, and the most bytes."""
+
+
+def pool_size(wanted: int, cube_bytes: int) -> int:
+    """Returns how many cubes to hold. On accelerators they get up to 40% of the memory."""
+    usual, room = _ON_A_CPU
+    if memory := memory_bytes():
+        usual, room = 2**31, int(0.4 * memory) * jax.device_count()
+    return max(min(wanted or usual, room // cube_bytes), 1)
 
 
 class PoolStream:
@@ -33,8 +42,9 @@ class PoolStream:
         level: Callable[[Shot], ArrayLike | None] | None = None,
     ) -> None:
         self._extent = cubes.sizes.max(axis=0)
-        fitting = max(MAX_BYTES // int(4 * self._extent.prod() * cubes.channels), 1)
-        self._size = min(config.data.pool, len(cubes), fitting)
+        cube_bytes = int(4 * self._extent.prod() * cubes.channels)
+        self._size = min(pool_size(config.data.pool, cube_bytes), len(cubes))
+        level_shape = np.shape(level(cubes[0])) if level else ()  # type: ignore[arg-type]
         self._cubes, self._seed, self._executor, self._level = cubes, config.seed, executor, level
         self.refresh_every = config.data.refresh_every
         self.streams = self._size < len(cubes)
@@ -45,7 +55,7 @@ class PoolStream:
             rank: Pool(
                 jnp.zeros((slots, *self._extent, cubes.channels), device=device),
                 jnp.zeros((slots, 2), jnp.int32, device=device),
-                jnp.zeros((slots, 1, 1, 1), device=device) if level else None,
+                jnp.zeros((slots, *level_shape), device=device) if level else None,
             )
             for rank, device in enumerate(self._mesh.devices)
             if device in jax.local_devices()

@@ -1,16 +1,19 @@
 """Data sets by name, read one cube at a time."""
 
 import dataclasses
+import functools
 import importlib
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from sissr_jax.config import DataConfig
+from sissr_jax.data.fingerprints import fingerprint
 from sissr_jax.data.photography import white_level
 from sissr_jax.physics.camera import Camera
-from sissr_jax.registry import lookup
+from sissr_jax.registry import lookup, names_code
+from sissr_jax.user_code import code_digest
 
 if TYPE_CHECKING:
     from sissr_jax.data_builders.base import CubeBuilder
@@ -35,14 +38,26 @@ class Shot(NamedTuple):
     rgb: np.ndarray | None = None
 
 
+class Place(NamedTuple):
+    """Where a prepared set keeps a scene."""
+
+    split: str
+    position: int
+
+
 def prepare(data: DataConfig, *, measured: bool = False) -> "CubeBuilder":
     """Returns the prepared builder for a config's `data`, with its real images if `measured`."""
-    from sissr_jax.data_builders.base import Reading  # tfds is slow to import.
+    import tensorflow_datasets as tfds  # It is slow to import.
 
-    kind = lookup("data set", data.name, BUILDERS)
+    from sissr_jax.data_builders.base import Reading
+
+    with tfds.core.registered.skip_registration():  # A user's file runs again after an edit.
+        kind = lookup("data set", data.name, BUILDERS)
     if isinstance(kind, tuple):
         kind = getattr(importlib.import_module(kind[0]), kind[1])
     options = {name: value for name, value in vars(data).items() if hasattr(Reading, name)}
+    options["skip"] = tuple(sorted(filter(None, map(str.strip, data.skip.split(",")))))
+    options["code"] = code_digest(data.name) if names_code(data.name) and data.rules > 1 else ""
     builder = kind(source=data.source, download=data.download, reading=Reading(measured, **options))
     builder.prepare()
     return builder
@@ -50,53 +65,87 @@ def prepare(data: DataConfig, *, measured: bool = False) -> "CubeBuilder":
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Split:
-    """The scenes of one split, as a sequence that keeps none of them in memory.
+    """Some scenes of a prepared set, as a sequence that keeps none of them in memory.
 
     Attributes:
         builder: A prepared builder.
-        name: `train`, `validation` or `test`.
+        places: Which of its scenes these are.
         camera: The camera that sets the exposure.
         white_percentile: Each cube is divided by this percentile of its pixels' largest channel.
             With 0 it stays as stored.
     """
 
     builder: "CubeBuilder"
-    name: str
+    places: tuple[Place, ...]
     camera: Camera | None = None
     white_percentile: float = 0.0
+
+    @classmethod
+    def of(cls, builder: "CubeBuilder", *names: str) -> Self:
+        """Returns all scenes of some splits, as stored."""
+        scenes = builder.info.metadata["scenes"]
+        return cls(builder, tuple(Place(s, i) for s in names for i in range(len(scenes[s]))))
 
     @property
     def names(self) -> list[str]:
         """The name of each scene."""
-        return [scene["name"] for scene in self.builder.info.metadata["scenes"][self.name]]
+        return [facts["name"] for facts in self._facts]
+
+    @property
+    def positions(self) -> list[int]:
+        """Where each scene stands in its split, which fixes its noise."""
+        return [place.position for place in self.places]
 
     @property
     def sizes(self) -> np.ndarray:
         """The height and width of each scene."""
-        scenes = self.builder.info.metadata["scenes"][self.name]
-        return np.array([scene["size"] for scene in scenes])
+        return np.array([facts["size"] for facts in self._facts])
 
     @property
     def channels(self) -> int:
         """The bands of a cube, and three more if it has a measured image."""
         return len(self.builder.wavelengths) + (3 if self.builder.reading.measured else 0)
 
-    def spaced(self, most: int) -> Iterator[Shot]:
-        """Yields up to `most` scenes, evenly spaced."""
-        return (self[i] for i in range(0, len(self), -(-len(self) // most)))
+    @functools.cached_property
+    def fingerprints(self) -> list[str]:
+        """The fingerprint of each scene. It is computed if the prepared set has none."""
+        stored = (facts.get("fingerprint") for facts in self._facts)
+        return [own or fingerprint(self.as_stored(i).spectra) for i, own in enumerate(stored)]
+
+    def only(self, indices: Iterable[int]) -> Self:
+        """Returns the scenes at these indices."""
+        return dataclasses.replace(self, places=tuple(self.places[i] for i in indices))
+
+    def spaced(self, most: int) -> Self:
+        """Returns up to `most` scenes, evenly spaced."""
+        return self.only(range(0, len(self), -(-len(self) // most)))
+
+    def as_stored(self, index: int) -> Shot:
+        """Reads a scene without exposing it."""
+        # A source keeps a reader, with its buffers, for each shard that it has read. So that they
+        # cannot add up to the whole set, each cube gets a source of its own.
+        split, position = self.places[index]
+        record = self.builder.as_data_source(f"{split}[{position}:{position + 1}]")[0]
+        return Shot(record["cube"], record.get("rgb"))
+
+    def white(self, cube: np.ndarray) -> np.float32:
+        """Returns what a stored cube is divided by."""
+        if not (self.camera and self.white_percentile):
+            return np.float32(1)
+        return np.float32(white_level(cube @ self.camera.response, self.white_percentile))
 
     def __len__(self) -> int:
-        return len(self.names)
+        return len(self.places)
 
     def __iter__(self) -> Iterator[Shot]:
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, index: int) -> Shot:
-        # A source keeps a reader, with its buffers, for each shard that it has read. So that they
-        # cannot add up to the whole set, each cube gets a source of its own.
-        record = self.builder.as_data_source(f"{self.name}[{index}:{index + 1}]")[0]
-        cube, rgb = record["cube"], record.get("rgb")
-        if not (self.camera and self.white_percentile):
-            return Shot(cube, rgb)
-        white = np.float32(white_level(cube @ self.camera.response, self.white_percentile))
-        return Shot(cube / white, None if rgb is None else rgb / white)
+        cube, rgb = shot = self.as_stored(index)
+        white = self.white(cube)
+        return shot if white == 1 else Shot(cube / white, None if rgb is None else rgb / white)
+
+    @property
+    def _facts(self) -> list[dict]:
+        scenes = self.builder.info.metadata["scenes"]
+        return [scenes[split][position] for split, position in self.places]

@@ -1,91 +1,134 @@
 """Scores a model on the scenes of a data set."""
 
 import dataclasses
-import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
-from sissr_jax import measures as measure_table
+from sissr_jax.config_files import Settings
+from sissr_jax.data.sets import Split
 from sissr_jax.errors import InputError
 from sissr_jax.evaluation.experiment import Experiment
-from sissr_jax.evaluation.scoring import PerScene, evaluator, unmatched_share
+from sissr_jax.evaluation.reopening import reopen
+from sissr_jax.evaluation.scores import Scores
+from sissr_jax.evaluation.scoring import Rig, evaluator, unmatched_share
 from sissr_jax.evaluation.stress import stress_evaluator, stresses
-from sissr_jax.files.runs import Run
+from sissr_jax.files.atomic import refuse_outputs
+from sissr_jax.files.cube import Cube
+from sissr_jax.files.cubes import write_cube
+from sissr_jax.measures import MEASURES, USUAL_ALIGNED
+from sissr_jax.methods import SelfEnsemble, Wrapper
 from sissr_jax.models import Model, load_model
 
-
-@dataclasses.dataclass(frozen=True)
-class Scores:
-    """What `evaluate` found.
-
-    Attributes:
-        per_scene: Each measure, with shape (scenes, cases).
-        scenes: The name of each scene.
-        axis: What the cases are: `gain`, `exposure` or `stress`.
-        cases: The factors, or the names of the stresses.
-        facts: What was scored, and how.
-    """
-
-    per_scene: PerScene
-    scenes: list[str]
-    axis: str
-    cases: Sequence[float | str]
-    facts: dict[str, object]
-
-    def rows(self) -> list[dict[str, float | str]]:
-        """Returns, for each case, the mean of each measure over the scenes."""
-        means = {name: np.mean(values, axis=0) for name, values in self.per_scene.items()}
-        return [
-            {self.axis: case} | {name: float(values[i]) for name, values in means.items()}
-            for i, case in enumerate(self.cases)
-        ]
-
-    def as_dict(self) -> dict[str, object]:
-        """Returns what `sissr evaluate --json` prints."""
-        units = {name: measure_table.get(name).unit for name in self.per_scene}
-        scenes = {
-            scene: {name: values[i].tolist() for name, values in self.per_scene.items()}
-            for i, scene in enumerate(self.scenes)
-        }
-        return self.facts | {"units": units, "results": self.rows(), "scenes": scenes}
+GAINS = (0.1, 0.5, 1.0, 2.0, 10.0)
 
 
 def evaluate(
     model: Model | str | os.PathLike[str],
     *,
-    gains: Sequence[float] = (0.1, 0.5, 1.0, 2.0, 10.0),
+    split: str = "test",
+    measures: Sequence[str] | str = (),
+    gains: Sequence[float] | None = None,
     exposure: bool = False,
     stress: bool = False,
-    measures: Sequence[str] = (),
-    split: str = "test",
-    scenario: str | None = None,
+    self_ensemble: bool = False,
     data: str | None = None,
-    source: str | None = None,
+    source: str | os.PathLike[str] | None = None,
+    camera: str | os.PathLike[str] | None = None,
+    scenario: str | None = None,
+    protocol: str | None = None,
+    settings: Settings | None = None,
+    save: str | os.PathLike[str] | None = None,
+    force: bool = False,
+    **opening: str | bool | Wrapper | Callable[..., object] | None,
 ) -> Scores:
-    """Scores a model, or a run's best weights. The arguments are those of `sissr evaluate`."""
-    model = model if isinstance(model, Model) else load_model(model)
-    if model.run is None:
-        raise InputError("This model is not a run, so it names no scenes. Name a run's workdir.")
-    experiment = Experiment.from_run(Run.open(model.run), source, data, scenario)
-    rig, usual = experiment.rig, measure_table.USUAL
-    names = measures or usual + (measure_table.USUAL_ALIGNED if rig.is_measured else ())
-    wanted = list(experiment.builder.info.splits) if split == "all" else [split]
-    splits = [experiment.split(name) for name in wanted]
-    scenes = [name for part in splits for name in part.names]
+    """Scores a model on its run's test scenes, or on others. Scenes that it has seen are left out.
 
+    Args:
+        model: A `Model`, a run's folder, a model file or `"photo"`.
+        split: `test`, `validation`, `train` or `all`.
+        measures: Their names, or `"all"`. By default, those of the protocol.
+        gains: Factors on image and cube. By default 0.1 to 10, or 1 under a challenge's protocol.
+        exposure: Whether the factors scale the light before the sensor instead.
+        stress: Whether to run the stress tests instead of the gains.
+        self_ensemble: Whether to average over the eight flips and turns.
+        data: Another data set, with its own rule of scale.
+        source: Where the cubes are, if not where the run found them.
+        camera: Another camera, by name or file, which takes the images and which the method gets.
+        scenario: Another scenario than the run's.
+        protocol: `whole`, `ntire2020` or `ntire2022`.
+        settings: Other values for any fields of `data`, `camera`, `sensor` and `evaluate`.
+        save: A folder for each scene's prediction, as a .mat file in the units of its source.
+        force: Whether those files may replace others.
+        **opening: Arguments of `load_model`, such as `checkpoint` or `backbone`.
+    """
+    if stress and (gains is not None or exposure):
+        raise InputError("--stress has its own cases. Leave out --gains and --exposure.")
+    if not isinstance(model, Model):
+        model = load_model(model, **opening)  # type: ignore[arg-type]
+    elif opening:
+        raise InputError(f"A Model is open already. Give {', '.join(opening)} to `load_model`.")
+    named = {"data.name": data, "data.source": source, "camera.name": camera, "scenario": scenario}
+    named["evaluate.protocol"] = protocol
+    experiment = reopen(model, {k: v for k, v in named.items() if v} | dict(settings or {}))
+    scenes, facts = experiment.split(split), _facts(model, experiment) | {"split": split}
+    outputs = [Path(save, f"{name}.mat") for name in scenes.names] if save else []
+    refuse_outputs(outputs, [model.run, *experiment.builder.files()] if save else [], force)
+
+    is_consistent, rig = model.consistent, experiment.rig
+    method = SelfEnsemble(model.method) if self_ensemble else model.method
+    model = dataclasses.replace(model, method=method, camera=experiment.camera)
+    scores = _score(model, rig, scenes, _names(measures, rig), gains, exposure, stress)
+    if is_consistent:
+        shares = unmatched_share(model.apply, rig)(model.variables, scenes, scenes.positions)
+        facts["unmatched"] = float(shares["unmatched"].mean())
+    for index, output in enumerate(outputs):
+        write_cube(output, _prediction(model, rig, scenes, index), force=force)
+    return dataclasses.replace(scores, facts=facts | {"self_ensemble": self_ensemble})
+
+
+def _names(measures: Sequence[str] | str, rig: Rig) -> Sequence[str]:
+    names = measures.split(",") if isinstance(measures, str) else list(measures)
+    if names == ["all"]:
+        return list(MEASURES)
+    return names or rig.protocol.usual + (USUAL_ALIGNED if rig.is_measured else ())
+
+
+def _score(
+    model: Model,
+    rig: Rig,
+    scenes: Split,
+    names: Sequence[str],
+    gains: Sequence[float] | None,
+    exposure: bool,
+    stress: bool,
+) -> Scores:
+    cases: Sequence[float | str]
     if stress:
+        axis, cases = "stress", stresses(rig)
         score = stress_evaluator(model.apply, rig, names)
     else:
-        score = evaluator(model.apply, rig, gains, names=names, exposure=exposure)
-    shots = tqdm(itertools.chain(*splits), total=len(scenes), leave=False, disable=None)
-    facts: dict[str, object] = {"method": model.config.method, "scenario": rig.scenario.name}
-    facts |= {"split": split, "step": model.step}
-    if model.consistent:
-        share = unmatched_share(model.apply, rig)(model.variables, itertools.chain(*splits))
-        facts["unmatched"] = float(share["unmatched"].mean())
-    axis = "stress" if stress else "exposure" if exposure else "gain"
-    cases = stresses(rig) if stress else list(gains)
-    return Scores(score(model.variables, shots), scenes, axis, cases, facts)
+        usual_gains = GAINS if rig.protocol.has_floor else (1.0,)
+        axis = "exposure" if exposure else "gain"
+        cases = factors = [float(gain) for gain in (usual_gains if gains is None else gains)]
+        if not factors or not all(0 < gain < np.inf for gain in factors):
+            raise InputError(f"Gains are numbers above 0, not {factors}.")
+        score = evaluator(model.apply, rig, factors, names=names, exposure=exposure)
+    shots = tqdm(scenes, unit="scene", leave=False, disable=None)
+    return Scores(score(model.variables, shots, scenes.positions), scenes.names, axis, cases, {})
+
+
+def _facts(model: Model, experiment: Experiment) -> dict[str, object]:
+    config = experiment.config
+    facts: dict[str, object] = {"method": config.method, "scenario": config.scenario}
+    facts |= {"data": config.data.name, "camera": config.camera.name, "step": model.step}
+    return facts | {"protocol": config.evaluate.protocol, "caveats": list(model.caveats)}
+
+
+def _prediction(model: Model, rig: Rig, scenes: Split, index: int) -> Cube:
+    rgb = rig.image(rig.key(scenes.positions[index]), scenes[index])
+    white = scenes.white(scenes.as_stored(index).spectra)
+    return model.cube(rgb).mapped(lambda spectra: white * spectra)

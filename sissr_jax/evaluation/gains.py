@@ -1,17 +1,18 @@
 """Error against brightness, as pure functions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from sissr_jax import measures
-from sissr_jax.measures import DEFAULT, USUAL, Conditions
+from sissr_jax.measures import DEFAULT, USUAL, Conditions, Measure
 from sissr_jax.methods import Apply, Variables
 from sissr_jax.physics.camera import Camera, as_float
 from sissr_jax.physics.scenarios import Scenario, simulate
 
+Names = Sequence[str] | Mapping[str, Measure]
 Gains = ArrayLike | Sequence[float]
 
 
@@ -22,7 +23,7 @@ def gain_sweep(
     spectra: ArrayLike,
     gains: Gains,
     *,
-    names: Sequence[str] = USUAL,
+    names: Names = USUAL,
     conditions: Conditions = DEFAULT,
     chunk: int | None = None,
 ) -> dict[str, Array]:
@@ -54,7 +55,7 @@ def exposure_sweep(
     scenario: str | Scenario,
     exposures: Gains,
     *,
-    names: Sequence[str] = USUAL,
+    names: Names = USUAL,
     conditions: Conditions = DEFAULT,
     chunk: int | None = None,
 ) -> dict[str, Array]:
@@ -70,7 +71,7 @@ def _sweep(
     reconstruct: Callable[[Array], Array],
     spectra: ArrayLike,
     gains: Gains,
-    names: Sequence[str],
+    names: Names,
     conditions: Conditions,
     chunk: int | None,
 ) -> dict[str, Array]:

@@ -13,7 +13,8 @@ from jaxtyping import Array, PRNGKeyArray
 
 from sissr_jax.data.sets import Shot
 from sissr_jax.evaluation.gains import exposure_sweep, gain_sweep
-from sissr_jax.measures import USUAL, Conditions
+from sissr_jax.evaluation.protocols import PROTOCOLS, Protocol
+from sissr_jax.measures import USUAL, Conditions, Measure
 from sissr_jax.methods import Apply, Variables
 from sissr_jax.methods.consistency import unmatched
 from sissr_jax.physics.camera import Camera
@@ -31,6 +32,7 @@ class Rig:
         camera: The simulated camera.
         scenario: Its sensor.
         conditions: What the measures need.
+        protocol: What is scored of each image.
         noise_seed: Fixes the noise, so that all methods see the same images.
         pixels_at_once: Gains are run together up to this many pixels in all.
     """
@@ -38,6 +40,7 @@ class Rig:
     camera: Camera
     scenario: Scenario
     conditions: Conditions
+    protocol: Protocol = PROTOCOLS["whole"]
     noise_seed: int = 0
     pixels_at_once: int = 2**19
 
@@ -45,6 +48,10 @@ class Rig:
     def is_measured(self) -> bool:
         """Whether the images come with the data set, so that no sensor is simulated."""
         return self.scenario.name == MEASURED
+
+    def measures(self, names: Sequence[str]) -> dict[str, Measure]:
+        """Returns measures as the protocol takes them."""
+        return {name: self.protocol.measure(name) for name in names}
 
     def key(self, scene: int | Array) -> PRNGKeyArray:
         """Returns the noise key of the scene at this position of its split."""
@@ -73,6 +80,7 @@ def evaluator(
 
     With `exposure`, the gains scale the light before the sensor instead of the finished image.
     """
+    chosen = rig.measures(names)
 
     def score(variables: Variables, key: PRNGKeyArray, scene: Shot) -> dict[str, Array]:
         chunk = max(rig.pixels_at_once // scene.spectra[..., 0].size, 1)
@@ -83,7 +91,7 @@ def evaluator(
         else:
             rgb = rig.image(key, scene)
             sweep = functools.partial(gain_sweep, apply, variables, rgb, scene.spectra)
-        return sweep(gains, names=names, conditions=rig.conditions, chunk=chunk)
+        return sweep(gains, names=chosen, conditions=rig.conditions, chunk=chunk)
 
     return over_scenes(score, rig, names)
 

@@ -41,7 +41,7 @@ def stress_evaluator(apply: Apply, rig: Rig, names: Sequence[str] = USUAL) -> Ev
         def one(case: tuple[Array, Array, Array]) -> dict[str, Array]:
             rgb, gain, reference = case
             estimate = apply(variables, rgb) / gain
-            return measures.score(reference, estimate, names, rig.conditions)
+            return measures.score(reference, estimate, rig.measures(names), rig.conditions)
 
         cases = [_stressed(name, key, scene, rig) for name in stresses(rig)]
         return jax.lax.map(one, tuple(map(jnp.stack, zip(*cases, strict=True))))

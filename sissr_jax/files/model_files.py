@@ -1,5 +1,6 @@
 """A model in one file: an .npz of its weights and camera, with a JSON header. No pickle."""
 
+import dataclasses
 import json
 from pathlib import Path
 from typing import NamedTuple
@@ -10,23 +11,25 @@ from jaxtyping import PyTree
 
 from sissr_jax.config import Config
 from sissr_jax.errors import InputError, unknown
+from sissr_jax.files import migration
 from sissr_jax.files.atomic import replacing
 from sissr_jax.files.checksums import checksum
 from sissr_jax.files.damage import reading
 from sissr_jax.files.model_encodings import encoding_of
+from sissr_jax.files.provenance import Provenance
 from sissr_jax.files.runs import Run
 from sissr_jax.physics.camera import Camera
 
-FORMAT_VERSION = 1
-_METHOD_FIELDS = ("backbone", "options", "method", "convention")
+FORMAT_VERSION = 2
+_METHOD_FIELDS = ("backbone", "options", "method", "convention", "scenario", "sensor")
 _WEIGHTS = "variables/"
 
 
 class ModelFile(NamedTuple):
-    """All that a model needs, and nothing of the data that it learnt from.
+    """All that a model needs, and no name of the data that it learnt from.
 
     Attributes:
-        config: A file keeps `backbone`, `options`, `method` and `convention` of it.
+        config: A file keeps the method, the backbone and the simulated sensor of it.
         variables: The weights.
         camera: The camera whose linear RGB it expects.
         step: The training step of the weights.
@@ -34,6 +37,9 @@ class ModelFile(NamedTuple):
         quantity: What its cubes hold.
         consistent: Whether `methods.consistent` is its last step by default.
         notice: The terms of the weights.
+        provenance: The user's code and the scenes that the weights come from.
+        caveats: What anyone who scores it should be told.
+        run: The folder that it was read from. A file does not keep that.
     """
 
     config: Config
@@ -44,6 +50,9 @@ class ModelFile(NamedTuple):
     quantity: str
     consistent: bool = False
     notice: str = ""
+    provenance: Provenance = Provenance()
+    caveats: tuple[str, ...] = ()
+    run: Path | None = None
 
 
 def from_run(run: Run, checkpoint: str = "best") -> ModelFile:
@@ -54,6 +63,9 @@ def from_run(run: Run, checkpoint: str = "best") -> ModelFile:
     variables, step = (
         (saved.best, saved.best_step) if checkpoint == "best" else (saved.last, saved.step)
     )
+    caveats = []
+    if saved.step < run.final_step:
+        caveats.append(f"The training is unfinished, at step {saved.step} of {run.final_step}.")
     # This camera includes the light, so what it is pointed at is a reflectance.
     srgb = run.config.camera.name.partition(":")[0] == "srgb"
     return ModelFile(
@@ -63,13 +75,17 @@ def from_run(run: Run, checkpoint: str = "best") -> ModelFile:
         int(step),
         encoding=run.encoding or encoding_of(run.config, run.camera),
         quantity="reflectance" if srgb else "unknown",
+        provenance=run.provenance,
+        caveats=tuple(caveats),
+        run=run.folder,
     )
 
 
 def write_model(path: Path, model: ModelFile) -> None:
     """Writes the file wholly or not at all."""
-    header = {k: v for k, v in model._asdict().items() if k not in ("variables", "camera")}
-    header["config"] = {name: getattr(model.config, name) for name in _METHOD_FIELDS}
+    header = {k: v for k, v in model._asdict().items() if k not in ("variables", "camera", "run")}
+    header["config"] = {name: model.config.nested()[name] for name in _METHOD_FIELDS}
+    header["provenance"] = dataclasses.asdict(model.provenance)
     weights = {_WEIGHTS + k: v for k, v in flatten_dict(model.variables, sep="/").items()}
     text = json.dumps({"format_version": FORMAT_VERSION, **header}, indent=2)
     arrays = {"sissr_model": text, **model.camera._asdict(), **weights}
@@ -87,7 +103,7 @@ def read_model(path: Path) -> ModelFile:
         if "sissr_model" not in file:
             raise InputError(f"{path} is not a model. Make one with `sissr export` or `import`.")
         header = json.loads(str(file["sissr_model"]))
-        if header.pop("format_version") > FORMAT_VERSION:
+        if header["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer sissr. Upgrade to open it.")
         if "sha256" in file and str(file.pop("sha256")) != checksum(file):
             raise InputError(
@@ -96,5 +112,8 @@ def read_model(path: Path) -> ModelFile:
             )
         weights = {k.removeprefix(_WEIGHTS): file[k] for k in file if k.startswith(_WEIGHTS)}
         camera = Camera(*(file[field] for field in Camera._fields))
-        header["config"] = Config.parse(header["config"])
+        header["config"] = migration.model_config(header)
+        header["provenance"] = Provenance(**header.get("provenance", {}))
+        header["caveats"] = tuple(header.get("caveats", ()))
+        del header["format_version"]
         return ModelFile(variables=unflatten_dict(weights, sep="/"), camera=camera, **header)

@@ -4,8 +4,10 @@ import contextlib
 import dataclasses
 import importlib.metadata
 import json
+import math
 import os
 import platform
+import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -15,13 +17,15 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from sissr_jax.config import Config
+from sissr_jax.config import Config, Plain
 from sissr_jax.errors import InputError
+from sissr_jax.files import migration
 from sissr_jax.files.atomic import RUN_PARTS, refuse_url, write_text, writing
 from sissr_jax.files.model_encodings import encoding_of
+from sissr_jax.files.provenance import Provenance
 from sissr_jax.physics.camera import Camera
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "run.json"
 _PACKAGES = ("sissr", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
@@ -31,8 +35,8 @@ class Checkpoint(NamedTuple):
 
     Attributes:
         step: The number of finished steps.
-        last: The variables after them.
-        optimizer: The leaves of the optimiser's state.
+        last: The variables after them, or their average.
+        optimizer: The leaves of the optimiser's state, and of the weights behind an average.
         best: The variables that have validated best so far, or `last` before any.
         best_step: Their step.
         best_score: Their validation score.
@@ -43,7 +47,12 @@ class Checkpoint(NamedTuple):
     optimizer: list[np.ndarray]
     best: PyTree
     best_step: int
-    best_score: float = float("inf")
+    best_score: float = math.inf
+
+    @property
+    def is_validated(self) -> bool:
+        """Whether any weights have been scored."""
+        return not math.isinf(self.best_score)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,14 +64,20 @@ class Run:
         config: The resolved config.
         camera: The camera that it simulates.
         data_digest: Identifies the cubes by their content; empty for imported weights.
+        provenance: The user's code and the scenes that its weights come from.
         encoding: How to read photos for it, as recorded while its camera's file was at hand.
+        extended_at: The steps at which it was given a longer schedule.
+        kept: Settings that it goes on with, though their defaults have changed since.
     """
 
     folder: Path
     config: Config
     camera: Camera
     data_digest: str
+    provenance: Provenance = dataclasses.field(default_factory=Provenance)
     encoding: str = ""
+    extended_at: list[int] = dataclasses.field(default_factory=list)
+    kept: Plain = dataclasses.field(default_factory=dict)
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> "Run":
@@ -79,8 +94,11 @@ class Run:
                 raise InputError(f"{folder} was written by a newer sissr. Upgrade to open it.")
             wavelengths, response = (record["camera"][field] for field in Camera._fields)
             camera = Camera(np.array(wavelengths, float), np.array(response, np.float32))
-            config, encoding = Config.parse(record["config"]), record.get("encoding", "")
-            return cls(Path(folder), config, camera, record["data_digest"], encoding)
+            config, kept = migration.run_config(record)
+            provenance = Provenance(**record.get("provenance", {}))
+            later = {name: record[name] for name in ("encoding", "extended_at") if name in record}
+            digest = record["data_digest"]
+            return cls(Path(folder), config, camera, digest, provenance, kept=kept, **later)
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from error
 
@@ -98,14 +116,34 @@ class Run:
             "data_digest": self.data_digest,
             "encoding": encoding_of(self.config, self.camera),
             "camera": {k: np.asarray(v).tolist() for k, v in self.camera._asdict().items()},
+            "provenance": dataclasses.asdict(self.provenance),
         }
         write_text(self.folder / RECORD, json.dumps(record, indent=2) + "\n")
 
-    def with_config(self, config: Config) -> "Run":
-        """Replaces the config in the record, and keeps the rest of it."""
-        record = json.loads((self.folder / RECORD).read_bytes()) | {"config": config.nested()}
+    def update(self) -> None:
+        """Writes the config and `extended_at` to the record, and keeps the rest of it."""
+        record = json.loads((self.folder / RECORD).read_bytes())
+        record |= {"config": self.config.nested(), "extended_at": self.extended_at}
         write_text(self.folder / RECORD, json.dumps(record, indent=2) + "\n")
-        return dataclasses.replace(self, config=config)
+
+    def has_not_begun(self) -> bool:
+        """Tells whether the run holds nothing that a training has made."""
+        log, results = self.folder / "metrics.jsonl", self.folder / "results"
+        has_log = log.exists() and log.stat().st_size > 0
+        return self.saved_step() is None and not has_log and not results.exists()
+
+    def discard(self) -> None:
+        """Removes a run that has not begun, so that its folder can take another."""
+        for part in (self.folder / name for name in reversed(RUN_PARTS)):
+            if part.is_dir():
+                shutil.rmtree(part)
+            else:
+                part.unlink(missing_ok=True)
+
+    @property
+    def final_step(self) -> int:
+        """The step at which it is finished. A classical fit counts as one."""
+        return 1 if self.config.backbone == "none" else self.config.train.steps
 
     def saved_step(self) -> int | None:
         """Returns the step of the newest finished checkpoint, if there is one."""

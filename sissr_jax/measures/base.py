@@ -1,6 +1,7 @@
 """What all measures share: their conditions, their masks and their reduction to one number."""
 
 import dataclasses
+import warnings
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -128,6 +129,7 @@ class Measure:
                 f"The reference has shape {reference.shape} and the estimate {estimate.shape}. "
                 "They must be equal, with the bands last."
             )
+        _notice_bands_first(reference.shape, conditions)
         given = {"camera": conditions.response, "illuminant": conditions.xyz_weights}
         for need, value in given.items():
             if need in self.needs and value is None:
@@ -162,6 +164,23 @@ def known_directions(reference: Spectra) -> tuple[Spectra, Bool[Array, "*pixels 
 def one_minus(mean: Array, conditions: Conditions) -> Array:
     """The loss of a similarity whose best value is 1."""
     return 1 - mean
+
+
+def _notice_bands_first(shape: tuple[int, ...], conditions: Conditions) -> None:
+    """PyTorch's (bands, height, width) would be scored along the rows, with no other sign."""
+    if len(shape) < 3:
+        return
+    first, middle, last = shape[-3:]
+    if conditions.response is not None:
+        suspect = first == jnp.shape(conditions.response)[0] != last
+    else:
+        suspect = first == 31 != last or (3 < first < middle == last > 32)
+    if suspect:
+        warnings.warn(
+            f"Shape {shape} looks as if the bands came first, but they are taken to be the last "
+            "axis. Move them there, or pass `load_conditions(wavelengths)` to confirm it.",
+            stacklevel=4,
+        )
 
 
 def _image_axes(terms: Terms) -> tuple[int, ...]:

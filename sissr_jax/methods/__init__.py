@@ -3,10 +3,11 @@
 from sissr_jax.methods.assembly import CLASSICAL, WRAPPERS, assemble, trained_as
 from sissr_jax.methods.classical import Classical, Pixels
 from sissr_jax.methods.consistency import Consistent, consistent, match_rgb
+from sissr_jax.methods.ensemble import SelfEnsemble
 from sissr_jax.methods.method import Apply, Contextual, Method, Variables
 from sissr_jax.methods.network import Network, Wrapper, wrapper
 from sissr_jax.methods.plus import image_level, sissr_plus, sissr_plus_local
-from sissr_jax.methods.wrappers import sissr, ssr, ssr_n, ssr_n_input
+from sissr_jax.methods.wrappers import sissr, ssr, ssr_min_max, ssr_n, ssr_n_input
 
 __all__ = [
     "CLASSICAL",
@@ -18,6 +19,7 @@ __all__ = [
     "Method",
     "Network",
     "Pixels",
+    "SelfEnsemble",
     "Variables",
     "Wrapper",
     "assemble",
@@ -28,6 +30,7 @@ __all__ = [
     "sissr_plus",
     "sissr_plus_local",
     "ssr",
+    "ssr_min_max",
     "ssr_n",
     "ssr_n_input",
     "trained_as",

@@ -1,12 +1,13 @@
 """The methods by name, and how a config becomes one."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping
-from typing import TypeVar
 
 import flax.linen as nn
 
 from sissr_jax.backbones import BACKBONES, Convention
+from sissr_jax.backbones.adapters import Nnx
 from sissr_jax.config import Config
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.methods.classical import Classical
@@ -14,15 +15,14 @@ from sissr_jax.methods.network import Network, Wrapper
 from sissr_jax.methods.plus import sissr_plus, sissr_plus_local
 from sissr_jax.methods.regression import Linear, RootPolynomial
 from sissr_jax.methods.sparse_coding import SparseCoding
-from sissr_jax.methods.wrappers import sissr, ssr, ssr_n, ssr_n_input
+from sissr_jax.methods.wrappers import sissr, ssr, ssr_min_max, ssr_n, ssr_n_input
 from sissr_jax.registry import lookup
-
-Built = TypeVar("Built")
 
 WRAPPERS: dict[str, Wrapper] = {
     "ssr": ssr,
     "ssr_n": ssr_n,
     "ssr_n_input": ssr_n_input,
+    "ssr_min_max": ssr_min_max,
     "sissr": sissr,
     "sissr_plus": sissr_plus,
     "sissr_plus_local": sissr_plus_local,
@@ -43,32 +43,45 @@ def assemble(
     config: Config,
     bands: int,
     wrap: Wrapper | None = None,
-    backbone: Callable[..., nn.Module] | None = None,
+    backbone: Callable[..., object] | None = None,
 ) -> Network | Classical:
     """Returns the method that a config describes. A given wrapper or backbone replaces its own."""
     if config.method in CLASSICAL:
-        return _construct(CLASSICAL[config.method], config.options)
+        kind = CLASSICAL[config.method]
+        return kind(**_checked(kind, config.options))
     wrap = wrap or lookup("method", config.method, WRAPPERS | CLASSICAL)
     backbone = backbone or lookup("backbone", config.backbone, BACKBONES)
-    module = _construct(backbone, config.options | {"bands": bands})
-    return Network(wrap, module, Convention(**config.convention))
+    options, convention = _checked(backbone, config.options), Convention(**config.convention)
+    if "rngs" in _parameters(backbone):
+        return Network(wrap, Nnx(functools.partial(backbone, bands, **options)), convention)
+    module = backbone(bands=bands, **options) if "bands" in _parameters(backbone) else None
+    if not isinstance(module, nn.Module):
+        raise InputError(
+            f"{config.backbone} is no backbone. Write a Linen module with a field `bands`, or an "
+            "NNX module that is built as Net(bands, rngs=rngs)."
+        )
+    return Network(wrap, module, convention)
 
 
-def _construct(kind: Callable[..., Built], options: Mapping[str, object]) -> Built:
-    parameters = inspect.signature(kind).parameters
-    known = [name for name in parameters if name not in ("name", "parent")]
+def _parameters(kind: Callable[..., object]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(kind.__init__ if isinstance(kind, type) else kind).parameters  # type: ignore[misc]
+
+
+def _checked(kind: Callable[..., object], options: Mapping[str, object]) -> dict[str, object]:
+    parameters = _parameters(kind)
+    known = [name for name in parameters if name not in ("self", "name", "parent", "bands", "rngs")]
+    takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
     options = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
     is_ours = kind in (*BACKBONES.values(), *CLASSICAL.values())
     for name, value in options.items():
-        if name not in known:
+        if name not in known and not takes_any:
             raise unknown(f"option of {kind.__name__}", name, known)
-        default = parameters[name].default
-        if is_ours and not _is_like(value, default):
+        if is_ours and not _is_like(value, default := parameters[name].default):
             raise InputError(
                 f"options.{name} takes a value like {1 if default is None else default}, with "
                 f"sizes of 1 or more, not {value!r}."
             )
-    return kind(**options)
+    return options
 
 
 def _is_like(value: object, default: object) -> bool:

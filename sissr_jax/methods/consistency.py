@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Real
 
 from sissr_jax.losses import Prediction
-from sissr_jax.methods.method import Apply, Contextual, Method, Variables
+from sissr_jax.methods.method import Apply, Around, Contextual, Variables
 from sissr_jax.methods.wrappers import Signals, Spectra
 from sissr_jax.physics.camera import Camera, as_float, project
 from sissr_jax.physics.scale import polar
@@ -34,10 +34,8 @@ def consistent(apply: Apply, camera: Camera) -> Apply:
 
 
 @dataclasses.dataclass(frozen=True)
-class Consistent(Method):
+class Consistent(Around):
     """What `consistent` does, for a `Method`."""
-
-    inner: Method
 
     def predict(
         self,
@@ -50,17 +48,6 @@ class Consistent(Method):
         prediction, variables = self.inner.predict(variables, rgb, camera, level, key)
         matched = match_rgb(prediction.spectra, rgb, camera.response)
         return prediction._replace(spectra=matched), variables
-
-    def level(self, rgb: ArrayLike, camera: Camera) -> ArrayLike | None:
-        return self.inner.level(rgb, camera)
-
-    @property
-    def reach(self) -> int | None:
-        return self.inner.reach
-
-    @property
-    def pads_once(self) -> bool:
-        return self.inner.pads_once
 
 
 def match_rgb(

@@ -72,3 +72,21 @@ class Method(abc.ABC):
             return self.predict(variables, rgb, camera, level)[0].spectra
 
         return Contextual(apply, lambda rgb: self.level(rgb, camera))
+
+
+@dataclasses.dataclass(frozen=True)
+class Around(Method):
+    """A method that adds a step to another, and looks no further than that does."""
+
+    inner: Method
+
+    def level(self, rgb: ArrayLike, camera: Camera) -> ArrayLike | None:
+        return self.inner.level(rgb, camera)
+
+    @property
+    def reach(self) -> int | None:
+        return self.inner.reach
+
+    @property
+    def pads_once(self) -> bool:
+        return self.inner.pads_once

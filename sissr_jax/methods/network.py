@@ -1,12 +1,16 @@
 """A backbone inside a wrapper."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable
 
 import flax.linen as nn
+import jax
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from sissr_jax.backbones import Convention, in_precision
+from sissr_jax.backbones.adapters import Backbone, Linen, Nnx
+from sissr_jax.errors import InputError
 from sissr_jax.losses import Prediction
 from sissr_jax.methods.method import Apply, Contextual, Method, Variables
 from sissr_jax.physics.camera import Camera
@@ -38,13 +42,13 @@ class Network(Method):
     """The backbone is wrapped inside each call, so the camera may be a traced argument."""
 
     wrap: Wrapper
-    backbone: nn.Module
+    backbone: nn.Module | Nnx
     convention: Convention = dataclasses.field(default_factory=Convention)
     precision: str = "float32"
 
     def init(self, key: PRNGKeyArray, rgb: Array, camera: Camera) -> Variables:
         """Returns the variables to start training from."""
-        return self.backbone.init(key, rgb)
+        return self._adapter.init(key, rgb)
 
     def predict(
         self,
@@ -54,24 +58,47 @@ class Network(Method):
         level: ArrayLike | None = None,
         key: PRNGKeyArray | None = None,
     ) -> tuple[Prediction, Variables]:
-        apply = self._wrapped(camera)
+        state: Variables = {}
+
+        def backbone(narrowed: Variables, x: Array) -> Array:
+            images = x.reshape(-1, *x.shape[-3:]) if x.ndim >= 3 else x
+            # Statistics stay in their own precision.
+            statistics = {name: variables[name] for name in narrowed if name != "params"}
+            output, after = self._adapter(narrowed | statistics, images, key)
+            _require_shape(output, (*images.shape[:-1], len(camera.response)))  # type: ignore[arg-type]
+            state.update(after)
+            return output.reshape(*x.shape[:-1], -1)
+
+        apply = self.wrap(self.convention.adapt(in_precision(backbone, self.precision)), camera)
         context = [level] if isinstance(apply, Contextual) else []
-        return Prediction(apply(variables, rgb, *context)), variables
+        # Accelerators multiply float32 in fewer bits unless asked, which would blur the invariance.
+        exact = jax.default_matmul_precision("highest")
+        with exact if key is None else contextlib.nullcontext():
+            spectra = apply(variables, rgb, *context)
+        return Prediction(spectra), variables if key is None else variables | state
 
     def level(self, rgb: ArrayLike, camera: Camera) -> ArrayLike | None:
-        apply = self._wrapped(camera)
+        apply = self.wrap(self._adapter, camera)
         return apply.level(rgb) if isinstance(apply, Contextual) else None
 
     @property
     def reach(self) -> int | None:
-        outer, inner = (getattr(part, "reach", None) for part in (self.wrap, self.backbone))
+        outer, inner = (getattr(part, "reach", None) for part in (self.wrap, self._adapter.module))
         return None if outer is None or inner is None or self.convention.min_max else outer + inner
 
     @property
     def pads_once(self) -> bool:
-        parts = (getattr(part, "pads_once", False) for part in (self.wrap, self.backbone))
+        parts = (getattr(part, "pads_once", False) for part in (self.wrap, self._adapter.module))
         return self.reach is not None and all(parts)
 
-    def _wrapped(self, camera: Camera) -> Apply:
-        backbone = in_precision(self.backbone.apply, self.precision)
-        return self.wrap(self.convention.adapt(backbone), camera)
+    @property
+    def _adapter(self) -> Backbone:
+        return self.backbone if isinstance(self.backbone, Nnx) else Linen(self.backbone)
+
+
+def _require_shape(output: Array, wanted: tuple[int, ...]) -> None:
+    if getattr(output, "shape", None) != wanted:
+        raise InputError(
+            f"The backbone returns {getattr(output, 'shape', type(output).__name__)} where "
+            f"{wanted} is needed. Keep the image's size, and give `bands` channels last."
+        )

@@ -1,8 +1,10 @@
 """The paper's methods. Each turns a backbone's `apply(variables, rgb)` into a new one."""
 
+import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Real
 
-from sissr_jax.methods.method import Apply, Variables
+from sissr_jax.methods.method import Apply, Contextual, Variables
 from sissr_jax.methods.network import wrapper
 from sissr_jax.physics.camera import Camera, as_float
 from sissr_jax.physics.scale import normalize, propagate_scale
@@ -48,3 +50,21 @@ def sissr(backbone: Apply, camera: Camera) -> Apply:
 def ssr_n_input(backbone: Apply, camera: Camera) -> Apply:
     """The computation of `sissr`, for weights that were trained as `ssr`."""
     return sissr(backbone, camera)
+
+
+@wrapper(reach=0)
+def ssr_min_max(backbone: Apply, camera: Camera) -> Contextual:
+    """The bare network on an image that is stretched to span [0, 1], as the MST++ toolbox has it.
+
+    Its result is the same at every gain, so it has to guess the scale.
+    """
+
+    def extremes(rgb: Array | np.ndarray) -> Array:
+        whole = {"axis": (-3, -2, -1), "keepdims": True}
+        return jnp.concat([rgb.min(**whole), rgb.max(**whole)], axis=-1)  # type: ignore[arg-type]
+
+    def apply(variables: Variables, rgb: Signals, level: ArrayLike) -> Spectra:
+        low, high = jnp.split(as_float(level), 2, axis=-1)
+        return backbone(variables, (as_float(rgb) - low) / jnp.where(high > low, high - low, 1))
+
+    return Contextual(apply, extremes)

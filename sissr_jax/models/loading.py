@@ -1,21 +1,34 @@
 """Opens a model from a run, a model file or the package."""
 
+import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
-import flax.linen as nn
 import jax
 import numpy as np
 
+from sissr_jax.config import Config
 from sissr_jax.errors import InputError
 from sissr_jax.files.model_files import ModelFile, from_run, read_model
 from sissr_jax.files.runs import Run
-from sissr_jax.methods import CLASSICAL, Consistent, Wrapper, assemble
+from sissr_jax.methods import (
+    CLASSICAL,
+    WRAPPERS,
+    Consistent,
+    Method,
+    SelfEnsemble,
+    Wrapper,
+    assemble,
+    trained_as,
+)
 from sissr_jax.models.model import Model
 from sissr_jax.registry import names_code
+from sissr_jax.user_code import code_digest
 
+logger = logging.getLogger(__name__)
 SHIPPED = {"photo": Path(__file__).with_name("photo.npz")}
+_PASSED_ON = ("run", "step", "encoding", "quantity", "notice", "provenance")
 
 
 def load_model(
@@ -23,8 +36,9 @@ def load_model(
     *,
     checkpoint: str = "best",
     method: str | Wrapper | None = None,
-    backbone: str | Callable[..., nn.Module] | None = None,
+    backbone: str | Callable[..., object] | None = None,
     consistent: bool | None = None,
+    self_ensemble: bool = False,
 ) -> Model:
     """Opens a model. It needs no training data, and runs no code that the model names.
 
@@ -34,41 +48,68 @@ def load_model(
         method: Another wrapper for the same weights, such as `ssr_n`, or your own function.
         backbone: The module class, if the model was trained with one of your own.
         consistent: Whether spectra are made to project back exactly. By default, as exported.
+        self_ensemble: Whether spectra are averaged over the eight flips and turns of an image.
     """
     stored = open_model(run, checkpoint)
-    config = stored.config
-    if method and method != config.method and CLASSICAL.keys() & {method, config.method}:
-        raise InputError(f"{run} was made as {config.method}, and cannot be used as {method}.")
-    for field, given in (("backbone", backbone), ("method", method)):
-        if given is None and names_code(name := getattr(config, field)):
-            raise InputError(
-                f"{run} uses the {field} {name!r}, and opening a model never runs code that it "
-                f"names. If you trust that code, pass it as {field}= or --{field}."
-            )
-        if isinstance(given, str):
-            config = config.changed({field: given})
-    wrap, module = (None if isinstance(given, str) else given for given in (method, backbone))
-    assembled = assemble(config, np.size(stored.camera.wavelengths), wrap, module)
-    consistent = stored.consistent if consistent is None else consistent
-    return Model(
-        Consistent(assembled) if consistent else assembled,
-        jax.device_put(stored.variables),
-        stored.camera,
-        config,
-        Path(run) if run and Path(run).is_dir() else None,
-        stored.step,
-        stored.encoding,
-        stored.quantity,
-        stored.notice,
-    )
+    given = {"backbone": backbone, "method": method}
+    config = _config(stored.config, given, run)
+    wrap, module = (None if isinstance(code, str) else code for code in (method, backbone))
+    built: Method = assemble(config, np.size(stored.camera.wavelengths), wrap, module)
+    if self_ensemble:
+        built = SelfEnsemble(built)
+    if stored.consistent if consistent is None else consistent:
+        built = Consistent(built)
+    variables, caveats = jax.device_put(stored.variables), stored.caveats + _edits(stored, given)
+    facts = {name: getattr(stored, name) for name in _PASSED_ON}
+    return Model(built, variables, stored.camera, config, caveats=caveats, **facts)
 
 
 def open_model(source: str | os.PathLike[str] | None, checkpoint: str = "best") -> ModelFile:
-    """Reads what a run, a model file or a shipped model stores."""
+    """Reads what a run, a model file or a shipped model stores, and logs its caveats."""
     if source is None or (source in SHIPPED and not Path(source).exists()):
         return read_model(SHIPPED[str(source or "photo")])
-    if not Path(source).exists():
+    path = Path(source).expanduser()
+    if not path.exists():
         raise InputError(f"{source} is not a run, a model file or the name photo. Check the path.")
-    if Path(source).is_file():
-        return read_model(Path(source))
-    return from_run(Run.open(source), checkpoint)
+    stored = read_model(path) if path.is_file() else from_run(Run.open(path), checkpoint)
+    for caveat in stored.caveats:
+        logger.warning("%s: %s", source, caveat)
+    return stored
+
+
+def _config(stored: Config, given: Mapping[str, object], source: object) -> Config:
+    """Returns the config with the given code under its name, if the weights suit that."""
+    names = {}
+    for field, code in given.items():
+        own = getattr(stored, field)
+        if code is None and names_code(own):
+            raise InputError(
+                f"{source} uses the {field} {own!r}, and opening a model never runs code that it "
+                f"names. If you trust that code, pass it as {field}= or --{field}."
+            )
+        names[field] = own if code is None else _name_of(code)
+    if names["method"] == "sissr" and trained_as(stored.method) == "ssr":
+        names["method"] = "ssr_n_input"  # That is what it is called with these weights.
+    old, new = stored.method, names["method"]
+    is_other_training = new in WRAPPERS and trained_as(new) != trained_as(old)
+    if new != old and (is_other_training or CLASSICAL.keys() & {old, new}):
+        raise InputError(f"{source} was trained as {old}, and {new} needs other weights. Train it.")
+    return stored.changed(names)
+
+
+def _name_of(code: object) -> str:
+    if isinstance(code, str):
+        return code
+    name = getattr(code, "__name__", type(code).__name__)
+    return name if WRAPPERS.get(name) is code else f"{code.__module__}.py:{name}"
+
+
+def _edits(stored: ModelFile, given: Mapping[str, object]) -> tuple[str, ...]:
+    """Says where the given code is not what the weights were trained with."""
+    caveats = []
+    for field, code in given.items():
+        trained = stored.provenance.code.get(field)
+        if trained and code and code_digest(code) not in ("", trained):
+            caveats.append(f"The code of the {field} has changed since the training.")
+            logger.warning("%s Its weights may not suit %s.", caveats[-1], _name_of(code))
+    return tuple(caveats)

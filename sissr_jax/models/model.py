@@ -14,6 +14,7 @@ from jaxtyping import Array, ArrayLike
 from sissr_jax.config import Config
 from sissr_jax.errors import InputError
 from sissr_jax.files.cube import Cube, Rows
+from sissr_jax.files.provenance import Provenance
 from sissr_jax.losses import Prediction
 from sissr_jax.methods import Consistent, Contextual, Method, Variables
 from sissr_jax.methods.plus import box_mean
@@ -37,6 +38,8 @@ class Model:
         encoding: How to read a photo for it; see `read_photo`.
         quantity: What its cubes hold.
         notice: The terms of the weights.
+        provenance: The user's code and the scenes that the weights come from.
+        caveats: What anyone who scores it should be told, such as that its run is unfinished.
     """
 
     method: Method
@@ -48,6 +51,8 @@ class Model:
     encoding: str = "linear"
     quantity: str = "unknown"
     notice: str = dataclasses.field(default="", repr=False)
+    provenance: Provenance = dataclasses.field(default_factory=Provenance, repr=False)
+    caveats: tuple[str, ...] = ()
 
     @functools.cached_property
     def apply(self) -> Contextual:
@@ -72,7 +77,7 @@ class Model:
         One image goes in tiles where those give the same result and save memory or compilation.
         """
         rgb = _checked(jnp.asarray(linear_rgb))
-        is_large = self.method.reach is not None and rgb.size > 3 * tiling.WHOLE_PIXELS
+        is_large = self.method.reach is not None and rgb.size > 3 * tiling.whole_pixels()
         is_one_image = rgb.ndim == 3 and not isinstance(rgb, jax.core.Tracer)
         if is_one_image and (is_large or self.method.pads_once):
             with jax.ensure_compile_time_eval():

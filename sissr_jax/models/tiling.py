@@ -2,14 +2,22 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-WHOLE_PIXELS = 2**19
-"""Up to this size, a network that sees everywhere gets the whole image."""
+from sissr_jax.devices import memory_bytes
+
+_BYTES_A_PIXEL = 2**15
+"""More than the widest of our networks needs."""
+
+
+def whole_pixels() -> int:
+    """Returns the size up to which an image need not be cut."""
+    return max((memory_bytes() or 0) // _BYTES_A_PIXEL, 2**19)
 
 
 class Tiles(NamedTuple):
@@ -19,22 +27,31 @@ class Tiles(NamedTuple):
         shape: The height and width of a tile, with its overlap.
         overlap: The pixels that are thrown away at each side where another tile joins.
         extend: Whether a smaller image may be filled up to a tile by repeating its edge.
+        at_once: How many tiles of a row are one batch.
     """
 
     shape: tuple[int, int]
     overlap: int
     extend: bool = False
+    at_once: int = 1
 
 
 def plan(reach: int | None, pads_once: bool, height: int, width: int) -> Tiles:
-    """Chooses tiles for a method that sees `reach` pixels to each side, or everywhere (None)."""
+    """Chooses tiles for a method that sees `reach` pixels to each side, or everywhere (None).
+
+    A CPU takes small ones, which stay in its cache. An accelerator takes a batch of large ones.
+    """
+    on_a_cpu = memory_bytes() is None
+    if reach is None and height * width <= whole_pixels():
+        return Tiles((height, width), 0)
     if reach is None:
-        return (
-            Tiles((height, width), 0) if height * width <= WHOLE_PIXELS else Tiles((512, 512), 32)
-        )
-    if pads_once:
-        return Tiles((84, 156), reach, extend=True)  # Powers of two would collide in the cache.
-    return Tiles((max(256, 6 * reach),) * 2, reach)
+        tiles = Tiles((512, 512), 32)
+    elif pads_once and on_a_cpu:
+        tiles = Tiles((84, 156), reach, extend=True)  # Powers of two would collide in the cache.
+    else:
+        tiles = Tiles((max(256 if on_a_cpu else 512, 6 * reach),) * 2, reach, extend=pads_once)
+    fitting = max(whole_pixels() // math.prod(tiles.shape), 1)
+    return tiles if on_a_cpu else tiles._replace(at_once=fitting)
 
 
 class _Span(NamedTuple):
@@ -75,7 +92,13 @@ class Tiled:
         if self.tiles.extend:
             margins = [(0, n) for n in np.subtract((*self.tiles.shape, 3), tiles[0].shape)]
             tiles = [np.pad(tile, margins, "edge") for tile in tiles]
-        return jax.device_get([self.run(tile) for tile in tiles])
+        count = -(-len(tiles) // self.tiles.at_once)
+        if count == len(tiles):
+            return jax.device_get([self.run(tile) for tile in tiles])
+        # The last batch is filled up, so that one program serves them all.
+        filled = np.stack(tiles + tiles[: -len(tiles) % count])
+        results = jax.device_get([self.run(batch) for batch in np.split(filled, count)])
+        return [tile for batch in results for tile in batch][: len(tiles)]
 
     def _spans(self, size: int, tile: int) -> list[_Span]:
         """The outer tiles lie flush with the edge, so the network pads just as it would whole."""

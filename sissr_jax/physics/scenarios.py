@@ -84,6 +84,9 @@ def _photo(key: PRNGKeyArray, rgb: Array, scenario: Scenario) -> Array:
 
     The noise is normal, with the variance of a third to ten times the sensor's electrons.
     """
+    if rgb.ndim > 3:  # Each image has its own draw.
+        keys = jax.random.split(key, len(rgb))
+        return jax.vmap(lambda own, image: _photo(own, image, scenario))(keys, rgb)
     choice_key, noise_key = jax.random.split(key)
     kind, light, quality = jax.random.uniform(choice_key, (3,))
     electrons = scenario.electrons * 30**light / 3

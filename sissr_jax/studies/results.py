@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sissr_jax.config import Config
 from sissr_jax.errors import InputError
-from sissr_jax.evaluation.experiment import Experiment
+from sissr_jax.evaluation.reopening import reopen
 from sissr_jax.files.atomic import replacing
 from sissr_jax.files.runs import RECORD, Run
-from sissr_jax.methods import CLASSICAL, WRAPPERS
+from sissr_jax.methods import WRAPPERS
 from sissr_jax.models import load_model
 from sissr_jax.studies.analysis import Analysis, analyse
 
@@ -25,11 +24,6 @@ class Result(NamedTuple):
     run: Run
     method: str
     analysis: Analysis
-
-
-def final_step(config: Config) -> int:
-    """Returns the step at which a run of this config is finished."""
-    return 1 if config.method in CLASSICAL else config.train.steps
 
 
 def result(run: Run, method: str, *, trusted: bool = False) -> Result:
@@ -61,7 +55,7 @@ def collect(folder: Path) -> tuple[list[Result], list[Run]]:
     results, unfinished = [], []
     for run in runs:
         own = run.config.method
-        if run.saved_step() != final_step(run.config) and not _path(run, own).exists():
+        if run.saved_step() != run.final_step and not _path(run, own).exists():
             unfinished.append(run)
             continue
         others = [method for method in WRAPPERS if method != own and _path(run, method).exists()]
@@ -76,11 +70,11 @@ def collect(folder: Path) -> tuple[list[Result], list[Run]]:
 def _compute(run: Run, method: str, trusted: bool) -> Analysis:
     if trusted:
         model = load_model(run.folder, method=method, backbone=run.config.backbone)
-        experiment = Experiment.from_run(run, name=run.config.data.name)
+        experiment = reopen(model, {"data.name": run.config.data.name})
     else:
         # The run's own method is not passed on, since that would vouch for code which it names.
         model = load_model(run.folder, method=None if method == run.config.method else method)
-        experiment = Experiment.from_run(run)
+        experiment = reopen(model)
     return analyse(model, experiment.rig, experiment.split("test"))
 
 

@@ -9,7 +9,7 @@ from sissr_jax.backbones import Convention
 from sissr_jax.config import Config
 from sissr_jax.data.cameras import named_camera
 from sissr_jax.errors import InputError
-from sissr_jax.files.runs import Checkpoint, Run, locked
+from sissr_jax.files.runs import RECORD, Checkpoint, Run, locked
 from sissr_jax.methods import Variables, assemble
 from sissr_jax.physics.bands import VISIBLE
 
@@ -32,6 +32,8 @@ def import_run(
     run = Run(folder, config, named_camera(config.camera, VISIBLE), data_digest="")
     assemble(config, len(VISIBLE))  # Refuses an unknown method.
     with locked(folder):
+        if (folder / RECORD).exists() and Run.open(folder).has_not_begun():
+            run.discard()
         run.create()
         with run.saver() as save:
             save(Checkpoint(0, variables, [], variables, 0))

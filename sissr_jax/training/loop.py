@@ -1,6 +1,7 @@
 """Trains a config to its last step, from wherever its folder left off."""
 
 import contextlib
+import dataclasses
 import logging
 import os
 from collections.abc import Mapping
@@ -11,30 +12,32 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from sissr_jax.config import Config
-from sissr_jax.config_files import parse_config
+from sissr_jax.config_files import load_config, parse_config
 from sissr_jax.devices import is_leader, meet
 from sissr_jax.errors import InputError
 from sissr_jax.evaluation.experiment import Experiment
+from sissr_jax.files.provenance import Provenance
 from sissr_jax.files.runs import RECORD, Run, locked
 from sissr_jax.methods import Classical, assemble, trained_as
 from sissr_jax.models import Model, load_model
+from sissr_jax.training.claims import claim, code_digests
+from sissr_jax.training.feeds import PatchFeed
 from sissr_jax.training.fitting import Fitter
+from sissr_jax.training.starting import Start, open_start
 from sissr_jax.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
-# The cubes are compared by content, and a micro-batch changes only the rounding.
-_MAY_CHANGE = {"data.source", "data.download", "train.micro_batch"}
 
+def train(config: ConfigDict | str, workdir: str | os.PathLike[str]) -> Model:
+    """Trains or fits what a config describes, and returns the model that validated best.
 
-def train(config: ConfigDict, workdir: str | os.PathLike[str]) -> Model:
-    """Trains or fits what `config` describes, and returns the model that validated best.
-
-    Called again with the same folder, it resumes, or returns at once.
+    Called again with the same folder, it resumes, or returns at once. With more `train.steps` it
+    goes on for longer.
     """
-    parsed = parse_config(config)
-    (run,) = train_seeds(parsed, {Path(workdir): parsed.seed})
-    return load_model(run.folder, method=parsed.method, backbone=parsed.backbone)
+    parsed = parse_config(load_config(config) if isinstance(config, str) else config)
+    (run,) = train_seeds(parsed, {Path(workdir).expanduser(): parsed.seed})
+    return load_model(run.folder, method=run.config.method, backbone=run.config.backbone)
 
 
 def train_seeds(config: Config, seeds: Mapping[Path, int]) -> list[Run]:
@@ -43,15 +46,23 @@ def train_seeds(config: Config, seeds: Mapping[Path, int]) -> list[Run]:
     with contextlib.ExitStack() as locks:
         for folder in own_folders:
             locks.enter_context(locked(folder))
+        existing = [Run.open(folder) for folder in seeds if (folder / RECORD).exists()]
+        begun = [run for run in existing if run.saved_step() is not None]
+        config = _as_begun(config, begun[0]) if begun else config
+
         # Everything that can be wrong with the config shows before a folder is bound to it.
+        start = Start() if len(begun) == len(seeds) else open_start(config)
+        convention = begun[0].config.convention if begun else start.convention
+        config = dataclasses.replace(config, convention=convention)
         experiment = Experiment.from_config(config)
-        as_trained = config.changed({"method": trained_as(config.method)})
-        method = assemble(as_trained, np.size(experiment.camera.wavelengths))
-        is_classical = isinstance(method, Classical)
-        learner = (Fitter if is_classical else Trainer)(experiment, method)  # type: ignore[arg-type]
-        summary = experiment.summary()
+        learner, summary = _learner(experiment, start), experiment.summary()
+        provenance = Provenance(code_digests(config))
+        if len(begun) < len(seeds):
+            experiment.refuse_leaks()
+            provenance = Provenance(provenance.code, start.seen_with(experiment.learnt_scenes()))
         for folder, seed in own_folders.items():
-            _claim(folder, config.changed({"seed": seed}), experiment)
+            own = config.changed({"seed": seed})
+            claim(Run(folder, own, experiment.camera, experiment.digest, provenance))
         meet("claimed")
 
         runs = [Run.open(folder) for folder in seeds]
@@ -65,26 +76,20 @@ def train_seeds(config: Config, seeds: Mapping[Path, int]) -> list[Run]:
     return runs
 
 
-def _claim(folder: Path, config: Config, experiment: Experiment) -> None:
-    """Starts a run in a locked folder, or checks that the one in it is this one."""
-    if not (folder / RECORD).exists():
-        Run(folder, config, experiment.camera, experiment.digest).create()
-        return
-    run = Run.open(folder)
-    old, new = run.config.flat(), config.flat()
-    changes = [
-        f"{key} was {old.get(key)!r} and is now {new.get(key)!r}"
-        for key in sorted((old.keys() | new.keys()) - _MAY_CHANGE)
-        if old.get(key) != new.get(key)
-    ]
-    if not changes and run.data_digest != experiment.digest:
-        changes = ["data.source has other cubes"]
-    if not changes and not np.allclose(run.camera.response, experiment.camera.response, 1e-4, 1e-9):
-        changes = ["camera.name has other curves"]
-    if changes:
-        raise InputError(
-            f"{folder} holds a run with another config: {'; '.join(changes)}. "
-            "Undo the change to resume it, or use a new workdir."
-        )
-    if old != new:
-        run.with_config(config)
+def _as_begun(config: Config, run: Run) -> Config:
+    """A run goes on by the defaults that it began with, though they have changed since."""
+    fields = config.flat()
+    if kept := [f"{key}={old}" for key, old in run.kept.items() if fields[key] != old]:
+        logger.info("%s began in an earlier sissr, and keeps %s.", run.folder, ", ".join(kept))
+    return config.changed(run.kept)
+
+
+def _learner(experiment: Experiment, start: Start) -> Trainer | Fitter:
+    config = experiment.config
+    as_trained = config.changed({"method": trained_as(config.method)})
+    method = assemble(as_trained, np.size(experiment.camera.wavelengths))
+    if not isinstance(method, Classical):
+        return Trainer(PatchFeed(experiment, method), method, config.train, start.variables)
+    if config.train.init_from or not config.data.hold_out:
+        raise InputError(f"{config.method} is fitted anew, and needs its validation scenes.")
+    return Fitter(experiment, method)

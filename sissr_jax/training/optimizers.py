@@ -1,22 +1,42 @@
 """The schedule and the optimiser that a config describes."""
 
+import fnmatch
+import functools
+import inspect
+import re
+
+import jax
 import optax
+from jaxtyping import PyTree
 
 from sissr_jax.config import TrainConfig
-from sissr_jax.errors import unknown
+from sissr_jax.errors import InputError, unknown
+from sissr_jax.registry import lookup, names_code, split_call
+
+OPTIMIZERS = {
+    name: function
+    for name, function in vars(optax).items()
+    if inspect.isfunction(function)
+    and next(iter(inspect.signature(function).parameters), "") == "learning_rate"
+    and not name.startswith(("_", "scale_by", "lbfgs"))  # L-BFGS needs a line search.
+}
+_STAGES = 5
 
 
 def make_schedule(train: TrainConfig) -> optax.Schedule:
     """Returns a linear warm-up followed by a decay that ends with the last step."""
     rate, final, rest = train.learning_rate, train.final_rate, max(train.steps - train.warmup, 1)
+    factor = (final / rate) ** (1 / (_STAGES - 1)) if final else 0.5
     decays = {
         "constant": optax.constant_schedule(rate),
         "cosine": optax.cosine_decay_schedule(rate, rest, final / rate),
         "polynomial": optax.polynomial_schedule(rate, final, 1.5, rest),
-        "halving": optax.exponential_decay(rate, -(-rest // 5), 0.5, staircase=True),
+        "halving": optax.exponential_decay(rate, -(-rest // _STAGES), factor, staircase=True),
     }
     if train.schedule not in decays:
         raise unknown("schedule", train.schedule, decays)
+    if train.schedule == "constant" and final not in (0, rate):
+        raise InputError("A constant schedule has no final rate. Set train.final_rate=0.")
     if not train.warmup:
         return decays[train.schedule]
     rise = optax.linear_schedule(rate / train.warmup, rate, max(train.warmup - 1, 1))
@@ -24,6 +44,43 @@ def make_schedule(train: TrainConfig) -> optax.Schedule:
 
 
 def make_optimizer(train: TrainConfig) -> optax.GradientTransformation:
-    """Returns Adam. As in PyTorch, weight decay is added to the gradient."""
-    decay = optax.add_decayed_weights(train.weight_decay)
-    return optax.chain(decay, optax.adam(make_schedule(train)))
+    """Returns clipping, weight decay and the optimiser, for the weights that are not frozen.
+
+    An optimiser with a weight decay of its own, such as AdamW, is given `train.weight_decay`. For
+    any other it is added to the gradient, as in PyTorch.
+    """
+    name, arguments = split_call(train.optimizer)
+    make, decay = lookup("optimizer", name, OPTIMIZERS), train.weight_decay
+    if not names_code(name) and "weight_decay" in inspect.signature(make).parameters:
+        arguments, decay = {"weight_decay": decay} | arguments, 0.0
+    try:
+        inspect.signature(make).bind("schedule", **arguments)
+    except TypeError as error:
+        raise InputError(
+            f"The optimizer {name} cannot be given a schedule and these: {error}."
+        ) from None
+    clipping = [optax.clip_by_global_norm(train.clip)] if train.clip else []
+    own = make(make_schedule(train), **arguments)
+    optimizer = optax.chain(*clipping, optax.add_decayed_weights(decay), own)
+    if not train.freeze:
+        return optimizer
+    labels = functools.partial(_frozen_or_not, re.findall(r"[^,\s]+", train.freeze))
+    return optax.partition({False: optimizer, True: optax.set_to_zero()}, labels)
+
+
+def _frozen_or_not(patterns: list[str], params: PyTree) -> PyTree:
+    """A pattern, with `*` and `?`, holds still every weight whose path has it between slashes."""
+    leaves, structure = jax.tree.flatten_with_path(params)
+    paths = [jax.tree_util.keystr(path, simple=True, separator="/") for path, _ in leaves]
+    frozen: set[str] = set()
+    for pattern in patterns:
+        found = {
+            p for p in paths if fnmatch.fnmatchcase(f"/params/{p}/", f"*/{pattern.strip('/')}/*")
+        }
+        if not found:
+            layers = ", ".join(dict.fromkeys(path.partition("/")[0] for path in paths))
+            raise InputError(f"train.freeze={pattern} matches no weight. The layers are: {layers}.")
+        frozen |= found
+    if len(frozen) == len(paths):
+        raise InputError("train.freeze holds every weight still. Leave some to train.")
+    return jax.tree.unflatten(structure, [path in frozen for path in paths])

@@ -8,17 +8,24 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax.sharding import Mesh
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from sissr_jax.data.patches import Pool, Sampler
 from sissr_jax.devices import sharded
 from sissr_jax.losses import Batch, Loss, Prediction
 from sissr_jax.methods import Variables
 from sissr_jax.physics.camera import Camera
 
+_NETWORK_STREAM = 2**31 - 1  # No patch of a batch has this number.
+
 
 class TrainState(NamedTuple):
-    """What a step changes. Only the `params` of the variables are trained."""
+    """What a step changes.
+
+    Attributes:
+        variables: `params`, which are trained, and any state, such as batch statistics.
+        optimizer: The optimiser's state.
+        average: A moving average of the variables, if one is kept.
+    """
 
     variables: Variables
     optimizer: optax.OptState
@@ -29,97 +36,124 @@ Metrics = dict[str, Array]
 Predict = Callable[..., tuple[Prediction, Variables]]
 """Like `Method.predict`."""
 
-Update = Callable[[TrainState, Batch], tuple[TrainState, Metrics]]
-Steps = Callable[..., list[tuple[TrainState, Metrics]]]
+Update = Callable[[TrainState, Batch, PRNGKeyArray, Array], tuple[TrainState, Metrics]]
+Sample = Callable[[PRNGKeyArray, PyTree], Batch]
 
 
-def make_update(predict: Predict, loss: Loss, optimizer: optax.GradientTransformation) -> Update:
-    """Returns `update(state, batch)`."""
+def make_update(
+    predict: Predict, loss: Loss, optimizer: optax.GradientTransformation, ema: float = 0.0
+) -> Update:
+    """Returns `update(state, batch, key, index)`, where the first step has the index 0."""
 
-    def objective(params: Variables, variables: Variables, batch: Batch) -> Array:
+    def objective(params: PyTree, variables: Variables, batch: Batch, key: PRNGKeyArray) -> tuple:
         rgb, level = jax.tree.map(lambda x: batch.gain * x, (batch.rgb, batch.level))
-        prediction, _ = predict(variables | {"params": params}, rgb, batch.camera, level)
+        variables = variables | {"params": params}
+        prediction, variables = predict(variables, rgb, batch.camera, level, key)
         terms = loss(jax.tree.map(lambda x: x / batch.gain, prediction), batch)
-        return jnp.asarray(sum(terms.values()))
+        return sum(terms.values()), (terms, variables)
 
-    def update(state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
-        params = state.variables["params"]
-        value, gradient = jax.value_and_grad(objective)(params, state.variables, batch)
+    def update(
+        state: TrainState, batch: Batch, key: PRNGKeyArray, index: Array
+    ) -> tuple[TrainState, Metrics]:
+        params, with_gradient = (
+            state.variables["params"],
+            jax.value_and_grad(objective, has_aux=True),
+        )
+        (value, (terms, variables)), gradient = with_gradient(params, state.variables, batch, key)
         updates, optimizer_state = optimizer.update(gradient, state.optimizer, params)
-        variables = state.variables | {"params": optax.apply_updates(params, updates)}
+        variables = variables | {"params": optax.apply_updates(params, updates)}
+        average = _averaged(state.average, variables, ema, index) if ema else None
         metrics = {"loss": value, "gradient_norm": optax.tree.norm(gradient)}
-        return TrainState(variables, optimizer_state), metrics
+        metrics |= {f"loss/{name}": term for name, term in terms.items()}
+        return TrainState(variables, optimizer_state, average), metrics
 
     return update
+
+
+def _averaged(average: Variables, variables: Variables, decay: float, index: Array) -> Variables:
+    """As Adam corrects its moments, the random first weights are given no share."""
+    share = (1 - decay) / (1 - decay ** (index + 1.0))
+
+    def move(old: Array, new: Array) -> Array:
+        is_count = not jnp.issubdtype(new.dtype, jnp.floating)
+        return new if is_count else (old + share * (new - old)).astype(new.dtype)
+
+    return jax.tree.map(move, average, variables)
 
 
 def spread(predict: Predict, mesh: Mesh, micro_batch: int = 0) -> Predict:
     """Returns `predict` running its batch over the mesh, `micro_batch` patches at a time (0: all).
 
-    The batch is filled up to fit and the filling is cut off again, so any loss sees exactly the
+    The last micro-batch is filled up and the filling is cut off again, so any loss sees exactly the
     batch it was meant to. The gradient computes each micro-batch anew instead of keeping it.
     """
 
-    def run(
-        variables: Variables, rgb: Array, camera: Camera, level: Array | None
+    def whole(
+        variables: Variables, rgb: Array, camera: Camera, level: Array | None, key: PRNGKeyArray
     ) -> tuple[Prediction, Variables]:
-        def piece(inputs: tuple[Array, Array | None]) -> Prediction:
-            rgb, level = jax.lax.with_sharding_constraint(inputs, sharded(mesh))
-            return predict(variables, rgb, camera, level)[0]
+        rgb, level = jax.lax.with_sharding_constraint((rgb, level), sharded(mesh))
+        return predict(variables, rgb, camera, level, key)
 
-        count = len(rgb)
-        at_once = min(micro_batch or count, count)
-        at_once += -at_once % mesh.size
-        spare = -count % at_once
-        filled = jax.tree.map(lambda x: jnp.concat([x, x[:1].repeat(spare, axis=0)]), (rgb, level))
-        if count <= at_once:
-            return jax.tree.map(lambda x: x[:count], piece(filled)), variables
-        pieces = jax.tree.map(lambda x: x.reshape(-1, at_once, *x.shape[1:]), filled)
-        predictions = jax.lax.map(jax.checkpoint(piece), pieces)
-        return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[:count], predictions), variables
+    def in_pieces(
+        variables: Variables, rgb: Array, camera: Camera, level: Array | None, key: PRNGKeyArray
+    ) -> tuple[Prediction, Variables]:
+        def cut(x: Array) -> Array:
+            filled = jnp.concat([x, x[:1].repeat(-len(x) % micro_batch, axis=0)])
+            return filled.reshape(-1, micro_batch, *x.shape[1:])
 
-    return run
+        @jax.checkpoint
+        def piece(inputs: tuple[Array, Array | None, PRNGKeyArray]) -> Prediction:
+            own_rgb, own_level, own_key = inputs
+            return whole(variables, own_rgb, camera, own_level, own_key)[0]
+
+        rgbs, levels = jax.tree.map(cut, (rgb, level))
+        pieces = jax.lax.map(piece, (rgbs, levels, jax.random.split(key, len(rgbs))))
+        return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[: len(rgb)], pieces), variables
+
+    return in_pieces if micro_batch else whole
 
 
-def make_steps(update: Update, sample: Sampler) -> Steps:
+def make_steps(update: Update, sample: Sample) -> Callable[..., list[tuple[TrainState, Metrics]]]:
     """Returns `steps(states, pools, keys, first, count)`, with one state, pool and key a seed.
 
-    A step draws its own batch from the key and its index. Several seeds are one `vmap`, and several
-    steps one `scan`. Each seed gets its new state, and its metrics with one value a step.
+    A step's batch and dropout follow from the key and its index. The batches of all `count` steps
+    are drawn at once, the steps are one `scan`, and several seeds are one `vmap`. Each seed gets
+    its new state, and its metrics with one value a step.
     """
+
+    def draw(pool: PyTree, key: PRNGKeyArray, indices: Array) -> tuple[Batch, PRNGKeyArray]:
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, indices)
+        batches = jax.vmap(sample, (0, None))(keys, pool)
+        return batches, jax.vmap(jax.random.fold_in, (0, None))(keys, _NETWORK_STREAM)
+
+    def run(state: TrainState, drawn: tuple[Batch, PRNGKeyArray], indices: Array) -> tuple:
+        def step(state: TrainState, inputs: tuple) -> tuple[TrainState, Metrics]:
+            batch, key, index = inputs
+            # A camera that never changes stays a constant, as a user's code may expect.
+            return update(
+                state, batch._replace(camera=getattr(sample, "camera", batch.camera)), key, index
+            )
+
+        if len(indices) > 1:
+            state, metrics = jax.lax.scan(step, state, (*drawn, indices))
+        else:  # On a CPU, convolutions are far slower inside a loop.
+            state, metrics = step(state, jax.tree.map(operator.itemgetter(0), (*drawn, indices)))
+        metrics["weight_norm"] = optax.tree.norm(state.variables["params"])
+        return state, jax.tree.map(jnp.atleast_1d, metrics)
 
     def steps(
         states: Sequence[TrainState],
-        pools: Sequence[Pool],
+        pools: Sequence[PyTree],
         keys: Sequence[PRNGKeyArray],
         first: Array,
         count: int,
     ) -> list[tuple[TrainState, Metrics]]:
-        def step(states: Sequence[TrainState], index: Array) -> tuple[list, list[Metrics]]:
-            batches = [
-                sample(jax.random.fold_in(key, index), pool)
-                for key, pool in zip(keys, pools, strict=True)
-            ]
-            results = _together(update, states, batches)
-            return [state for state, _ in results], [metrics for _, metrics in results]
-
-        if count == 1:
-            states, metrics = step(states, first)
-            metrics = jax.tree.map(jnp.atleast_1d, metrics)
-        else:
-            states, metrics = jax.lax.scan(step, list(states), first + jnp.arange(count))
-        return list(zip(states, metrics, strict=True))
+        indices = first + jnp.arange(count)
+        drawn = [draw(pool, key, indices) for pool, key in zip(pools, keys, strict=True)]
+        if len(states) == 1:
+            return [run(states[0], drawn[0], indices)]
+        stacked = (jax.tree.map(lambda *x: jnp.stack(x), *trees) for trees in (states, drawn))
+        results = jax.vmap(run, (0, 0, None))(*stacked, indices)
+        return [jax.tree.map(operator.itemgetter(i), results) for i in range(len(states))]
 
     return steps
-
-
-def _together(
-    update: Update, states: Sequence[TrainState], batches: Sequence[Batch]
-) -> list[tuple[TrainState, Metrics]]:
-    """Updates each state with its batch, in one `vmap`."""
-    if len(states) == 1:
-        return [update(states[0], batches[0])]
-    state, batch = (jax.tree.map(lambda *x: jnp.stack(x), *trees) for trees in (states, batches))
-    camera = batches[0].camera  # It stays a constant, as a wrapper may expect.
-    results = jax.vmap(lambda s, b: update(s, b._replace(camera=camera)))(state, batch)
-    return [jax.tree.map(operator.itemgetter(i), results) for i in range(len(states))]

@@ -10,175 +10,181 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
-import jax.numpy as jnp
-import numpy as np
-from jaxtyping import ArrayLike, PRNGKeyArray, PyTree
+from jaxtyping import PRNGKeyArray
 from tqdm import tqdm
 
 from sissr_jax import devices, losses
-from sissr_jax.data.patches import Sampler
-from sissr_jax.data.pool import PoolStream
-from sissr_jax.data.sets import Shot
+from sissr_jax.config import TrainConfig
 from sissr_jax.errors import InputError
-from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.files.runs import Checkpoint, Run
-from sissr_jax.methods import Network
-from sissr_jax.training.metrics import Log, metrics_log
+from sissr_jax.methods import Network, Variables
+from sissr_jax.training.feeds import PatchFeed
+from sissr_jax.training.metrics import metrics_log
 from sissr_jax.training.optimizers import make_optimizer, make_schedule
-from sissr_jax.training.step import Metrics, TrainState, make_steps, make_update, spread
-from sissr_jax.training.validation import Validation, require_finite
+from sissr_jax.training.progress import Progress
+from sissr_jax.training.states import from_checkpoint, require_fit, to_host
+from sissr_jax.training.step import TrainState, make_steps, make_update, spread
 
 logger = logging.getLogger(__name__)
 
 
-def steps_at_once() -> int:
-    """The most steps in one dispatch. On a CPU, convolutions are far slower inside a loop."""
-    return 1 if jax.default_backend() == "cpu" else 50
+def steps_at_once(pixels: int, weights: int) -> int:
+    """The most steps in one dispatch: few enough for their batches to fit, and for SIGTERM.
 
-
-@dataclasses.dataclass
-class _Seed:
-    """One run while it trains. `pending` has the metrics of the steps since its last log."""
-
-    run: Run
-    state: TrainState
-    saved: Checkpoint
-    key: PRNGKeyArray
-    pools: PoolStream
-    log: Log
-    save: Callable[[Checkpoint], None]
-    pending: list[Metrics] = dataclasses.field(default_factory=list)
+    On a CPU it is one, since convolutions are far slower inside a loop.
+    """
+    if jax.default_backend() == "cpu":
+        return 1
+    return max(min(50, 2**20 // pixels, 10**12 // (pixels * weights)), 1)
 
 
 class Trainer:
-    """Trains the network of an experiment, for one seed or several."""
+    """Trains a network on a feed, for one seed or several, from random weights or from `start`."""
 
-    def __init__(self, experiment: Experiment, method: Network) -> None:
-        self.experiment, self.train = experiment, experiment.config.train
-        train, rig = self.train, experiment.rig
-        self.steps, self.mesh = train.steps, devices.make_mesh()
-        self.validate, self.scenes = Validation(experiment, method), experiment.split("train")
+    def __init__(
+        self, feed: PatchFeed, method: Network, train: TrainConfig, start: Variables | None = None
+    ) -> None:
+        self.feed, self.train, self.steps, self.start = feed, train, train.steps, start
         self.method = dataclasses.replace(method, precision=train.precision)
-        self.schedule = make_schedule(train)
-        self.optimizer = make_optimizer(train)
-
-        sampler = Sampler(rig.camera, rig.scenario, train)
-        if (smallest := self.scenes.sizes.min()) < sampler.side:
-            raise InputError(
-                f"A patch needs {sampler.side} pixels a side, but a training scene has only "
-                f"{smallest}. Lower train.patch."
-            )
-        loss = losses.for_training(train.loss, rig.conditions)
-        self._rgb = jnp.zeros((train.batch, train.patch, train.patch, 3))
-        spectra = jnp.zeros((*self._rgb.shape[:-1], np.size(rig.camera.wavelengths)))
-        batch = losses.Batch(self._rgb, spectra, rig.camera)
-        jax.eval_shape(lambda x: loss(losses.Prediction(x), batch), spectra)
-        self._has_level = self.method.level(np.ones((2, 2, 3), "f4"), rig.camera) is not None
-
-        predict = spread(self.method.predict, self.mesh, train.micro_batch)
+        self.schedule, self.optimizer = make_schedule(train), make_optimizer(train)
+        self.mesh = devices.make_mesh()
+        micro_batch = train.micro_batch if train.micro_batch < train.batch else 0
+        predict = spread(self.method.predict, self.mesh, micro_batch)
+        loss = losses.for_training(train.loss, feed.conditions)
         self._dispatch = jax.jit(
-            make_steps(make_update(predict, loss, self.optimizer), sampler),
+            make_steps(make_update(predict, loss, self.optimizer, train.ema), feed.sample),
             donate_argnums=0,
             static_argnums=4,
             out_shardings=devices.replicated(self.mesh),
         )
+
+        # What can be wrong with a user's network or loss shows here, before anything is written.
+        self._shapes = jax.eval_shape(self._initial_state, jax.random.key(0))
+        if start is not None:
+            require_fit(start, self._shapes.variables, train.init_from)
+        if micro_batch and self._shapes.variables.keys() != {"params"}:
+            raise InputError("Batch statistics need the whole batch. Set train.micro_batch=0.")
+        jax.eval_shape(self._try_loss(loss), self._shapes.variables, jax.random.key(0))
 
     def finish(self, runs: Sequence[Run]) -> None:
         """Trains runs that stand at the same step. SIGTERM saves them and raises `SystemExit`."""
         with contextlib.ExitStack() as stack:
             terminated = stack.enter_context(devices.termination())
             seeds = [self._open(run, stack) for run in runs]
-            step, quiet = seeds[0].saved.step, not devices.is_leader()
-            bar = tqdm(total=self.steps, initial=step, unit="step", mininterval=1, disable=quiet)
-            stack.enter_context(bar)
-            train = self.train
-            periods = [train.log_every, train.validate_every, train.checkpoint_every]
-            stride = self._stride(periods, seeds[0].pools)
-            while step < self.steps:
-                start, started, leaving = step, time.perf_counter(), False
-                stop = min(self.steps, *(step + period - step % period for period in periods))
-                while step < stop and not leaving:
-                    count = min(stride - step % stride, stop - step)
-                    self._advance(seeds, step, count)
-                    step, leaving = step + count, terminated()
-                    bar.update(count)
-                metrics = [_means(seed.pending) for seed in seeds]
-                speed = {"steps_per_second": (step - start) / (time.perf_counter() - started)}
-                for seed, own in zip(seeds, metrics, strict=True):
-                    self._record(seed, step, own | speed, leaving)
-                bar.set_postfix(loss=metrics[0]["loss"], best=seeds[0].saved.best_score)
-                if leaving:
-                    logger.info("Terminated at step %d. The same command resumes.", step)
-                    raise SystemExit(128 + signal.SIGTERM)
+            first, quiet = seeds[0].saved.step, not devices.is_leader()
+            bar = tqdm(total=self.steps, initial=first, unit="step", mininterval=1, disable=quiet)
+            step = self._loop(seeds, first, terminated, stack.enter_context(bar))
+        if step < self.steps:
+            logger.info("Terminated at step %d. The same command resumes.", step)
+            raise SystemExit(128 + signal.SIGTERM)
 
-    def _stride(self, periods: list[int], pools: PoolStream) -> int:
-        """Returns the most steps for a dispatch that no log, save or change of the pool splits."""
-        common = math.gcd(*periods, pools.refresh_every if pools.streams else 0)
-        return max(n for n in range(1, steps_at_once() + 1) if common % n == 0)
+    def _loop(
+        self, seeds: list[Progress], step: int, terminated: Callable[[], bool], bar: tqdm
+    ) -> int:
+        """Returns the step reached. A mere log is written one dispatch late, so nothing waits."""
+        train, stride = self.train, self._stride(seeds[0])
+        logged, late, leaving = (step, time.perf_counter()), None, False
+        while step < self.steps and not leaving:
+            count = min(stride - step % stride, self.steps - step)
+            self._advance(seeds, step, count)
+            step, leaving = step + count, terminated()
+            bar.update(count)
+            if late:
+                logged, late = self._log(seeds, *late, logged, bar), None
+            validates = step == self.steps or step % train.validate_every == 0
+            saves = step == self.steps or step % train.checkpoint_every == 0 or leaving
+            if validates or saves:
+                logged = self._log(seeds, step, len(seeds[0].pending), logged, bar, validates)
+            elif step % train.log_every == 0:
+                late = step, len(seeds[0].pending)
+            for seed in seeds if saves else ():
+                seed.checkpoint(step)
+        return step
 
-    def _initial_state(self, key: PRNGKeyArray) -> TrainState:
-        variables = self.method.init(key, self._rgb[:1], self.experiment.camera)
-        return TrainState(variables, self.optimizer.init(variables["params"]))
-
-    def _open(self, run: Run, stack: contextlib.ExitStack) -> _Seed:
-        init_key, key = jax.random.split(jax.random.key(run.config.seed))
-        if run.saved_step() is None:
-            state, saved = jax.jit(self._initial_state)(init_key), Checkpoint(0, None, [], None, 0)
-        else:
-            saved = run.restore()
-            logger.info("Resuming from step %d", saved.step)
-            structure = jax.tree.structure(jax.eval_shape(self._initial_state, init_key).optimizer)
-            state = TrainState(saved.last, jax.tree.unflatten(structure, saved.optimizer))
-        everywhere = jax.jit(lambda *x: x, out_shardings=devices.replicated(self.mesh))
-        state, key_data = everywhere(*_to_host((state, jax.random.key_data(key))))
-
-        def level(shot: Shot) -> ArrayLike | None:
-            rig = self.experiment.rig
-            return self.method.level(np.asarray(rig.image(key, shot)), rig.camera)
-
-        save, reader = stack.enter_context(run.saver()), stack.enter_context(ThreadPoolExecutor(1))
-        pools = PoolStream(self.scenes, run.config, reader, level if self._has_level else None)
-        log = stack.enter_context(metrics_log(run.folder, saved.step))
-        return _Seed(run, state, saved, jax.random.wrap_key_data(key_data), pools, log, save)
-
-    def _advance(self, seeds: list[_Seed], step: int, count: int) -> None:
+    def _advance(self, seeds: list[Progress], step: int, count: int) -> None:
         """Dispatches `count` steps of every seed."""
         states = [seed.state for seed in seeds]
         pools = [seed.pools.at(step) for seed in seeds]
-        keys = [seed.key for seed in seeds]
-        results = self._dispatch(states, pools, keys, step, count)
+        results = self._dispatch(states, pools, [seed.key for seed in seeds], step, count)
         for seed, (state, metrics) in zip(seeds, results, strict=True):
             seed.state = state
             seed.pending.append(metrics)
-        # The host stays two dispatches ahead: the device never waits, and SIGTERM not long.
-        jax.block_until_ready(seeds[0].pending[-3:-2])
+        # The host stays one dispatch ahead, so the device never waits. On a CPU, where a step
+        # can take many seconds, it does not, so that SIGTERM never has to wait for two.
+        ahead = 0 if jax.default_backend() == "cpu" and self._work > 1e10 else 1
+        jax.block_until_ready(seeds[0].pending[: len(seeds[0].pending) - ahead][-1:])
 
-    def _record(self, seed: _Seed, step: int, metrics: dict[str, float], leaving: bool) -> None:
-        """Logs, and validates and saves where that is due."""
-        is_last, variables = step == self.steps, _to_host(seed.state.variables)
-        norms = (float(np.linalg.norm(leaf)) for leaf in jax.tree.leaves(variables))
-        metrics |= {"learning_rate": float(self.schedule(step - 1))}
-        metrics |= {"weight_norm": math.hypot(*norms)}
-        require_finite(metrics, step, seed.run)
-        if is_last or step % self.train.validate_every == 0:
-            metrics |= self.validate(variables)
-            require_finite(metrics, step, seed.run)
-            if (score := metrics[self.validate.criterion]) < seed.saved.best_score:
-                seed.saved = seed.saved._replace(best=variables, best_step=step, best_score=score)
-        seed.log(step, metrics)
-        seed.pending.clear()
-        if is_last or leaving or step % self.train.checkpoint_every == 0:
-            optimizer = jax.tree.leaves(_to_host(seed.state.optimizer))
-            seed.saved = seed.saved._replace(step=step, last=variables, optimizer=optimizer)
-            if math.isinf(seed.saved.best_score):  # Nothing has been validated yet.
-                seed.saved = seed.saved._replace(best=variables, best_step=step)
-            seed.save(seed.saved)
+    def _log(
+        self,
+        seeds: list[Progress],
+        step: int,
+        dispatches: int,
+        before: tuple[int, float],
+        bar: tqdm,
+        validates: bool = False,
+    ) -> tuple[int, float]:
+        """Logs the steps since the step and time `before`, and returns this step and time."""
+        means = [seed.take_metrics(step, dispatches) for seed in seeds]
+        with devices.on_the_host():
+            shared = {"learning_rate": float(self.schedule(step - 1))}
+        shared["steps_per_second"] = (step - before[0]) / (time.perf_counter() - before[1])
+        for seed, metrics in zip(seeds, means, strict=True):
+            if validates and self.feed.validate:
+                metrics |= seed.validate(step, self.feed.validate)
+            seed.log(step, metrics | shared)
+        bar.set_postfix(loss=means[0]["loss"], best=seeds[0].saved.best_score, refresh=False)
+        return step, time.perf_counter()
 
+    def _stride(self, seed: Progress) -> int:
+        """Returns the most steps for a dispatch that no log, save or change of the pool splits."""
+        periods = self.train.log_every, self.train.validate_every, self.train.checkpoint_every
+        common = math.gcd(*periods, seed.pools.refresh_every if seed.pools.streams else 0)
+        most = steps_at_once(self._pixels, self._work // self._pixels)
+        return max(n for n in range(1, most + 1) if common % n == 0)
 
-def _means(pending: list[Metrics]) -> dict[str, float]:
-    return jax.tree.map(lambda *x: float(np.concatenate(x).mean()), *jax.device_get(pending))
+    @property
+    def _pixels(self) -> int:
+        return self.train.batch * self.train.patch**2
 
+    @property
+    def _work(self) -> int:
+        """About the multiplications of one forward pass."""
+        return self._pixels * sum(leaf.size for leaf in jax.tree.leaves(self._shapes.variables))
 
-def _to_host(tree: PyTree) -> PyTree:
-    """Copies arrays that the next step will overwrite."""
-    return jax.tree.map(np.array, tree)
+    def _initial_state(self, key: PRNGKeyArray) -> TrainState:
+        batch = self.feed.sample.example()
+        variables = self.method.init(key, batch.rgb[:1], batch.camera)
+        if "params" not in variables:
+            raise InputError("This backbone has no weights to train.")
+        return self._state_of(variables)
+
+    def _state_of(self, variables: Variables) -> TrainState:
+        optimizer = self.optimizer.init(variables["params"])
+        return TrainState(variables, optimizer, variables if self.train.ema else None)
+
+    def _try_loss(self, loss: losses.Loss) -> Callable[..., object]:
+        def run(variables: Variables, key: PRNGKeyArray) -> object:
+            batch = self.feed.sample.example()
+            return loss(self.method.predict(variables, batch.rgb, batch.camera, key=key)[0], batch)
+
+        return run
+
+    def _open(self, run: Run, stack: contextlib.ExitStack) -> Progress:
+        init_key, key = jax.random.split(jax.random.key(run.config.seed))
+        saved = Checkpoint(0, None, [], None, 0)
+        if run.saved_step() is not None:
+            saved = run.restore()
+            logger.info("Resuming from step %d", saved.step)
+            require_fit(saved.last, self._shapes.variables, run.folder)
+            state = from_checkpoint(saved, self._shapes)
+        elif self.start is not None:
+            state = jax.jit(self._state_of)(self.start)
+        else:
+            state = jax.jit(self._initial_state)(init_key)
+        everywhere = jax.jit(lambda *x: x, out_shardings=devices.replicated(self.mesh))
+        state, key_data = everywhere(*to_host((state, jax.random.key_data(key))))
+
+        save, reader = stack.enter_context(run.saver()), stack.enter_context(ThreadPoolExecutor(1))
+        pools = self.feed.pools(run.config, key, reader)
+        log = stack.enter_context(metrics_log(run.folder, saved.step))
+        return Progress(run, state, saved, jax.random.wrap_key_data(key_data), pools, log, save)

@@ -7,7 +7,6 @@ import numpy as np
 
 from sissr_jax import measures
 from sissr_jax.devices import add_over_hosts
-from sissr_jax.errors import InputError
 from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.evaluation.scoring import evaluator
 from sissr_jax.files.runs import Run
@@ -19,12 +18,16 @@ class Validation:
 
     def __init__(self, experiment: Experiment, method: Method) -> None:
         select = experiment.config.train.select
-        if measures.get(select).best != "low":
-            raise InputError(f"train.select takes a measure whose best is low, not {select}.")
+        self._best = measures.get(select).best
         self.criterion = f"validation/{select}"
         self._names = list(dict.fromkeys([*measures.USUAL, select]))
         self._scenes = experiment.split("validation")
         self._score = evaluator(method.bind(experiment.camera), experiment.rig, names=self._names)
+        experiment.rig.protocol.crop(np.empty((*self._scenes.sizes.min(axis=0), 0)))  # type: ignore[arg-type]
+
+    def prefers(self, score: float, other: float) -> bool:
+        """Tells whether a score of the criterion is better than another."""
+        return score < other if self._best == "low" else score > other
 
     def __call__(self, variables: Variables) -> dict[str, float]:
         sums = {name: np.zeros(()) for name in self._names}

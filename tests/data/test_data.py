@@ -16,7 +16,7 @@ import sissr_jax as sj
 from sissr_jax.config import Config, DataConfig, TrainConfig
 from sissr_jax.data.patches import Pool, Sampler
 from sissr_jax.data.pool import PoolStream
-from sissr_jax.data.sets import Split, prepare
+from sissr_jax.data.sets import SPLITS, Split, prepare
 
 
 def prepared(name, source="", download=False):
@@ -42,7 +42,7 @@ def cave_folder(tmp_path):
 
 
 def contents(builder, camera):
-    splits = [Split(builder, name, camera) for name in ("train", "validation", "test")]
+    splits = [Split.of(builder, name) for name in ("train", "validation", "test")]
     return [
         {n: scene.spectra for n, scene in zip(split.names, split, strict=True)} for split in splits
     ]
@@ -63,12 +63,12 @@ def test_a_prepared_set_is_reused_only_for_the_same_files(tmp_path, write_ntire,
     first = prepared("ntire2020", tmp_path / "a")
     assert prepared("ntire2020", tmp_path / "a").data_dir == first.data_dir
     np.testing.assert_allclose(
-        Split(prepared("ntire2020", tmp_path / "b"), "test", camera)[0].spectra, other[451]
+        Split.of(prepared("ntire2020", tmp_path / "b"), "test")[0].spectra, other[451]
     )
 
     shutil.copytree(tmp_path / "b", tmp_path / "a", dirs_exist_ok=True)
     changed = prepared("ntire2020", tmp_path / "a")
-    np.testing.assert_allclose(Split(changed, "test", camera)[0].spectra, other[451])
+    np.testing.assert_allclose(Split.of(changed, "test")[0].spectra, other[451])
     assert changed.info.metadata["digest"] != first.info.metadata["digest"]
 
 
@@ -84,7 +84,7 @@ def test_cave_from_a_folder_and_from_a_zip(cave_folder, tmp_path, camera):
 def test_larger_cave_scenes_are_block_averaged(cave_folder, camera, monkeypatch):
     monkeypatch.setattr(cave, "SIDE", 3)
     cube, original = (
-        Split(prepared("cave", cave_folder[0]), "test", camera)[0].spectra,
+        Split.of(prepared("cave", cave_folder[0]), "test")[0].spectra,
         cave_folder[1]["cd"],
     )
     assert cube.shape == (3, 4, 31)
@@ -136,7 +136,7 @@ def test_damaged_cave_files_are_named(cave_folder, tmp_path):
 
 def test_the_real_cave_benchmark(shared):
     builder, camera = prepared("cave", shared / "data/cave_half"), sj.load_camera()
-    splits = [Split(builder, name, camera, 99.9) for name in ("train", "validation", "test")]
+    splits = [Split(builder, Split.of(builder, name).places, camera, 99.9) for name in SPLITS]
     assert [len(split) for split in splits] == [20, 4, 8]
     assert splits[1].names == ["clay", "fake_and_real_sushi", "glass_tiles", "pompoms"]
     cube = splits[0][splits[0].names.index("watercolors")].spectra
@@ -151,7 +151,7 @@ def test_the_splits_of_patches_share_no_reflectance(camera):
     palettes, builder = patches.palettes(), prepared("patches")
     assert sum(map(len, palettes.values())) == 289
     for split in palettes:
-        pixels = shapes(Split(builder, split, camera)[0].spectra[::4, ::4])
+        pixels = shapes(Split.of(builder, split)[0].spectra[::4, ::4])
         for name, palette in palettes.items():
             distance = np.linalg.norm(pixels[:, None] - shapes(palette), axis=-1).min(axis=1)
             assert distance.max() < 1e-5 if name == split else distance.min() > 1e-3
@@ -162,7 +162,7 @@ def test_the_pool_depends_only_on_the_step_and_passes_over_every_cube(
 ):
     write_ntire(tmp_path, train=range(1, 6), shape=(4, 5))
     write_ntire(tmp_path, train=range(6, 9), shape=(6, 3))
-    cubes = Split(prepared("ntire2020", tmp_path), "train", camera)
+    cubes = Split.of(prepared("ntire2020", tmp_path), "train")
     config = Config(data=DataConfig(pool=3, refresh_every=2))
     with ThreadPoolExecutor(1) as reader:
         stream, seen = PoolStream(cubes, config, reader), set()

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
-from sissr_jax.data_builders.folder import split_scenes
+from sissr_jax.data_builders.splits import split_scenes
 
 import sissr_jax as sj
 from sissr_jax.config_files import load_config, parse_config

@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import jax
 import numpy as np
@@ -181,3 +182,12 @@ def test_a_measure_says_what_it_lacks():
         measures.de00(*pair())
     with pytest.raises(InputError, match="at least 7x7"):
         measures.mssim(*pair(shape=(6, 20, 31)))
+
+
+def test_bands_that_come_first_are_noticed_unless_the_conditions_confirm_them():
+    planes = np.ones((31, 20, 24))
+    for score in (measures.sam, measures.sam.loss):
+        with pytest.warns(UserWarning, match="bands came first"):
+            score(planes, planes)
+    with warnings.catch_warnings(action="error"):
+        assert measures.sam(planes, planes, measures.Conditions(np.ones((24, 3)))) < 1e-3

@@ -15,6 +15,7 @@ import pytest
 
 import sissr_jax as sj
 from sissr_jax.config_files import load_config, parse_config
+from sissr_jax.data.pool import PoolStream
 from sissr_jax.files.runs import Run
 from sissr_jax.training import trainer
 from sissr_jax.training.loop import train, train_seeds
@@ -113,12 +114,13 @@ def test_sigterm_saves_and_exits(launch, tmp_path, hosts):
 
 
 def test_a_terminated_run_resumes_to_the_same_weights(alone, config, tmp_path, monkeypatch):
-    def at(stream, step, at=trainer.PoolStream.at):
+    def at(stream, step, at=PoolStream.at):
         if step == 6:
             signal.raise_signal(signal.SIGTERM)
         return at(stream, step)
 
-    monkeypatch.setattr(trainer.PoolStream, "at", at)
+    monkeypatch.setattr(PoolStream, "at", at)
+    monkeypatch.setattr(trainer, "steps_at_once", lambda *_: 1)
     with pytest.raises(SystemExit):
         train(config(), tmp_path)
     assert Run.open(tmp_path).saved_step() == 7
@@ -127,7 +129,7 @@ def test_a_terminated_run_resumes_to_the_same_weights(alone, config, tmp_path, m
 
 
 def test_a_scan_over_micro_batches_of_seeds_changes_nothing(alone, config, tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "steps_at_once", lambda: 50)
+    monkeypatch.setattr(trainer, "steps_at_once", lambda *_: 50)
     train_seeds(
         parse_config(config(**{"train.micro_batch": 4})), {tmp_path / "1": 1, tmp_path / "0": 0}
     )

@@ -28,7 +28,7 @@ def assert_identical(folder, other):
 
 def test_a_run_folder_tells_its_story(trained, tiny):
     record = json.loads((trained / "run.json").read_text())
-    assert record["format_version"] == 1
+    assert record["format_version"] == 2
     assert (record["config"]["seed"], record["versions"]["jax"]) == (0, jax.__version__)
     assert [line["step"] for line in metrics(trained)] == [5, 10, 15, 20]
     assert b"validation/mrae" in next((trained / "tensorboard").iterdir()).read_bytes()
@@ -104,7 +104,7 @@ def test_resuming_drops_what_came_after_the_checkpoint(trained, tiny, tmp_path):
     assert_identical(trained, folder)
 
 
-@pytest.mark.parametrize("change", [{"seed": 1}, {"train__loss": "sam"}, {"train__steps": 40}])
+@pytest.mark.parametrize("change", [{"seed": 1}, {"train__loss": "sam"}, {"train__steps": 10}])
 def test_a_changed_config_is_refused_by_field(trained, tiny, change):
     with pytest.raises(sj.InputError, match=f"{next(iter(change)).replace('__', '.')} was"):
         train(tiny(method="ssr", **change), trained)
@@ -147,6 +147,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_checkpoint(tiny, tmp
         return pool._replace(cubes=pool.cubes * 1e38) if step == 17 else pool
 
     monkeypatch.setattr(PoolStream, "at", poisoned)
+    monkeypatch.setattr("sissr_jax.training.trainer.steps_at_once", lambda *_: 1)
     with pytest.raises(FloatingPointError, match=r"non-finite.*step 20"):
         train(tiny(method="ssr", train__loss="mse"), tmp_path)
     model = sj.load_model(tmp_path, checkpoint="last")

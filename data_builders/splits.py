@@ -1,0 +1,71 @@
+"""Which split each scene of a folder belongs to."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+
+from sissr_jax.data.sets import SPLITS
+from sissr_jax.errors import InputError
+
+_PLAIN_NAMES = {split: split for split in SPLITS} | {"val": "validation", "valid": "validation"}
+_WORDS = {
+    "train": r"train(ing)?",
+    "validation": r"val(id(ation|ate|ating)?)?|dev",
+    "test": r"test(s|ing)?|eval(uation)?|holdout",
+}
+
+
+def split_scenes(
+    names: list[str], earlier: Mapping[str, str] | None = None, *, plain_names: bool = False
+) -> dict[str, str]:
+    """Returns each scene's split. One that had a split `earlier` keeps it.
+
+    Folders with names like train, Validation or test_set decide, if there are any. Otherwise a hash
+    of the name gives a tenth each to validation and test. An empty split borrows one scene.
+    """
+    lot = {name: int(hashlib.sha256(name.encode()).hexdigest(), 16) for name in names}
+    if splits := _by_folder(names, plain_names):
+        lenders = ["train"]
+    else:
+        splits = {name: {0: "test", 1: "validation"}.get(lot[name] % 10, "train") for name in names}
+        lenders = list(SPLITS)
+    splits |= {name: split for name, split in (earlier or {}).items() if name in splits}
+    for empty in [split for split in SPLITS if split not in splits.values()]:
+        spare = max(([n for n in names if splits[n] == lender] for lender in lenders), key=len)
+        if len(spare) > 1:
+            splits[min(spare, key=lot.__getitem__)] = empty
+    return splits
+
+
+def _by_folder(names: list[str], plain_names: bool) -> dict[str, str]:
+    """Returns the splits that the folders name, or nothing. A lone `test_tubes` names none."""
+    found = {name: _named_split(name, whole=True, plain=plain_names) for name in names}
+    if not plain_names:
+        loose = {
+            name: found[name] or _named_split(name, whole=False, plain=False) for name in names
+        }
+        if any(found.values()) or len(set(loose.values()) - {""}) > 1:
+            found = loose
+    if not any(found.values()):
+        return {}
+    if stray := [name for name in names if not found[name]]:
+        raise InputError(f"{stray[0]} lies outside train, validation and test. Move it into one.")
+    return found
+
+
+def _named_split(name: str, *, whole: bool, plain: bool) -> str:
+    for folder in name.split("/")[:-1]:
+        if plain:
+            splits = {_PLAIN_NAMES.get(folder.lower(), "")}
+        else:
+            words = [folder] if whole else re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", folder)
+            splits = {_split_of(word) for word in words}
+        if len(splits := splits - {""}) == 1:
+            return splits.pop()
+    return ""
+
+
+def _split_of(word: str) -> str:
+    endings = r"([-_ ]?(set|data|split))?"
+    matches = (s for s, stem in _WORDS.items() if re.fullmatch(f"({stem}){endings}", word.lower()))
+    return next(matches, "")

@@ -1,0 +1,23 @@
+"""The recipe of MST++ (Cai et al., 2022) on ARAD_1K, scored as its validation table is.
+
+    sissr train --config mst_plus_plus --workdir runs/mst --config.data.source=FOLDER
+
+It trains on the official JPEGs of all training scenes but the three that its authors leave out.
+They pick the checkpoint on the 50 scenes that they report; this keeps the last.
+"""
+
+from ml_collections import ConfigDict
+
+from . import arad_1k
+
+
+def get_config(
+    backbone: str = "mst_plus_plus", method: str = "ssr_min_max", budget: str = "paper"
+) -> ConfigDict:
+    config = arad_1k.get_config(backbone, method, "measured", budget)
+    if budget == "paper":
+        recipe = arad_1k.get_config("mst_plus_plus", method, "measured").train
+        config.train.update(recipe)  # Any backbone gets it.
+    config.data.update(hold_out=False, skip="ARAD_1K_0314,ARAD_1K_0340,ARAD_1K_0531")
+    config.evaluate.protocol = "ntire2022"
+    return config

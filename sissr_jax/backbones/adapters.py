@@ -1,0 +1,94 @@
+"""One way to call a backbone, whether it is a Linen or an NNX module.
+
+Its variables are a plain dict: `params`, and any state, such as batch statistics, beside them.
+"""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import flax.linen as nn
+import jax
+from flax.traverse_util import flatten_dict, unflatten_dict
+from jaxtyping import Array, PRNGKeyArray, PyTree
+
+if TYPE_CHECKING:  # It is imported only for a user's NNX module.
+    from flax import nnx
+
+# What a call's switch is set to in training.
+_SWITCHES = {"train": True, "training": True, "is_training": True, "deterministic": False}
+
+
+@dataclasses.dataclass(frozen=True)
+class Linen:
+    """A Linen module. It gets `train=` if its call names that."""
+
+    module: nn.Module
+
+    def init(self, key: PRNGKeyArray, rgb: Array) -> PyTree:
+        return dict(self.module.init(key, rgb, **self._switches(training=False)))
+
+    def __call__(
+        self, variables: PyTree, rgb: Array, key: PRNGKeyArray | None
+    ) -> tuple[Array, PyTree]:
+        """Returns the output and the new state. A key means training."""
+        state = [name for name in variables if name != "params"]
+        rngs = {"params": jax.random.key(0) if key is None else key}  # All streams fall back on it.
+        switches = self._switches(training=key is not None)
+        return self.module.apply(variables, rgb, rngs=rngs, mutable=state, **switches)
+
+    def _switches(self, training: bool) -> dict[str, bool]:
+        named = inspect.signature(self.module.__call__).parameters
+        return {name: on == training for name, on in _SWITCHES.items() if name in named}
+
+
+@dataclasses.dataclass(frozen=True)
+class Nnx:
+    """An NNX module, from a function `build(rngs=rngs)`. It is switched by `train` and `eval`.
+
+    Each call builds it anew, with the step's key behind its random streams, and then puts the
+    variables in. `jit` drops the unused initialisers.
+    """
+
+    build: Callable[..., "nnx.Module"]
+
+    @functools.cached_property
+    def module(self) -> "nnx.Module":
+        """The module without any values, for its attributes."""
+        from flax import nnx
+
+        return nnx.eval_shape(lambda: self.build(rngs=nnx.Rngs(0)))
+
+    def init(self, key: PRNGKeyArray, rgb: Array) -> PyTree:
+        from flax import nnx
+
+        return _variables_of(self.build(rngs=nnx.Rngs(key)))
+
+    def __call__(
+        self, variables: PyTree, rgb: Array, key: PRNGKeyArray | None
+    ) -> tuple[Array, PyTree]:
+        """Returns the output and the new state. A key means training."""
+        from flax import nnx
+
+        module = self.build(rngs=nnx.Rngs(0 if key is None else key))
+        state = nnx.state(module)
+        for collection in variables.values():
+            nnx.replace_by_pure_dict(state, collection)
+        nnx.update(module, state)
+        (module.eval if key is None else module.train)()
+        output, after = module(rgb), _variables_of(module)  # type: ignore[operator]
+        return output, {name: after[name] for name in variables if name != "params"}
+
+
+def _variables_of(module: "nnx.Module") -> PyTree:
+    """Names become text, as in any stored model, though NNX numbers the layers of a list."""
+    from flax import nnx
+
+    params, _, state = nnx.state(module, nnx.Param, nnx.Any(nnx.RngState, nnx.Intermediate), ...)
+    variables = {"params": nnx.to_pure_dict(params), "state": nnx.to_pure_dict(state)}
+    return unflatten_dict({tuple(map(str, k)): v for k, v in flatten_dict(variables).items()})
+
+
+Backbone = Linen | Nnx

@@ -1,0 +1,57 @@
+"""Fingerprints of scenes, by which a model knows the ones that it has learnt from.
+
+One is a few random projections of a scene's layout and mean spectrum. So it survives another file
+format, depth, gain or resolution, though no crop or flip, and no image can be made of it.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+_CELLS = (32, 32, 8)
+_LENGTH = 12
+_SAME_WITHIN = 0.005
+
+
+def fingerprint(cube: np.ndarray) -> str:
+    """Returns the fingerprint of a cube of shape (height, width, bands)."""
+    down, across, bands = map(_averaging, cube.shape, _CELLS)
+    rows = np.tensordot(down.astype(np.float32), np.nan_to_num(cube), 1)
+    cells = across @ rows.astype(float)
+    layout, spectrum = cells @ bands.T, _averaging(cube.shape[-1], 16) @ cells.mean(axis=(0, 1))
+    least = 1e-5 * np.linalg.norm(layout)  # Below it, a flat scene's layout would be rounding.
+    parts = [_unit(layout - layout.mean(axis=(0, 1)), least), _unit(spectrum, least)]
+    features = np.concatenate(parts)
+    return (_directions(len(features)) @ features).astype("<f2").tobytes().hex()
+
+
+def find_twins(wanted: Sequence[str], known: Sequence[str]) -> list[int | None]:
+    """Returns, for each wanted fingerprint, the place of a known one of the same scene."""
+    table = _numbers(known)
+    matches = (np.linalg.norm(table - row, axis=-1) < _SAME_WITHIN for row in _numbers(wanted))
+    return [int(found.argmax()) if found.any() else None for found in matches]
+
+
+@functools.cache
+def _directions(size: int) -> np.ndarray:
+    return np.random.RandomState(0).standard_normal((_LENGTH, size)) / np.sqrt(_LENGTH)
+
+
+def _numbers(fingerprints: Sequence[str]) -> np.ndarray:
+    return (
+        np.frombuffer(bytes.fromhex("".join(fingerprints)), "<f2")
+        .astype(float)
+        .reshape(-1, _LENGTH)
+    )
+
+
+def _averaging(size: int, cells: int) -> np.ndarray:
+    """Returns the weights that average an axis over equal cells, whatever its size."""
+    edges = np.linspace(0, size, cells + 1)[:, None]
+    return np.diff(np.clip(edges - np.arange(size), 0, 1), axis=0) * cells / size
+
+
+def _unit(x: np.ndarray, least: float) -> np.ndarray:
+    length = np.linalg.norm(x)
+    return x.ravel() / (length if length > least else np.inf)

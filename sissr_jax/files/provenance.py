@@ -1,0 +1,17 @@
+"""What a model's weights were made from, beyond its config."""
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True)
+class Provenance:
+    """It names no file and no scene, so a model file can carry it.
+
+    Attributes:
+        code: The digest of the user's code behind each config field that names some.
+        scenes: The fingerprints of the `train` and `validation` scenes, with those of any model
+            that the training started from. None if they were not recorded.
+    """
+
+    code: dict[str, str] = dataclasses.field(default_factory=dict)
+    scenes: dict[str, list[str]] | None = None

@@ -1,0 +1,43 @@
+"""The mean of a method over the eight flips and turns of an image."""
+
+import dataclasses
+import functools
+import itertools
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
+
+from sissr_jax.losses import Prediction
+from sissr_jax.methods.method import Around, Variables
+from sissr_jax.physics.camera import Camera
+
+
+@dataclasses.dataclass(frozen=True)
+class SelfEnsemble(Around):
+    """It takes eight times as long. An invariant method stays invariant."""
+
+    def predict(
+        self,
+        variables: Variables,
+        rgb: ArrayLike,
+        camera: Camera,
+        level: ArrayLike | None = None,
+        key: PRNGKeyArray | None = None,
+    ) -> tuple[Prediction, Variables]:
+        def over_flips(image: Array) -> Prediction:
+            def predict(flips: Array) -> Prediction:
+                found, _ = self.inner.predict(variables, _flip(flips, image), camera, level, key)
+                return jax.tree.map(functools.partial(_flip, flips), found)
+
+            flips = jnp.array(list(itertools.product((False, True), repeat=2)))
+            return jax.tree.map(lambda x: x.mean(axis=0), jax.lax.map(predict, flips))
+
+        image = jnp.asarray(rgb)
+        upright, turned = over_flips(image), over_flips(image.swapaxes(-3, -2))
+        return jax.tree.map(lambda a, b: (a + b.swapaxes(-3, -2)) / 2, upright, turned), variables
+
+
+def _flip(flips: Array, x: Array) -> Array:
+    x = jnp.where(flips[0], jnp.flip(x, -3), x)
+    return jnp.where(flips[1], jnp.flip(x, -2), x)

@@ -1,0 +1,45 @@
+"""What a trainer learns from: the batches of an experiment, and its validation."""
+
+from concurrent.futures import Executor
+
+import numpy as np
+from jaxtyping import ArrayLike, PRNGKeyArray
+
+from sissr_jax.config import Config
+from sissr_jax.data.patches import Sampler
+from sissr_jax.data.pool import PoolStream
+from sissr_jax.data.sets import Shot
+from sissr_jax.errors import InputError
+from sissr_jax.evaluation.experiment import Experiment
+from sissr_jax.methods import Method
+from sissr_jax.training.validation import Validation
+
+
+class PatchFeed:
+    """Patches of an experiment's training scenes.
+
+    Attributes:
+        sample: Draws a batch from a key and a pool.
+        validate: Scores variables; None if no scenes are held out.
+        conditions: What the measures in a loss need.
+    """
+
+    def __init__(self, experiment: Experiment, method: Method) -> None:
+        config, self._rig, self._method = experiment.config, experiment.rig, method
+        self._scenes, self.conditions = experiment.split("train"), self._rig.conditions
+        self.sample = Sampler(self._rig.camera, self._rig.scenario, config.train)
+        self.validate = Validation(experiment, method) if config.data.hold_out else None
+        if (smallest := self._scenes.sizes.min()) < self.sample.side:
+            raise InputError(
+                f"A patch needs {self.sample.side} pixels a side, but a training scene has only "
+                f"{smallest}. Lower train.patch."
+            )
+
+    def pools(self, config: Config, key: PRNGKeyArray, reader: Executor) -> PoolStream:
+        """Returns the pools of one seed. Each scene brings its level, if the method has one."""
+
+        def level(shot: Shot) -> ArrayLike | None:
+            return self._method.level(np.asarray(self._rig.image(key, shot)), self._rig.camera)
+
+        example = self._method.level(np.ones((2, 2, 3), np.float32), self._rig.camera)
+        return PoolStream(self._scenes, config, reader, None if example is None else level)

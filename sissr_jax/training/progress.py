@@ -1,0 +1,52 @@
+"""One run while it trains: its state, its log and its checkpoints."""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from sissr_jax.data.pool import PoolStream
+from sissr_jax.files.runs import Checkpoint, Run
+from sissr_jax.training.metrics import Log
+from sissr_jax.training.states import kept_variables, to_checkpoint, to_host
+from sissr_jax.training.step import Metrics, TrainState
+from sissr_jax.training.validation import Validation, require_finite
+
+
+@dataclasses.dataclass
+class Progress:
+    """`pending` has the metrics of each dispatch that is not logged yet, still on the device."""
+
+    run: Run
+    state: TrainState
+    saved: Checkpoint
+    key: PRNGKeyArray
+    pools: PoolStream
+    log: Log
+    save: Callable[[Checkpoint], None]
+    pending: list[Metrics] = dataclasses.field(default_factory=list)
+
+    def take_metrics(self, step: int, dispatches: int) -> dict[str, float]:
+        """Waits for the first dispatches, which end at `step`, and returns their means."""
+        taken, self.pending = jax.device_get(self.pending[:dispatches]), self.pending[dispatches:]
+        means = jax.tree.map(lambda *values: float(np.concatenate(values).mean()), *taken)
+        means["weight_norm"] = float(taken[-1]["weight_norm"][0])
+        require_finite(means, step, self.run)
+        return means
+
+    def validate(self, step: int, validation: Validation) -> dict[str, float]:
+        """Returns the scores of the present weights, and keeps those if they are the best."""
+        variables = to_host(kept_variables(self.state))
+        scores = validation(variables)
+        require_finite(scores, step, self.run)
+        score = scores[validation.criterion]
+        if not self.saved.is_validated or validation.prefers(score, self.saved.best_score):
+            self.saved = self.saved._replace(best=variables, best_step=step, best_score=score)
+        return scores
+
+    def checkpoint(self, step: int) -> None:
+        """Starts to save the present state."""
+        self.saved = to_checkpoint(self.state, step, self.saved)
+        self.save(self.saved)

@@ -1,0 +1,37 @@
+"""The weights that a training starts from, if they are not random."""
+
+import dataclasses
+import logging
+
+from sissr_jax.config import Config, Plain
+from sissr_jax.evaluation.experiment import Seen
+from sissr_jax.evaluation.reopening import seen_scenes
+from sissr_jax.methods import Variables, trained_as
+from sissr_jax.models.loading import open_model
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Start:
+    """Weights, the input convention that comes with them, and the scenes that they have seen."""
+
+    variables: Variables | None = None
+    convention: Plain = dataclasses.field(default_factory=dict)
+    seen: Seen = dataclasses.field(default_factory=dict)
+
+    def seen_with(self, scenes: Seen) -> Seen:
+        """Returns what the model will have seen after a training on more scenes."""
+        return {
+            name: list(dict.fromkeys(self.seen.get(name, []) + own)) for name, own in scenes.items()
+        }
+
+
+def open_start(config: Config) -> Start:
+    """Opens `train.init_from`: the best weights of a run, a model file or an import."""
+    if not config.train.init_from:
+        return Start(convention=config.convention)
+    stored = open_model(config.train.init_from)
+    if trained_as(stored.config.method) != trained_as(config.method):
+        logger.info("The weights of %s go on as %s.", stored.config.method, config.method)
+    return Start(stored.variables, stored.config.convention, seen_scenes(stored))

@@ -1,0 +1,65 @@
+"""A researcher's own file, as the tests name it in configs."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+import optax
+from flax import nnx
+
+
+def back(reference, estimate, rgb, camera, power=1):
+    return jnp.abs(estimate @ camera.response - rgb) ** power
+
+
+def plain_descent(schedule, sign=1):
+    return optax.chain(optax.sgd(schedule), optax.scale(sign))
+
+
+class Pixels(nn.Module):
+    bands: int
+
+    @nn.compact
+    def __call__(self, rgb):
+        return nn.Dense(self.bands, name="head")(nn.tanh(nn.Dense(6, name="body")(rgb)))
+
+
+class Short(nn.Module):
+    bands: int
+
+    @nn.compact
+    def __call__(self, rgb):
+        return nn.Dense(self.bands - 1)(rgb)
+
+
+class InLinen(nn.Module):
+    bands: int
+    rate: float = 0.3
+
+    @nn.compact
+    def __call__(self, rgb, train=False):
+        x = nn.Conv(6, (3, 3), use_bias=False)(rgb)
+        x = nn.BatchNorm(use_running_average=not train, momentum=0.8)(x)
+        return nn.Dense(self.bands)(nn.Dropout(self.rate, deterministic=not train)(nn.relu(x)))
+
+
+class AlwaysDrops(nn.Module):
+    bands: int
+
+    @nn.compact
+    def __call__(self, rgb):
+        return nn.Dense(self.bands)(nn.Dropout(0.1, deterministic=False)(rgb))
+
+
+class InNnx(nnx.Module):
+    reach = 1
+
+    def __init__(self, bands, *, rngs, rate=0.3):
+        self.layers = nnx.Sequential(
+            nnx.Conv(3, 6, (3, 3), use_bias=False, rngs=rngs),
+            nnx.BatchNorm(6, momentum=0.8, rngs=rngs),
+            nnx.relu,
+            nnx.Dropout(rate, rngs=rngs),
+            nnx.Linear(6, bands, rngs=rngs),
+        )
+
+    def __call__(self, rgb):
+        return self.layers(rgb)
