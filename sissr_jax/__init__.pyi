@@ -8,10 +8,13 @@ from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.gains import exposure_sweep as exposure_sweep
 from .evaluation.gains import gain_sweep as gain_sweep
 from .files.cameras import load_camera as load_camera
+from .files.counts import calibrate as calibrate
 from .files.cube import Cube as Cube
 from .files.cubes import open_cube as open_cube
 from .files.cubes import read_cube as read_cube
 from .files.cubes import write_cube as write_cube
+from .files.extraction import RegionSpectra as RegionSpectra
+from .files.extraction import extract as extract
 from .files.lights import load_conditions as load_conditions
 from .files.photos import read_photo as read_photo
 from .losses import Prediction as Prediction
@@ -28,6 +31,7 @@ from .physics.sensor import add_noise as add_noise
 from .physics.sensor import demosaic as demosaic
 from .physics.sensor import mosaic as mosaic
 from .physics.sensor import quantize as quantize
+from .reports.regions import write_regions as write_regions
 from .training.loop import train as train
 
 __version__: str

@@ -21,7 +21,7 @@ from sissr_jax.files.atomic import refuse_url
 
 COMMANDS: tuple[str, ...] = ("reconstruct", "view", "demo", "train", "evaluate", "sweep", "report")
 COMMANDS += ("export", "import_")
-COMMANDS += ("info", "convert", "simulate", "fit_camera", "compare", "study")
+COMMANDS += ("info", "convert", "extract", "simulate", "fit_camera", "compare", "study")
 _TRAINING = ("train", "sweep")
 
 

@@ -1,11 +1,16 @@
-"""Write a cube in another format, or on other bands."""
+"""Write a cube in another format or on other bands, or turn counts into reflectance."""
 
 import argparse
 import dataclasses
 import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sissr_jax.cli import arguments
+from sissr_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from sissr_jax.files.cube import Cube
 
 logger = logging.getLogger(__name__)
 
@@ -22,17 +27,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--interleave", choices=("bsq", "bil", "bip"), help="for ENVI (default: the suffix, or bsq)"
     )
     arguments.add_force(parser)
+    add = parser.add_argument_group("from counts to reflectance").add_argument
+    add("--white", type=Path, metavar="CUBE", help="a frame, line scan or spectrum of a white tile")
+    add("--dark", type=Path, metavar="CUBE", help="the same with the shutter closed")
+    add(
+        "--white-reflectance",
+        type=_number_or_path,
+        metavar="NUMBER|TABLE",
+        help="the tile's own reflectance (default: 1)",
+    )
+    add("--average-lines", action="store_true", help="even of a reference as long as the cube")
     arguments.add_reading(parser)
+    arguments.add_reading(parser, only="white")
+    arguments.add_reading(parser, only="dark")
 
 
 def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.cubes import cube_files, open_cube, write_cube
     from sissr_jax.files.formats.facts import in_words
+    from sissr_jax.files.tables import split_choice
     from sissr_jax.files.wavelengths import parse_grid, required
 
-    refuse_outputs(cube_files(args.output), cube_files(args.input), force=True)
-    cube = open_cube(args.input, **arguments.reading(args)).divided(args.divide)
+    named = (args.input, args.white, args.dark, args.white_reflectance)
+    paths = [split_choice(name)[0] for name in named if isinstance(name, Path)]
+    inputs = [file for path in paths for file in cube_files(path)]
+    refuse_outputs(cube_files(args.output), inputs, force=True)
+    cube = open_cube(args.input, **arguments.reading(args))
+    if args.white:
+        cube = _calibrated(cube, args)
+    elif args.dark or args.white_reflectance is not None or args.average_lines:
+        raise InputError("Calibration needs a white reference. Name it with --white.")
+    cube = cube.divided(args.divide)
     cube = dataclasses.replace(cube, quantity=args.quantity or cube.quantity)
     if args.resample:
         cube = dataclasses.replace(cube, wavelengths=required(cube, args.input))
@@ -43,6 +69,28 @@ def run(args: argparse.Namespace) -> None:
     if args.output.suffix.lower() == ".npy" and (lost := in_words(cube)):
         logger.info("An .npy file cannot hold the %s. Use .npz to keep them.", ", ".join(lost))
     line = f"Wrote {args.output}: {'x'.join(map(str, cube.data.shape))}"
+    if args.white:
+        line += f", reflectance ({cube.notes['calibration']})"
     if cube.divisor != 1:
-        line += f", the source's values divided by {cube.divisor:g}"
+        divided = "then" if args.white else "the source's values"
+        line += f", {divided} divided by {cube.divisor:g}"
     print(line)
+
+
+def _calibrated(counts: "Cube", args: argparse.Namespace) -> "Cube":
+    from sissr_jax.files.counts import calibrate
+    from sissr_jax.files.references import open_reference
+
+    if args.quantity not in (None, "reflectance"):
+        raise InputError(f"--white gives reflectance. Leave out --quantity {args.quantity}.")
+    white = open_reference(args.white, counts, **arguments.reading(args, "white"))
+    dark = args.dark and open_reference(args.dark, counts, **arguments.reading(args, "dark"))
+    tile = 1.0 if args.white_reflectance is None else args.white_reflectance
+    return calibrate(counts, white, dark, white_reflectance=tile, average_lines=args.average_lines)
+
+
+def _number_or_path(text: str) -> float | Path:
+    from sissr_jax.files.cells import to_cell
+
+    number = to_cell(text, line=0).number
+    return Path(text) if number is None else number

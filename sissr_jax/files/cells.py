@@ -29,11 +29,15 @@ Grid = list[list[Cell]]
 
 
 class Table(NamedTuple):
-    """Rows of one length. `source` names them in messages; only CGATS has `keywords`."""
+    """Rows of one length. `source` names them in messages; only CGATS has `keywords`.
+
+    `comments` are the rows among or below the numbers that start with `#`.
+    """
 
     source: str
     rows: Grid
     keywords: Mapping[str, str] = {}
+    comments: Sequence[list[Cell]] = ()
 
 
 class OtherContentError(InputError):

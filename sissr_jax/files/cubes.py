@@ -58,20 +58,24 @@ def open_cube(
     variable: str | None = None,
     band_axis: int | None = None,
     wavelengths: ArrayLike | None = None,
+    bands: int | None = None,
 ) -> Cube:
-    """Like `read_cube`, but the values stay on disk until rows of them are asked for."""
+    """Like `read_cube`, but the values stay on disk until rows of them are asked for.
+
+    Where a file does not say which axis is the bands, their expected number, `bands`, tells.
+    """
     path = Path(path)
     if band_axis not in (None, *range(-3, 3)):
         raise InputError(f"The band axis is 0, 1 or 2, not {band_axis}.")
     given = parse_grid(wavelengths) if isinstance(wavelengths, str) else wavelengths
     given = None if given is None else np.asarray(given, float)
-    bands = len(given) if given is not None and len(given) > 2 else None
+    listed = len(given) if given is not None and len(given) > 2 else None
     with reading(path):
         kind = "envi" if _is_bare_envi(path) else _format(path)
-        cube: Cube = _module(kind).read(path, Hints(variable, band_axis, bands))
+        cube: Cube = _module(kind).read(path, Hints(variable, band_axis, listed or bands))
         check_size(cube.data.shape, MAX_VALUES)
         if given is not None:
-            given = given if bands else np.linspace(given[0], given[-1], cube.data.shape[-1])
+            given = given if listed else np.linspace(given[0], given[-1], cube.data.shape[-1])
             if cube.wavelengths is None:
                 cube = dataclasses.replace(cube, wavelengths=given)
             elif not same_bands(cube.wavelengths, given):
@@ -85,6 +89,22 @@ def open_cube(
             return data[rows]
 
     return dataclasses.replace(cube, data=Rows(cube.data.shape, cube.data.dtype, read))
+
+
+def as_cube(
+    source: Cube | str | os.PathLike[str] | ArrayLike,
+    *,
+    variable: str | None = None,
+    band_axis: int | None = None,
+    wavelengths: ArrayLike | None = None,
+) -> Cube:
+    """Opens a path as `open_cube` does, wraps an array, and returns a cube as it is."""
+    if isinstance(source, Cube):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return open_cube(source, variable=variable, band_axis=band_axis, wavelengths=wavelengths)
+    grid = parse_grid(wavelengths) if isinstance(wavelengths, str) else wavelengths
+    return Cube(np.asarray(source), None if grid is None else np.asarray(grid))
 
 
 def write_cube(

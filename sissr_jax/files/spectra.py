@@ -152,9 +152,10 @@ def _extract(source: str, grid: Grid, axis: int) -> SpectraTable:
             line = head.line or values[0].line
             raise InputError(f"{source}, line {line}: {head.text!r} is no wavelength. Mend it.")
 
+    label_places = [i for i in range(places[0]) if heads[i].text not in ("x", "y", "pixels")]
     names, table = [], []
     for cells in body:
-        labels = [cell.text for cell in cells[: places[0]] if cell.text]
+        labels = [cells[i].text for i in label_places if cells[i].text]
         picked = [cells[i] for i in places]
         if all(cell.number is None for cell in picked) or any(map(SUMMARY.fullmatch, labels)):
             continue

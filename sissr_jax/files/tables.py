@@ -135,14 +135,16 @@ def _tidied(source: str, rows: Grid) -> Table:
     """Keeps the rows that hold anything but a comment, filled up to one length."""
     rows = [row for row in rows if any(cell.text for cell in row)]
     _check_size(source, len(rows) * max(map(len, rows), default=0))
-    kept, in_numbers = [], False
+    kept, comments, in_numbers = [], [], False
     for row in rows:
         if not row[0].text.startswith("#"):
             in_numbers |= sum(cell.number is not None for cell in row) > 1
             kept.append(row)
         elif not in_numbers:  # Above the numbers, a comment may be the header.
             kept.append(row)
-    return Table(source, transposed(transposed(kept)))
+        else:
+            comments.append(row)
+    return Table(source, transposed(transposed(kept)), comments=comments)
 
 
 def _check_size(source: str, cells: int) -> None:

@@ -62,6 +62,39 @@ def test_an_envi_cube_larger_than_memory(tmp_path):
     assert json.loads(done.stdout).items() >= {"shape": [1500, 2000, 100], "maximum": 7}.items()
 
 
+@linux
+@pytest.mark.slow
+def test_a_scan_larger_than_memory_is_calibrated_and_measured(tmp_path):
+    def scan(name, lines, last_line):
+        """A sparse file: zeros but for the last line."""
+        (tmp_path / name).mkdir()
+        layout = f"samples=1000\nlines={lines}\nbands=100\ndata type=4\ninterleave=bil"
+        header = envi(tmp_path / name, layout)
+        with header.with_suffix(".raw").open("wb") as file:
+            file.seek((lines - 1) * last_line.nbytes)
+            file.write(last_line.tobytes())
+        return header
+
+    line = np.random.default_rng(0).uniform(1, 2, (100, 1000)).astype("<f4")
+    counts, white = scan("counts", 2000, line), scan("white", 2001, np.full_like(line, 4 * 2001))
+    mask = np.ones((2000, 1000), np.uint8)
+    mask[-1] = 2
+    np.save(tmp_path / "mask.npy", mask)
+    output, table, limit = tmp_path / "r.bil", tmp_path / "r.csv", 6 * 10**8
+    for arguments in (
+        ("convert", counts, output, "--white", white),
+        ("extract", output, "--mask", tmp_path / "mask.npy", "--spread", "-o", table),
+    ):
+        done = capped(*arguments, limit=limit)
+        assert done.returncode == 0, done.stderr
+    assert output.stat().st_size > limit
+    output.unlink()
+    zeros, last = np.loadtxt(table, delimiter=",", skiprows=1, usecols=range(3, 203))
+    expected = line.astype(float) / 4
+    np.testing.assert_allclose(last, [*expected.mean(axis=1), *expected.std(axis=1)], rtol=1e-5)
+    assert not zeros.any()
+
+
 def script(name, *arguments):
     command = [sys.executable, Path(__file__).with_name(name), *arguments]
     threads = os.environ | {"OPENBLAS_NUM_THREADS": "1"}

@@ -1,0 +1,66 @@
+"""Times `sissr convert --white` and `sissr extract` on simulated line scans, beside plain numpy.
+
+Run it as `python benchmarks/measuring.py`. It needs 2.5 GB of temporary disk and 2 GB of memory.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from sissr_jax import Cube, write_cube
+
+SHAPES = ((100, 100, 31), (1000, 1000, 200))
+_LOAD = """
+import numpy as np, spectral
+def load(name): return spectral.open_image(name).open_memmap()
+"""
+_CONVERT = """
+white, dark = (load(name).mean(axis=0, dtype="f4") for name in ("white.hdr", "dark.hdr"))
+spectral.envi.save_image("plain.hdr", (load("counts.hdr") - dark) / (white - dark), interleave="bsq")
+"""
+_EXTRACT = """
+import sys
+cube, mask = np.ascontiguousarray(load("out.hdr")), np.load(sys.argv[1])
+np.savetxt("plain.csv", [cube[mask == label].mean(axis=0) for label in np.unique(mask)], "%.7g")
+"""
+JOBS = {
+    "convert": ["-m", "sissr_jax", "convert", "counts.hdr", "out.hdr", "--white=white.hdr"]
+    + ["--dark=dark.hdr"],
+    "  numpy": ["-c", _LOAD + _CONVERT],
+}
+for side in (10, 100):
+    command = ["-m", "sissr_jax", "extract", "out.hdr", f"--mask={side}.npy", f"-o{side}.csv"]
+    JOBS[f"extract, {side**2} regions"] = command
+    JOBS[f"  numpy, {side**2} regions"] = ["-c", _LOAD + _EXTRACT, f"{side}.npy"]
+
+
+def simulate(folder: Path, height: int, width: int, bands: int) -> None:
+    """Writes a scan, its references, and masks that tile it."""
+    random, grid = np.random.default_rng(0), np.linspace(400, 1000, bands)
+    for name, lines, level in (("counts", height, 1000), ("white", 50, 3000), ("dark", 50, 100)):
+        values = random.integers(level, level + 50, (lines, width, bands), np.uint16)
+        write_cube(folder / f"{name}.hdr", Cube(values, grid), interleave="bil")
+    y, x = np.ogrid[:height, :width]
+    for side in (10, 100):
+        np.save(folder / f"{side}.npy", 1 + y * side // height * side + x * side // width)
+
+
+def main() -> None:
+    for shape in SHAPES:
+        with tempfile.TemporaryDirectory() as folder:
+            simulate(Path(folder), *shape)
+            print("x".join(map(str, shape)))
+            for name, arguments in JOBS.items():
+                job = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL)
+                _, status, used = os.wait4(job.pid, 0)
+                if status:
+                    raise SystemExit(f"{name} failed.")
+                print(f"  {name:24} {used.ru_utime + used.ru_stime:6.2f} s of CPU", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""The spectra of regions as CSV."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from sissr_jax.errors import InputError
+from sissr_jax.files.atomic import refuse_outputs
+from sissr_jax.files.extraction import RegionSpectra
+from sissr_jax.reports.export import write_csv
+
+
+def check_name(path: Path) -> None:
+    """Refuses a name that promises another format than CSV."""
+    if path.suffix.lower() not in (".csv", ".txt"):
+        raise InputError(f"The table is CSV, so it cannot be {path}. End the name in .csv.")
+
+
+def write_regions(
+    path: str | os.PathLike[str], table: RegionSpectra, *, force: bool = False
+) -> None:
+    """Writes what `extract` returns: in each row the labels, the mean, CIELAB and the spread."""
+    path = Path(path)
+    check_name(path)
+    refuse_outputs([path], [], force)
+    if table.wavelengths is None:
+        bands = [f"band_{number}" for number in range(1, table.mean.shape[1] + 1)]
+    else:
+        bands = [f"{nm:.7g}" for nm in table.wavelengths]
+
+    labels = {"cube": table.cubes, "region": table.names}
+    if table.centres is not None:
+        labels["x"], labels["y"] = table.centres.round(1).T.tolist()
+    labels["pixels"] = table.pixels.tolist()
+    header, numbers = [*labels, *bands], [table.mean]
+    if table.lab is not None:
+        header += ["L*", "a*", "b*"]
+        numbers.append(table.lab)
+    if table.spread is not None:
+        header += [f"sd_{band}" for band in bands]
+        numbers.append(table.spread)
+    rows = zip(*labels.values(), np.hstack(numbers).astype(np.float32), strict=True)
+    write_csv(path, header, ([*own, *values] for *own, values in rows))
