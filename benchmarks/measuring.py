@@ -14,27 +14,29 @@ import numpy as np
 from sissr_jax import Cube, write_cube
 
 SHAPES = ((100, 100, 31), (1000, 1000, 200))
+SIDES = (10, 100)
 _LOAD = """
 import numpy as np, spectral
 def load(name): return spectral.open_image(name).open_memmap()
 """
 _CONVERT = """
 white, dark = (load(name).mean(axis=0, dtype="f4") for name in ("white.hdr", "dark.hdr"))
-spectral.envi.save_image("plain.hdr", (load("counts.hdr") - dark) / (white - dark), interleave="bsq")
+reflectance = (load("counts.hdr") - dark) / (white - dark)
+spectral.envi.save_image("plain.hdr", reflectance, interleave="bsq")
 """
 _EXTRACT = """
 import sys
 cube, mask = np.ascontiguousarray(load("out.hdr")), np.load(sys.argv[1])
 np.savetxt("plain.csv", [cube[mask == label].mean(axis=0) for label in np.unique(mask)], "%.7g")
 """
+_SISSR = "-m sissr_jax"
 JOBS = {
-    "convert": ["-m", "sissr_jax", "convert", "counts.hdr", "out.hdr", "--white=white.hdr"]
-    + ["--dark=dark.hdr"],
+    "convert": f"{_SISSR} convert counts.hdr out.hdr --white white.hdr --dark dark.hdr".split(),
     "  numpy": ["-c", _LOAD + _CONVERT],
 }
-for side in (10, 100):
-    command = ["-m", "sissr_jax", "extract", "out.hdr", f"--mask={side}.npy", f"-o{side}.csv"]
-    JOBS[f"extract, {side**2} regions"] = command
+for side in SIDES:
+    command = f"{_SISSR} extract out.hdr --mask {side}.npy -o {side}.csv"
+    JOBS[f"extract, {side**2} regions"] = command.split()
     JOBS[f"  numpy, {side**2} regions"] = ["-c", _LOAD + _EXTRACT, f"{side}.npy"]
 
 
@@ -45,7 +47,7 @@ def simulate(folder: Path, height: int, width: int, bands: int) -> None:
         values = random.integers(level, level + 50, (lines, width, bands), np.uint16)
         write_cube(folder / f"{name}.hdr", Cube(values, grid), interleave="bil")
     y, x = np.ogrid[:height, :width]
-    for side in (10, 100):
+    for side in SIDES:
         np.save(folder / f"{side}.npy", 1 + y * side // height * side + x * side // width)
 
 
@@ -55,7 +57,9 @@ def main() -> None:
             simulate(Path(folder), *shape)
             print("x".join(map(str, shape)))
             for name, arguments in JOBS.items():
-                job = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL)
+                job = subprocess.Popen(
+                    [sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL
+                )
                 _, status, used = os.wait4(job.pid, 0)
                 if status:
                     raise SystemExit(f"{name} failed.")

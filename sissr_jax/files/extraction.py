@@ -1,9 +1,10 @@
 """The mean spectrum of each region or point, in one cube or many."""
 
 import dataclasses
+import functools
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +13,7 @@ from sissr_jax.errors import InputError
 from sissr_jax.files.cube import Cube
 from sissr_jax.files.cubes import as_cube
 from sissr_jax.files.masks import Mask, read_mask
-from sissr_jax.files.points import around, read_points
+from sissr_jax.files.points import Points, around, read_points
 from sissr_jax.files.regions import Regions, moments
 from sissr_jax.files.wavelengths import known_or_assumed
 from sissr_jax.physics.bands import describe, same_bands
@@ -53,7 +54,7 @@ def extract(
     cubes: Source | Iterable[Source],
     mask: Mask | None = None,
     *,
-    points: str | os.PathLike[str] | ArrayLike | None = None,
+    points: Points | None = None,
     split: bool = False,
     size: int | None = None,
     radius: float | None = None,
@@ -78,112 +79,101 @@ def extract(
         lab: Whether to give CIELAB of each mean, under the `light` and for the `observer`.
         variable: With `band_axis` and `wavelengths`, as for `read_cube`.
     """
-    if (mask is None) == (points is None):
-        raise InputError("Give either a mask or points.")
-    if split and mask is None:
-        raise InputError("--split numbers the parts of a mask. Leave it out for points.")
-    if points is None and (size, radius) != (None, None):
-        raise InputError("--size and --radius are for points. Leave them out for a mask.")
-    opened = [
-        (name, as_cube(source, variable=variable, band_axis=band_axis, wavelengths=wavelengths))
-        for name, source in _named(cubes)
-    ]
-    grid = _common_bands(opened)
-    if lab:
-        from sissr_jax.files.region_colours import colour_weights, lab_of
+    regions_for = _region_finder(mask, points, split, size, radius)
+    tables: list[RegionSpectra] = []
+    for name, source in _named(cubes):  # One at a time, since some formats are read whole.
+        cube = as_cube(source, variable=variable, band_axis=band_axis, wavelengths=wavelengths)
+        cube = dataclasses.replace(cube, wavelengths=known_or_assumed(cube, name))
+        try:
+            if tables:
+                _check_bands(cube, tables[0])
+            table = _measured(name, cube, regions_for(*cube.data.shape[:2]), spread, split)
+            if lab:
+                from sissr_jax.files.region_colours import lab_of
 
-        radiance = any(cube.quantity == "radiance" for _, cube in opened)
-        weights = colour_weights(grid, light, observer, radiance)
-    if mask is not None:
-        regions = _mask_regions(opened, mask, split)
-    elif points is not None:
-        regions = _point_regions(opened, points, size, radius)
-
-    table = _measured(opened, regions, grid, spread)
-    if split:
-        width = opened[0][1].data.shape[1]
-        centres = np.tile(regions[0].centres(width), (len(opened), 1))
-        table = dataclasses.replace(table, centres=centres)
-    return dataclasses.replace(table, lab=lab_of(table.mean, weights)) if lab else table
+                table = dataclasses.replace(table, lab=lab_of(table.mean, cube, light, observer))
+        except InputError as error:
+            raise InputError(f"Cube {name}: {error}") from None
+        tables.append(table)
+    if not tables:
+        raise InputError("There is no cube to measure. Give at least one.")
+    return _joined(tables)
 
 
-def _named(cubes: Source | Iterable[Source]) -> list[tuple[str, Source]]:
+def _named(cubes: Source | Iterable[Source]) -> Iterator[tuple[str, Source]]:
     if hasattr(cubes, "shape"):  # JAX's arrays too.
         cubes = np.asarray(cubes)
-    sources = [cubes] if isinstance(cubes, Cube | str | os.PathLike | np.ndarray) else list(cubes)
-    if not sources:
-        raise InputError("There is no cube to measure. Give at least one.")
-    return [
-        (os.fspath(source) if isinstance(source, str | os.PathLike) else str(number), source)
-        for number, source in enumerate(sources, 1)
-    ]
+    sources = [cubes] if isinstance(cubes, Cube | str | os.PathLike | np.ndarray) else cubes
+    for number, source in enumerate(sources, 1):
+        yield os.fspath(source) if isinstance(source, str | os.PathLike) else str(number), source
 
 
-def _common_bands(opened: list[tuple[str, Cube]]) -> np.ndarray | None:
-    grids = [known_or_assumed(cube, name) for name, cube in opened]
-    words = [
-        f"{cube.data.shape[-1]} bands without wavelengths" if grid is None else describe(grid)
-        for (_, cube), grid in zip(opened, grids, strict=True)
-    ]
-    for (name, _), grid, own in zip(opened, grids, words, strict=True):
-        agree = own == words[0] if grid is None or grids[0] is None else same_bands(grid, grids[0])
-        if not agree:
-            raise InputError(
-                f"The cube {name} has {own}, which are not the {words[0]} of {opened[0][0]}. "
-                "Extract it alone, or bring both to one grid with `sissr convert --resample`."
-            )
-    return grids[0]
-
-
-def _mask_regions(opened: list[tuple[str, Cube]], mask: Mask, split: bool) -> list[Regions]:
+def _region_finder(
+    mask: Mask | None, points: Points | None, split: bool, size: int | None, radius: float | None
+) -> Callable[[int, int], Regions]:
+    """Reads the mask or the points, and returns the function from a cube's size to its regions."""
+    if points is not None and mask is None:
+        if split:
+            raise InputError("--split numbers the parts of a mask. Leave it out for points.")
+        places = [
+            p._replace(size=size, radius=radius) if (p.size, p.radius) == (None, None) else p
+            for p in read_points(points)
+        ]
+        return functools.lru_cache(maxsize=1)(functools.partial(around, places))
+    if mask is None or points is not None:
+        raise InputError("Give either a mask or points.")
+    if (size, radius) != (None, None):
+        raise InputError("--size and --radius are for points. Leave them out for a mask.")
     regions, shape = read_mask(mask, split)
-    for name, cube in opened:
-        height, width, _ = cube.data.shape
+
+    def if_it_fits(height: int, width: int) -> Regions:
         if shape != (height, width):
             raise InputError(
-                f"The mask is {shape[1]} wide and {shape[0]} high, but the cube {name} is {width} "
-                f"wide and {height} high. Draw it on a picture of the cube's own size."
+                f"The mask is {shape[1]} wide and {shape[0]} high, but the cube is {width} wide "
+                f"and {height} high. Draw it on a picture of the cube's own size."
             )
-    return [regions] * len(opened)
+        return regions
+
+    return if_it_fits
 
 
-def _point_regions(
-    opened: list[tuple[str, Cube]],
-    table: str | os.PathLike[str] | ArrayLike,
-    size: int | None,
-    radius: float | None,
-) -> list[Regions]:
-    points = [
-        p._replace(size=size, radius=radius) if (p.size, p.radius) == (None, None) else p
-        for p in read_points(table)
-    ]
-    by_shape = {}
-    for name, cube in opened:
-        if (shape := cube.data.shape[:2]) not in by_shape:
-            try:
-                by_shape[shape] = around(points, *shape)
-            except InputError as error:
-                raise InputError(f"Cube {name}: {error}") from None
-    return [by_shape[cube.data.shape[:2]] for _, cube in opened]
+def _check_bands(cube: Cube, first: RegionSpectra) -> None:
+    def in_words(grid: np.ndarray | None, bands: int) -> str:
+        return f"{bands} bands without wavelengths" if grid is None else describe(grid)
+
+    ours, theirs = cube.wavelengths, first.wavelengths
+    own, other = in_words(ours, cube.data.shape[-1]), in_words(theirs, first.mean.shape[-1])
+    agree = own == other if ours is None or theirs is None else same_bands(ours, theirs)
+    if not agree:
+        raise InputError(
+            f"Its {own} are not the {other} of {first.cubes[0]}. Extract it alone, or bring both "
+            "to one grid with `sissr convert --resample`."
+        )
 
 
-def _measured(
-    opened: list[tuple[str, Cube]], regions: list[Regions], grid: np.ndarray | None, spread: bool
-) -> RegionSpectra:
-    cubes, names, pixels, found = [], [], [], []
-    for (name, cube), own in zip(opened, regions, strict=True):
-        cubes += [name] * len(own.names)
-        names += own.names
-        pixels.append(own.sizes())
-        found.append(moments(cube, own, spread))
-        if missing := (pixels[-1][:, None] - found[-1].known).sum():
-            logger.info("Cube %s: %d NaN or infinite values are left out.", name, missing)
+def _measured(name: str, cube: Cube, regions: Regions, spread: bool, split: bool) -> RegionSpectra:
+    pixels, found = regions.sizes(), moments(cube, regions, spread)
+    if missing := (pixels[:, None] - found.known).sum():
+        logger.info("Cube %s: %d NaN or infinite values are left out.", name, missing)
     return RegionSpectra(
-        cubes,
-        names,
-        np.concatenate(pixels),
-        grid,
-        mean=np.concatenate([one.mean for one in found]),
-        known=np.concatenate([one.known for one in found]),
-        spread=np.concatenate([one.spread for one in found]) if spread else None,
+        cubes=[name] * len(pixels),
+        names=regions.names,
+        pixels=pixels,
+        wavelengths=cube.wavelengths,
+        centres=regions.centres(cube.data.shape[1]) if split else None,
+        **found._asdict(),
+    )
+
+
+def _joined(tables: list[RegionSpectra]) -> RegionSpectra:
+    arrays = {
+        field: np.concatenate([getattr(table, field) for table in tables])
+        for field in ("pixels", "mean", "known", "spread", "lab", "centres")
+        if getattr(tables[0], field) is not None
+    }
+    return RegionSpectra(
+        cubes=[cube for table in tables for cube in table.cubes],
+        names=[name for table in tables for name in table.names],
+        wavelengths=tables[0].wavelengths,
+        **arrays,
     )

@@ -16,10 +16,13 @@ from sissr_jax.files.tables import read_table
 
 logger = logging.getLogger(__name__)
 
+Points = str | os.PathLike[str] | ArrayLike
+
 MAX_PIXELS = 2**25
 _IN_PIXELS = re.compile(r"^(pixel|cent(er|re|roid))[ _]|[ _]*[(\[]?(px|pixels?)[)\]]?$")
 _AXES = (("x", "y"), ("column", "row"), ("col", "row"), ("xm", "ym"), ("axis-1", "axis-0"))
 _NAMES = (".*name", "label", "sample", "region|roi|point|patch", "(.*[ _])?id", "index")
+_UNITS = ("-", "px", "pixel", "pixels")
 _IMAGEJ_SUMMARY = ["Mean", "SD", "Min", "Max"]
 
 
@@ -33,7 +36,7 @@ class Point(NamedTuple):
     radius: float | None = None
 
 
-def read_points(points: str | os.PathLike[str] | ArrayLike) -> list[Point]:
+def read_points(points: Points) -> list[Point]:
     """Reads a table's file, or an array with an x and a y in each row."""
     if isinstance(points, str | os.PathLike):
         return read_table(points, _points_of)
@@ -128,8 +131,8 @@ def _header(table: Table) -> tuple[int, list[str], tuple[str, str]]:
             if set(axes) <= set(heads):
                 return index, heads, axes
     raise OtherContentError(
-        f"{table.source} does not say which numbers are the points' pixels. Give it a header "
-        "with x and y, or with column and row."
+        f"{table.source} has no points under a header that names their pixels. Head the columns "
+        "x and y, or column and row."
     )
 
 
@@ -147,7 +150,7 @@ def _name_column(heads: list[str], body: Grid, x_column: int) -> int | None:
 
 
 def _body(table: Table, header: int, name_column: int | None, axes: list[int]) -> Grid:
-    """Returns the rows of points, without notes, summaries and repeats of the header."""
+    """Returns the rows of points, without notes, summaries, units and repeats of the header."""
     heads, *rows = table.rows[header:]
     rows = sorted([*rows, *table.comments], key=lambda row: row[0].line)
     if name_column is not None and [row[name_column].text for row in rows[-4:]] == _IMAGEJ_SUMMARY:
@@ -159,7 +162,7 @@ def _body(table: Table, header: int, name_column: int | None, axes: list[int]) -
         # A name such as #12 is no comment.
         if row[0].text.startswith("#") and not (name_column == 0 and has_place):
             continue
-        if all(row[column].text == heads[column].text for column in axes):
+        if all(row[column].text in (heads[column].text, *_UNITS) for column in axes):
             continue
         is_note = not has_place and sum(bool(cell.text) for cell in row) == 1
         if is_note or SUMMARY.fullmatch(row[name_column or 0].text):

@@ -7,7 +7,7 @@ import numpy as np
 
 from sissr_jax.files.cube import Cube
 
-_PIECE_VALUES = 2**18  # As float64, a piece stays in the CPU's cache.
+_PIECE_VALUES = 2**17  # As float64, a piece stays in the CPU's cache.
 _ROWS_WORTH_SKIPPING = 64
 
 
@@ -48,8 +48,8 @@ def moments(cube: Cube, regions: Regions, spread: bool = False) -> Moments:
     shape = (len(regions.names), cube.data.shape[-1])
     known, mean, squares = np.zeros(shape), np.zeros(shape), np.zeros(shape)
     for region, values in _pieces(cube, regions):
-        present, local = np.unique(region, return_inverse=True)
-        new_known, new_mean, new_squares = _sums(local, values, spread)
+        present, starts = np.unique(region, return_index=True)
+        new_known, new_mean, new_squares = _sums(starts, values, spread)
         # Chan, Golub and LeVeque's update, which stays exact where the mean dwarfs the spread.
         share = new_known / np.maximum(known[present] + new_known, 1)
         shift = new_mean - mean[present]
@@ -62,7 +62,7 @@ def moments(cube: Cube, regions: Regions, spread: bool = False) -> Moments:
 
 
 def _pieces(cube: Cube, regions: Regions) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yields a few members at a time: the region and the spectrum of each."""
+    """Yields a few members at a time, in order of region: the region and the spectrum of each."""
     height, width, bands = cube.data.shape
     first_of_row = np.searchsorted(regions.pixel, np.arange(height + 1) * width)
     used = np.flatnonzero(np.diff(first_of_row))
@@ -71,25 +71,24 @@ def _pieces(cube: Cube, regions: Regions) -> Iterator[tuple[np.ndarray, np.ndarr
         for top, block in cube.blocks(slice(run[0], run[-1] + 1)):
             spectra, stop = block.reshape(-1, bands), first_of_row[top + len(block)]
             for start in range(first_of_row[top], stop, step):
-                members = slice(start, min(start + step, stop))
+                end = min(start + step, stop)
+                members = start + np.argsort(regions.region[start:end], kind="stable")
                 yield regions.region[members], spectra[regions.pixel[members] - top * width]
 
 
 def _sums(
-    region: np.ndarray, values: np.ndarray, spread: bool
+    starts: np.ndarray, values: np.ndarray, spread: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | float]:
-    """Returns each region's number of finite values, mean and sum of squared deviations."""
-    from scipy.sparse import csc_array
-
-    membership = csc_array((np.ones(len(region)), region, np.arange(len(region) + 1)))
+    """For each run of spectra: its finite values' number, mean and sum of squared deviations."""
+    lengths = np.diff(starts, append=len(values))
     missing, values = ~np.isfinite(values), values.astype(float)
-    known = np.bincount(region)[:, None]
+    known = lengths[:, None]
     if missing.any():
         values[missing] = 0
-        known = known - membership @ missing
-    mean = membership @ values / np.maximum(known, 1)
+        known = known - np.add.reduceat(missing, starts, dtype=int)
+    mean = np.add.reduceat(values, starts) / np.maximum(known, 1)
     if not spread:
         return known, mean, 0.0
-    values -= mean[region]
+    values -= np.repeat(mean, lengths, axis=0)
     values[missing] = 0
-    return known, mean, membership @ np.square(values, out=values)
+    return known, mean, np.add.reduceat(np.square(values, out=values), starts)

@@ -2,6 +2,7 @@ import csv
 import subprocess
 import sys
 import warnings
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -82,6 +83,19 @@ def test_each_row_is_read_once_and_only_if_needed():
     assert read == [*range(300), 7, 250]
 
 
+def test_cubes_are_not_kept_once_measured():
+    seen = []
+
+    def cubes():
+        for _ in range(4):
+            assert sum(earlier() is not None for earlier in seen) <= 1
+            data = DATA.copy()
+            seen.append(weakref.ref(data))
+            yield data
+
+    assert extract(cubes(), LABELS).cubes == list("11223344")
+
+
 def test_the_table_of_several_cubes(sissr):
     write_cube("=b.npz", Cube(2 * DATA, GRID))
     status, out, _ = sissr("extract", "a.hdr", "=b.npz", "--mask", "m.png", "-o", "s.csv")
@@ -152,7 +166,7 @@ def test_unusable_masks_are_named():
         ("jpeg.png", "JPEG"),
         ("soft.png", "soft edges"),
         ("text.png", "no image"),
-        (LABELS.T, "10 wide and 14 high, but the cube 1 is 14 wide and 10 high"),
+        (LABELS.T, "10 wide and 14 high, but the cube is 14 wide and 10 high"),
         (LABELS * 0, "all 0"),
         (LABELS / 4, "fractions"),
         (DATA, "one image"),
@@ -164,7 +178,7 @@ def test_unusable_masks_are_named():
 @pytest.mark.parametrize(
     ("text", "names"),
     [
-        ("x,y\n3,2\n13,9", ["1", "2"]),
+        ("x,y\npx,px\n3,2\n13,9", ["1", "2"]),
         ("Tray 4\n\nY (px);Name;X (px)\n2,5;007;3,9\n9;1e3;13\nTotal;;\n", ["007", "1e3"]),
         ("Row\tColumn\tleaf\n2\t3\tgrün\n9\t13\tb c\n", ["grün", "b c"]),
         ("name,x,y\na,3,2\n# moved, twice\n#2,13,9\n", ["a", "#2"]),
