@@ -61,7 +61,7 @@ def _three_curves(source: str, spectra: SpectraTable) -> tuple[np.ndarray, np.nd
 
 
 def _patches(table: Table) -> np.ndarray:
-    source, rows, keywords = table
+    source, rows, keywords = table.source, table.rows, table.keywords
     headers = ((i, _rgb_order([cell.text for cell in row])) for i, row in enumerate(rows))
     start, order = next(((i, order) for i, order in headers if order), (0, None))
     # In CGATS, a chart's XYZ is a reference, and RGB_I heads the calibration curves of Argyll.

@@ -134,7 +134,7 @@ def _refuse_soft_edges(labels: np.ndarray, count: int) -> None:
     """A soft brush leaves many shades along the edges, which nowhere fill 2x2 pixels."""
     corner = labels[:-1, :-1]
     filled = (corner == labels[1:, :-1]) & (corner == labels[:-1, 1:]) & (corner == labels[1:, 1:])
-    solid = np.count_nonzero(np.unique(corner[filled]))
+    solid = int(np.count_nonzero(np.unique(corner[filled])))
     if solid and count - solid > max(_MOST_THIN_SHADES, solid):
         raise InputError(
             f"The mask has {count} shades, most of them only along soft edges. Paint it without "

@@ -21,7 +21,15 @@ Points = str | os.PathLike[str] | ArrayLike
 MAX_PIXELS = 2**25
 _IN_PIXELS = re.compile(r"^(pixel|cent(er|re|roid))[ _]|[ _]*[(\[]?(px|pixels?)[)\]]?$")
 _AXES = (("x", "y"), ("column", "row"), ("col", "row"), ("xm", "ym"), ("axis-1", "axis-0"))
-_NAMES = (".*name", "label", "sample", "region|roi|point|patch", "(.*[ _])?id", "index")
+_NAMES = (
+    "name",
+    "(?!file).*name",
+    "label",
+    "sample",
+    "region|roi|point|patch",
+    "(.*[ _])?id",
+    "index",
+)
 _UNITS = ("-", "px", "pixel", "pixels")
 _IMAGEJ_SUMMARY = ["Mean", "SD", "Min", "Max"]
 
