@@ -239,7 +239,8 @@ def test_names_stay_text(sissr):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("light", "degrees"), [("D65", 2), ("FL11", 10)])
 def test_lab_agrees_with_colour_science(sissr, light, degrees):
-    import colour
+    with np.printoptions():  # The import changes how numpy prints.
+        import colour
 
     grid, year = np.arange(380.0, 1001), {2: 1931, 10: 1964}[degrees]
     patches = [*colour.SDS_COLOURCHECKERS["BabelColor Average"].values()][12:16]
