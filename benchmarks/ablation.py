@@ -1,4 +1,4 @@
-"""Takes `sissr_plus` apart, and gives `ssr` the parts that have nothing to do with invariance.
+"""Takes `sissr_plus_even` apart, and gives `ssr` the parts that have nothing to do with invariance.
 
 From the repository's root:
 
@@ -13,7 +13,8 @@ from jaxtyping import Array
 from sissr_jax.experiments.cave import get_config as get_config
 
 from sissr_jax import Camera
-from sissr_jax.methods import Apply, Contextual, plus
+from sissr_jax.methods import Apply, Contextual
+from sissr_jax.methods import plus_even as plus
 
 
 def variant(
@@ -22,7 +23,7 @@ def variant(
     *,
     invariant: bool = True,
 ) -> Callable[[Apply, Camera], Apply]:
-    """Returns `sissr_plus` with parts replaced. If not `invariant`, the level is always 1."""
+    """Returns `sissr_plus_even` with parts replaced. If not `invariant`, the level is always 1."""
 
     def method(backbone: Apply, camera: Camera) -> Apply:
         def apply(variables: Any, rgb: Array, level: Array | float = 1.0) -> Array:
@@ -55,7 +56,7 @@ ssr_all = variant(invariant=False)
 def get_grid() -> list[dict[str, Any]]:
     own = ("no_logarithm", "no_brightness", "flat_skip", "no_skip", "ssr_skip", "ssr_all")
     methods = [
-        "sissr_plus",
+        "sissr_plus_even",
         "sissr_plus_local",
         "ssr",
         *(f"benchmarks/ablation.py:{m}" for m in own),

@@ -1,5 +1,3 @@
-import sys
+from sissr_jax.cli import run
 
-from sissr_jax.cli import main
-
-sys.exit(main())
+run()

@@ -119,6 +119,7 @@ class Config:
     seed: int = 0
     options: Plain = field(default_factory=dict)  # Of the backbone, or of a classical method.
     convention: Plain = field(default_factory=dict)  # What imported weights were fed.
+    computed_as: str = ""  # The wrapper that the method meant when these weights were trained.
     camera: CameraConfig = field(default_factory=CameraConfig)
     sensor: SensorConfig = field(default_factory=SensorConfig)
     data: DataConfig = field(default_factory=DataConfig)

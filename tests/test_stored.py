@@ -77,5 +77,5 @@ def test_an_unfinished_run_resumes_to_the_weights_that_its_release_reached(relea
 @pytest.mark.parametrize("method", MODELS)
 def test_a_tiny_training_gives_the_model_that_it_gave_in_the_last_release(method, copy_of):
     folder = copy_of("0.2.0")
-    sj.train(stored_config(method), folder / "new")
+    sj.train(stored_config({"sissr_plus": "sissr_plus_even"}.get(method, method)), folder / "new")
     assert_same_spectra(sj.load_model(folder / "new", checkpoint="last"), "0.2.0", method, 1e-3)

@@ -23,11 +23,25 @@ COMMANDS: tuple[str, ...] = ("reconstruct", "view", "demo", "train", "evaluate",
 COMMANDS += ("export", "import_")
 COMMANDS += ("info", "convert", "extract", "simulate", "fit_camera", "compare", "study")
 _TRAINING = ("train", "sweep")
+_COMPUTING = (*_TRAINING, "demo", "evaluate", "report", "reconstruct", "compare")
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def run() -> NoReturn:
+    """The program. On Linux it first starts itself again, with huge pages for large arrays.
+
+    They spare a CPU most of its page faults, and glibc reads the setting only as a process starts.
+    """
+    tunables = os.environ.get("GLIBC_TUNABLES", "")
+    computes = sys.argv[1:2] and sys.argv[1] in _COMPUTING
+    if computes and sys.platform == "linux" and "glibc.malloc.hugetlb" not in tunables:
+        os.environ["GLIBC_TUNABLES"] = f"{tunables}:glibc.malloc.hugetlb=1".lstrip(":")
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+    sys.exit(main())
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -32,6 +32,7 @@ class Sampler:
     camera: Camera
     scenario: Scenario
     train: TrainConfig
+    level_jitter: tuple[float, float] | None = None
 
     @property
     def side(self) -> int:
@@ -68,4 +69,8 @@ class Sampler:
         inner = (slice(self.scenario.margin, self.scenario.margin + self.train.patch),) * 2
         gain = (self.train.gain_range ** (2 * gain - 1)).reshape(1, 1, 1)
         level = None if pool.levels is None else pool.levels[index]
+        if level is not None and self.level_jitter:
+            chance, amount = jax.random.uniform(jax.random.fold_in(choice_key, 1), (2,))
+            least, most = self.level_jitter
+            level *= jnp.where(chance < 0.5, 2 ** (least + (most - least) * amount), 1)
         return Batch(rgb[inner], spectra[inner], self.camera, gain, level)

@@ -23,6 +23,7 @@ STRESSES = {
     "clipped": "Four times the exposure, clipped at the white level.",
     "noisier": "The real sensor, with a tenth of the electrons.",
     "metamers": "Each spectrum keeps only what the camera can see, clipped at zero.",
+    "lamp": "A corner is 8 times as bright as white. The scene is scored away from it.",
 }
 
 
@@ -60,6 +61,11 @@ def _stressed(name: str, key: PRNGKeyArray, scene: Shot, rig: Rig) -> tuple[Arra
     if name == "noisier":
         sensor = dataclasses.replace(sensor, name="real", electrons=sensor.electrons / 10)
         return simulate(key, cube, camera, sensor), gain, cube
+    if name == "lamp":
+        side = int(np.clip(min(cube.shape[:2]) // 8, 1, 32))
+        lit = rig.image(key, scene).at[:side, :side].set(8 * np.sum(camera.response, axis=0))
+        near = side + side // 2
+        return lit, gain, jnp.asarray(cube).at[:near, :near].set(jnp.nan)
     if name == "metamers":
         visible = project(project(cube, camera.response), np.linalg.pinv(camera.response))
         scene = Shot(jnp.maximum(visible, 0))  # type: ignore[arg-type]

@@ -21,9 +21,16 @@ def run_config(record: Plain) -> tuple[Config, Plain]:
     }
     if config.train.schedule in ("halving", "constant"):  # These took no notice of it.
         kept["train.final_rate"] = 0.0
+    kept |= _first_sissr_plus(config)
     return config.changed(kept), kept
 
 
 def model_config(header: Plain) -> Config:
     """Returns the config in the header of a model file."""
-    return Config.parse(header["config"])
+    config = Config.parse(header["config"])
+    return config if header["format_version"] > 1 else config.changed(_first_sissr_plus(config))
+
+
+def _first_sissr_plus(config: Config) -> Plain:
+    """In 0.2.0, `sissr_plus` was the function that is now `sissr_plus_even`."""
+    return {"computed_as": "sissr_plus_even"} if config.method == "sissr_plus" else {}

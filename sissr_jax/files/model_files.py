@@ -21,7 +21,15 @@ from sissr_jax.files.runs import Run
 from sissr_jax.physics.camera import Camera
 
 FORMAT_VERSION = 2
-_METHOD_FIELDS = ("backbone", "options", "method", "convention", "scenario", "sensor")
+_METHOD_FIELDS = (
+    "backbone",
+    "options",
+    "method",
+    "computed_as",
+    "convention",
+    "scenario",
+    "sensor",
+)
 _WEIGHTS = "variables/"
 
 

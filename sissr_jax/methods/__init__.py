@@ -6,7 +6,8 @@ from sissr_jax.methods.consistency import Consistent, consistent, match_rgb
 from sissr_jax.methods.ensemble import SelfEnsemble
 from sissr_jax.methods.method import Apply, Contextual, Method, Variables
 from sissr_jax.methods.network import Network, Wrapper, wrapper
-from sissr_jax.methods.plus import image_level, sissr_plus, sissr_plus_local
+from sissr_jax.methods.plus import sissr_plus
+from sissr_jax.methods.plus_even import sissr_plus_even, sissr_plus_local
 from sissr_jax.methods.wrappers import sissr, ssr, ssr_min_max, ssr_n, ssr_n_input
 
 __all__ = [
@@ -24,10 +25,10 @@ __all__ = [
     "Wrapper",
     "assemble",
     "consistent",
-    "image_level",
     "match_rgb",
     "sissr",
     "sissr_plus",
+    "sissr_plus_even",
     "sissr_plus_local",
     "ssr",
     "ssr_min_max",

@@ -12,7 +12,8 @@ from sissr_jax.config import Config
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.methods.classical import Classical
 from sissr_jax.methods.network import Network, Wrapper
-from sissr_jax.methods.plus import sissr_plus, sissr_plus_local
+from sissr_jax.methods.plus import sissr_plus
+from sissr_jax.methods.plus_even import sissr_plus_even, sissr_plus_local
 from sissr_jax.methods.regression import Linear, RootPolynomial
 from sissr_jax.methods.sparse_coding import SparseCoding
 from sissr_jax.methods.wrappers import sissr, ssr, ssr_min_max, ssr_n, ssr_n_input
@@ -25,6 +26,7 @@ WRAPPERS: dict[str, Wrapper] = {
     "ssr_min_max": ssr_min_max,
     "sissr": sissr,
     "sissr_plus": sissr_plus,
+    "sissr_plus_even": sissr_plus_even,
     "sissr_plus_local": sissr_plus_local,
 }
 CLASSICAL: dict[str, type[Classical]] = {
@@ -49,7 +51,7 @@ def assemble(
     if config.method in CLASSICAL:
         kind = CLASSICAL[config.method]
         return kind(**_checked(kind, config.options))
-    wrap = wrap or lookup("method", config.method, WRAPPERS | CLASSICAL)
+    wrap = wrap or lookup("method", config.computed_as or config.method, WRAPPERS | CLASSICAL)
     backbone = backbone or lookup("backbone", config.backbone, BACKBONES)
     options, convention = _checked(backbone, config.options), Convention(**config.convention)
     if "rngs" in _parameters(backbone):

@@ -20,7 +20,11 @@ Wrapper = Callable[..., Apply]
 
 
 def wrapper(
-    *, reach: int, trained_as: str = "", pads_once: bool = True
+    *,
+    reach: int,
+    trained_as: str = "",
+    pads_once: bool = True,
+    level_jitter: tuple[float, float] | None = None,
 ) -> Callable[[Wrapper], Wrapper]:
     """Notes on a wrapper what tiles and training need to know. Without it, it may look anywhere.
 
@@ -28,10 +32,13 @@ def wrapper(
         reach: At most how many pixels further it looks than its backbone.
         trained_as: The wrapper whose weights it uses, if it has no training of its own.
         pads_once: Whether it gives the same spectra for an image whose edge is repeated.
+        level_jitter: The range, in stops, by which half of the training patches get a wrong level,
+            as they would under uneven light.
     """
 
     def note(function: Wrapper) -> Wrapper:
         vars(function).update(reach=reach, trained_as=trained_as, pads_once=pads_once)
+        vars(function).update(level_jitter=level_jitter)
         return function
 
     return note
@@ -90,6 +97,11 @@ class Network(Method):
     def pads_once(self) -> bool:
         parts = (getattr(part, "pads_once", False) for part in (self.wrap, self._adapter.module))
         return self.reach is not None and all(parts)
+
+    @property
+    def level_jitter(self) -> tuple[float, float] | None:
+        """The stops by which training moves some patches' level, if the wrapper asks for that."""
+        return getattr(self.wrap, "level_jitter", None)
 
     @property
     def _adapter(self) -> Backbone:

@@ -90,11 +90,13 @@ def _config(stored: Config, given: Mapping[str, object], source: object) -> Conf
         names[field] = own if code is None else _name_of(code)
     if names["method"] == "sissr" and trained_as(stored.method) == "ssr":
         names["method"] = "ssr_n_input"  # That is what it is called with these weights.
-    old, new = stored.method, names["method"]
+    if names["method"] == stored.method:
+        return stored.changed(names)
+    old, new = stored.computed_as or stored.method, names["method"]
     is_other_training = new in WRAPPERS and trained_as(new) != trained_as(old)
     if new != old and (is_other_training or CLASSICAL.keys() & {old, new}):
         raise InputError(f"{source} was trained as {old}, and {new} needs other weights. Train it.")
-    return stored.changed(names)
+    return stored.changed(names | {"computed_as": ""})
 
 
 def _name_of(code: object) -> str:

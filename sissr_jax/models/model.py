@@ -17,7 +17,7 @@ from sissr_jax.files.cube import Cube, Rows
 from sissr_jax.files.provenance import Provenance
 from sissr_jax.losses import Prediction
 from sissr_jax.methods import Consistent, Contextual, Method, Variables
-from sissr_jax.methods.plus import box_mean
+from sissr_jax.methods.images import box_mean
 from sissr_jax.models import tiling
 from sissr_jax.physics.camera import Camera
 

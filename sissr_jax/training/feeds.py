@@ -11,7 +11,7 @@ from sissr_jax.data.pool import PoolStream
 from sissr_jax.data.sets import Shot
 from sissr_jax.errors import InputError
 from sissr_jax.evaluation.experiment import Experiment
-from sissr_jax.methods import Method
+from sissr_jax.methods import Network
 from sissr_jax.training.validation import Validation
 
 
@@ -24,10 +24,12 @@ class PatchFeed:
         conditions: What the measures in a loss need.
     """
 
-    def __init__(self, experiment: Experiment, method: Method) -> None:
+    def __init__(self, experiment: Experiment, method: Network) -> None:
         config, self._rig, self._method = experiment.config, experiment.rig, method
         self._scenes, self.conditions = experiment.split("train"), self._rig.conditions
-        self.sample = Sampler(self._rig.camera, self._rig.scenario, config.train)
+        self.sample = Sampler(
+            self._rig.camera, self._rig.scenario, config.train, method.level_jitter
+        )
         self.validate = Validation(experiment, method) if config.data.hold_out else None
         if (smallest := self._scenes.sizes.min()) < self.sample.side:
             raise InputError(

@@ -32,6 +32,7 @@ def open_start(config: Config) -> Start:
     if not config.train.init_from:
         return Start(convention=config.convention)
     stored = open_model(config.train.init_from)
-    if trained_as(stored.config.method) != trained_as(config.method):
-        logger.info("The weights of %s go on as %s.", stored.config.method, config.method)
+    was = stored.config.computed_as or stored.config.method
+    if trained_as(was) != trained_as(config.method):
+        logger.warning("These weights were trained as %s, and go on as %s.", was, config.method)
     return Start(stored.variables, stored.config.convention, seen_scenes(stored))

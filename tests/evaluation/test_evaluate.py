@@ -44,7 +44,10 @@ def test_a_training_scene_in_another_split_is_refused(refusal, mixed, tmp_path):
     for split, scene in {"train": "new", "val": "again"}.items():
         (mixed / split).mkdir()
         shutil.copy(mixed / f"testing/{scene}.npy", mixed / split)
-    config = "--config=folder:budget=tiny,data.wavelengths=400:700:10", f"--config.data.source={mixed}"
+    config = (
+        "--config=folder:budget=tiny,data.wavelengths=400:700:10",
+        f"--config.data.source={mixed}",
+    )
     message = refusal("train", *config, "--workdir", tmp_path / "run")
     assert "testing/new is the same as the training scene train/new" in message
 

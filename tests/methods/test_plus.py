@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 import sissr_jax as sj
 from sissr_jax import backbones, methods
-from sissr_jax.methods import image_level, match_rgb
+from sissr_jax.methods import match_rgb
 from sissr_jax.methods.consistency import MATCH_TOLERANCE, unmatched
+from sissr_jax.methods.plus_even import image_level
 
 SMALL = {
     "unet": backbones.UNet(31, (4, 4)),
@@ -53,7 +54,7 @@ def test_invariant_and_never_negative_on_every_backbone(camera, image, backbone)
     assert_invariant(jax.jit(methods.sissr_plus(apply, camera)), variables, image)
 
 
-@pytest.mark.parametrize("method", ["sissr_plus", "sissr_plus_local"])
+@pytest.mark.parametrize("method", ["sissr_plus", "sissr_plus_even", "sissr_plus_local"])
 def test_invariant_with_the_last_step_and_finite_gradients(camera, image, method):
     apply, variables = network("hscnn_r")
     plain = methods.WRAPPERS[method](apply, camera)
@@ -80,7 +81,7 @@ def test_images_of_a_batch_and_patches_get_their_own_images_level(camera, image)
     plus = methods.sissr_plus(apply, camera)
     whole = jax.jit(plus)(variables, np.stack([image, 100 * image[::-1]]))[0]
     patch = jax.jit(plus)(variables, image[:16, :16], plus.level(image))
-    np.testing.assert_allclose(patch[:12, :12], whole[:12, :12], atol=1e-5)
+    np.testing.assert_allclose(patch[:9, :9], whole[:9, :9], rtol=1e-5, atol=1e-5)
 
 
 @given(st.integers(0, 39), st.integers(0, 39), st.floats(1, 1e6))
@@ -88,6 +89,15 @@ def test_a_hot_pixel_does_not_move_the_level(camera, row, column, value):
     rgb = np.full((40, 40, 3), 0.2, np.float32)
     rgb[row, column] = value
     assert image_level(rgb, camera).item() == pytest.approx(0.2, rel=1e-5)
+
+
+def test_a_lamp_hardly_moves_the_level_of_sissr_plus(camera):
+    rgb = np.random.default_rng(0).random((256, 256, 3), np.float32) ** 2
+    lit, level = rgb.copy(), methods.sissr_plus(lambda _, x: x, camera).level
+    lit[:32, :32] = 8
+    assert level(lit).item() == pytest.approx(level(rgb).item(), rel=0.1)
+    assert level(jnp.asarray(lit)).item() == pytest.approx(level(lit).item(), rel=1e-4)
+    assert image_level(lit, camera) > 7 * image_level(rgb, camera)
 
 
 def test_the_level_of_a_mostly_black_frame_is_that_of_its_subject(camera):
@@ -148,8 +158,8 @@ def test_the_stress_tests(sissr, trained):
         return {row["stress"]: row["mrae"] for row in json.loads(out)["results"]}
 
     per_pixel, plain = stressed("--method=sissr"), stressed()
-    assert list(plain) == ["none", "ramp", "shadow", "clipped", "noisier", "metamers"]
-    assert len({round(value, 3) for value in plain.values()}) == 6
+    assert list(plain) == ["none", "ramp", "shadow", "clipped", "noisier", "metamers", "lamp"]
+    assert len({round(value, 3) for value in plain.values()}) == 7
     for name in ("ramp", "shadow"):
         assert per_pixel[name] == pytest.approx(per_pixel["none"], rel=1e-5)
     out = sissr("evaluate", trained, "--gains=1", "--json")[1]
