@@ -6,8 +6,9 @@ import orbax.checkpoint as ocp
 import pytest
 
 from sissr_jax import InputError
-from sissr_jax.files.model_files import SHIPPED, read_model, write_model
+from sissr_jax.files.model_files import read_model, write_model
 from sissr_jax.files.runs import Checkpoint, Run, locked
+from sissr_jax.models.loading import SHIPPED
 
 WEIGHTS = {"params": {"w": np.random.default_rng(0).random(3000, np.float32), "s": np.float32(0.3)}}
 CHECKPOINT = Checkpoint(3, WEIGHTS, [np.array(3, np.int32)], WEIGHTS, 3)
