@@ -1,20 +1,25 @@
-"""One network in one framework, in a process of its own, timed whenever `networks.py` asks.
+"""One network in one framework, in a process of its own, timed whenever `racing.py` asks.
 
-It prints a JSON line when it is ready, one for each line that it reads, and one at the end.
+It prints its seconds of start-up, those of one run for each line that it reads, and then its facts.
 """
 
 import json
+import platform
 import resource
 import sys
 import time
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from jaxtyping import PyTree
+
 VECTORS = Path(__file__).parents[1] / "tests" / "vectors"
+TURN_SECONDS = 0.3
 
 
 class Case(NamedTuple):
@@ -28,11 +33,12 @@ class Case(NamedTuple):
 
 
 class Contestant(NamedTuple):
-    """`run` starts the work once, `wait` returns when it is done, and `facts` describes it."""
+    """`run` starts the work once, and `wait` returns when it is done."""
 
-    run: Callable[[], Any]
-    wait: Callable[[Any], Any]
-    facts: Callable[[], dict[str, Any]]
+    version: str
+    run: Callable[[], object]
+    wait: Callable[[object], object] = lambda _: None
+    device_bytes: Callable[[], int | None] = lambda: None
 
 
 def weights(backbone: str) -> dict[str, np.ndarray]:
@@ -58,36 +64,43 @@ def in_jax(case: Case) -> Contestant:
 
     from sissr_jax.backbones import from_torch, in_precision
 
-    def facts() -> dict[str, Any]:
-        memory = jax.devices()[0].memory_stats() or {}
-        return {"version": f"JAX {jax.__version__}", "bytes": memory.get("peak_bytes_in_use")}
-
     jax.config.update("jax_platforms", case.device)
+    device = jax.devices()[0]
+    version = f"JAX {jax.__version__}"
+    if case.device != "cpu":
+        version += f", {device.device_kind}"
+
+    def contestant(run: Callable[[], object]) -> Contestant:
+        def device_bytes() -> int | None:
+            return (device.memory_stats() or {}).get("peak_bytes_in_use")
+
+        return Contestant(version, run, jax.block_until_ready, device_bytes)
+
     if case.task == "matmul":
         square, product = jnp.ones(case.shape, case.precision), jax.jit(jnp.matmul)
-        return Contestant(lambda: product(square, square), jax.block_until_ready, facts)
+        return contestant(lambda: product(square, square))
 
     module, variables = from_torch(case.backbone, weights(case.backbone))
     apply, (rgb, cubes) = in_precision(module.apply, case.precision), jax.device_put(batch(case))
     if case.task == "infer":
         forward = jax.jit(apply)
-        return Contestant(lambda: forward(variables, rgb), jax.block_until_ready, facts)
+        return contestant(lambda: forward(variables, rgb))
 
     adam = optax.adam(1e-6)
     state = variables, jax.jit(adam.init)(variables)
 
     @jax.jit(donate_argnums=0)
-    def update(state: Any, rgb: jax.Array, cubes: jax.Array) -> Any:
+    def update(state: "PyTree", rgb: jax.Array, cubes: jax.Array) -> "PyTree":
         gradient = jax.grad(lambda v: jnp.mean(jnp.abs(apply(v, rgb) - cubes) / cubes))(state[0])
         updates, moments = adam.update(gradient, state[1])
         return optax.apply_updates(state[0], updates), moments
 
-    def step() -> Any:
+    def step() -> "PyTree":
         nonlocal state
         state = update(state, rgb, cubes)
         return state
 
-    return Contestant(step, jax.block_until_ready, facts)
+    return contestant(step)
 
 
 def shipped_model(case: Case) -> Contestant:
@@ -99,12 +112,11 @@ def shipped_model(case: Case) -> Contestant:
     photo = sissr_jax.read_photo(Path(mpl.get_data_path(), "sample_data", "grace_hopper.jpg")).rgb
     margins = [(0, n) for n in np.subtract((*case.shape[1:], 3), photo.shape)]
     model, rgb = sissr_jax.load_model(), np.pad(photo, margins, "wrap")
-    return Contestant(lambda: [x.shape for _, x in model.cube(rgb).blocks()], len, dict)
+    return Contestant("sissr", lambda: [x.shape for _, x in model.cube(rgb).blocks()])
 
 
 def in_torch(case: Case, *, compiled: bool = False) -> Contestant:
     import torch
-    from torch.utils.flop_counter import FlopCounterMode
     from torch_twins import TWINS
 
     def tensor(x: np.ndarray, device: str = case.device) -> torch.Tensor:
@@ -135,16 +147,11 @@ def in_torch(case: Case, *, compiled: bool = False) -> Contestant:
             torch.mean(torch.abs(estimate - cubes) / cubes).backward()
             adam.step()
 
-    def facts() -> dict[str, Any]:
-        with FlopCounterMode(display=False) as counter:
-            network({k: v.detach().to("meta") for k, v in w.items()}, rgb.to("meta"))
-        return {
-            "version": f"PyTorch {torch.__version__}",
-            "bytes": torch.cuda.max_memory_allocated() if cuda else None,
-            "flops": counter.get_total_flops() * (3 if case.task == "train" else 1),
-        }
-
-    return Contestant(run, lambda _: torch.cuda.synchronize() if cuda else None, facts)
+    version = f"PyTorch {torch.__version__} {'compiled' if compiled else 'eager'}"
+    if not cuda:
+        return Contestant(version, run)
+    wait, device_bytes = torch.cuda.synchronize, torch.cuda.max_memory_allocated
+    return Contestant(version, run, lambda _: wait(), device_bytes)
 
 
 def serve(contestant: Contestant) -> None:
@@ -158,13 +165,13 @@ def serve(contestant: Contestant) -> None:
         return (time.perf_counter() - start) / repeats
 
     first, warm = seconds(1), seconds(1)
-    print(json.dumps({"compile": max(first - warm, 0)}), flush=True)
+    print(max(first - warm, 0), flush=True)
     for _ in sys.stdin:
-        print(json.dumps(seconds(max(round(0.4 / warm), 1))), flush=True)
+        print(seconds(max(round(TURN_SECONDS / warm), 1)), flush=True)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    facts = contestant.facts()
-    facts["bytes"] = facts.get("bytes") or peak * (1 if sys.platform == "darwin" else 1024)
-    print(json.dumps(facts), flush=True)
+    host_bytes = peak if sys.platform == "darwin" else peak * 1024
+    version = f"{contestant.version}, Python {platform.python_version()}"
+    print(json.dumps({"version": version, "bytes": contestant.device_bytes() or host_bytes}))
 
 
 if __name__ == "__main__":

@@ -1,22 +1,25 @@
 """Times a training step and inference of each backbone against its PyTorch twin.
 
-    python benchmarks/networks.py [--device cuda] [--precision bfloat16]
+    python benchmarks/networks.py                # float32, on the CPU
+    python benchmarks/networks.py --device cuda  # float32 and bfloat16, at the paper's batches
 
-Each contestant has its own process. They take turns, and the medians are compared.
+The contestants take turns, and each one's best round counts. A matrix product is timed between the
+rounds: a case during which its rate fell gets no ratio, and then the run gets no mean.
 """
 
 import argparse
-import json
-import math
-import os
+import platform
+import re
 import statistics
-import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from contestant import Case
+from racing import TOLERANCE, Entry, Result, race, rate, started, steady
+
+LEAST_ROUNDS = 5
 
 # Patches in a batch on a CPU and in the paper, their side, and the side of an image on a CPU.
 SIZES = {
@@ -36,37 +39,87 @@ def cases(backbones: list[str], device: str, precision: str) -> Iterator[Case]:
         yield Case(backbone, "infer", (1, *image), device, precision)
 
 
-def race(entries: list[tuple[str, str, Case]], rounds: int) -> list[dict[str, Any]]:
-    """Returns the facts and the median `seconds` of each (framework, interpreter, case)."""
-    script = Path(__file__).with_name("contestant.py")
-    environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+class Heat(NamedTuple):
+    """A case, its results with the rivals' first, and the matrix product's seconds meanwhile."""
 
-    def answer(process: Any) -> Any:
-        return json.loads(process.stdout.readline() or sys.exit(f"{process.args} failed."))
+    case: Case
+    results: list[Result]
+    gauge: list[float]
 
-    def turn(process: Any) -> float:
-        print(file=process.stdin, flush=True)
-        return answer(process)
 
-    processes, results = [], []
-    for framework, python, case in entries:  # One at a time, since compilation is timed too.
-        command = [python, str(script), framework, json.dumps(case)]
-        processes.append(
-            subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
+def table(heats: Sequence[Heat], rivals: int, operations: float) -> Iterator[str]:
+    """Yields the lines of the report. `operations` are those of the matrix product."""
+    readings = [seconds for heat in heats for seconds in heat.gauge]
+    best = min(readings)
+    low, high = operations / max(readings) / 1e9, operations / best / 1e9
+    yield f"A matrix product ran at {low:.0f} to {high:.0f} GFLOP/s.\n"
+
+    against = [f"Over {name}" for name in ("eager", "compiled")[:rivals]]
+    columns = ["Rate", "Spread", *against, "Start-up (s)", "Peak (GB)"]
+    yield _row("Case", "Framework", *columns)
+    yield "|---|---|" + "--:|" * len(columns)
+    for case, results, gauge in heats:
+        for place, result in enumerate(results):
+            ratios = [f"{rival.seconds / result.seconds:.2f}" for rival in results[:rivals]]
+            if place < rivals:
+                ratios = [""] * rivals
+            elif not steady(gauge, best):
+                ratios = ["disturbed"] * rivals
+            speed = rate(case, result), f"{result.spread:.0%}"
+            costs = f"{result.start_up:.0f}", f"{result.peak_bytes / 1e9:.1f}"
+            yield _row(f"{case.backbone} {case.task}", result.version, *speed, *ratios, *costs)
+
+    yield ""
+    if all(steady(heat.gauge, best) for heat in heats):
+        yield from _means(heats, rivals)
+    else:
+        yield f"No mean: the matrix rate moved by over {TOLERANCE:.0%}. Run on a quiet machine."
+
+
+def _row(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _means(heats: Sequence[Heat], rivals: int) -> Iterator[str]:
+    contestants = list(zip(*(heat.results for heat in heats), strict=True))
+    for ours in contestants[rivals:]:
+        for theirs in contestants[:rivals]:
+            ratios = [a.seconds / b.seconds for a, b in zip(theirs, ours, strict=True)]
+            yield (
+                f"{ours[0].version} over {theirs[0].version}: "
+                f"geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}"
             )
-        )
-        results.append(answer(processes[-1]))
-    times = zip(*([turn(process) for process in processes] for _ in range(rounds)), strict=True)
-    for process, result, seconds in zip(processes, results, times, strict=True):
-        result |= json.loads(process.communicate()[0]) | {"seconds": statistics.median(seconds)}
-    return results
 
 
-def rate(case: Case, result: dict[str, Any]) -> str:
-    if case.task == "train":
-        return f"{case.shape[0] / result['seconds']:.3g} patches/s"
-    return f"{math.prod(case.shape) / result['seconds'] / 1e6:.3g} Mpx/s"
+def processor() -> str:
+    """Returns the CPU's name, with its family and model where Linux has them."""
+    info = Path("/proc/cpuinfo")
+    text = info.read_text() if info.exists() else ""
+    facts = dict(re.findall(r"^(model name|cpu family|model)\s*: (.+)$", text, re.MULTILINE))
+    if len(facts) < 3:
+        return platform.processor() or platform.machine()
+    return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
+
+
+def compare(args: argparse.Namespace, precision: str) -> None:
+    """Races every case in one precision, and prints the report."""
+    rivals = ["torch"] if args.no_compile else ["torch", "compiled"]
+    sides = [(framework, args.torch_python) for framework in rivals]
+    sides += [("jax", python) for python in args.jax_python]
+    side = 2048 if args.device == "cpu" else 8192
+    product = Case("", "matmul", (side, side), args.device, precision)
+
+    heats = []
+    with started(Entry("jax", args.jax_python[0], product)) as gauge:
+        for case in cases(args.backbones, args.device, precision):
+            before = len(gauge.rounds)
+            results = race([Entry(*who, case) for who in sides], args.rounds, gauge)
+            heats.append(Heat(case, results, gauge.rounds[before:]))
+            rates = ", ".join(rate(case, result) for result in results)
+            print(f"{case.backbone} {case.task}: {rates}", file=sys.stderr)
+        gauge.finish()
+    print(f"\n{precision}, best of {args.rounds} rounds, on {args.device} with {processor()}.")
+    print(*table(heats, len(rivals), 2 * side**3), sep="\n", flush=True)
 
 
 def main() -> None:
@@ -74,39 +127,18 @@ def main() -> None:
     add = parser.add_argument
     add("--backbones", nargs="+", choices=SIZES, default=list(SIZES))
     add("--device", choices=("cpu", "cuda"), default="cpu")
-    add("--precision", choices=("float32", "bfloat16"), default="float32")
-    add("--rounds", type=int, default=5)
+    add("--precision", nargs="+", choices=("float32", "bfloat16"))
+    add("--rounds", type=int, default=LEAST_ROUNDS)
+    add("--no-compile", action="store_true", help="leave torch.compile out")
     add("--torch-python", default=sys.executable, help="an interpreter that has torch")
     add("--jax-python", nargs="+", default=[sys.executable], help="one for each JAX to time")
     args = parser.parse_args()
+    if args.rounds < LEAST_ROUNDS:
+        parser.error(f"--rounds must be at least {LEAST_ROUNDS}")
 
-    ours = [("jax", python) for python in args.jax_python]
-    entries = [("torch", args.torch_python), *ours]
-    entries += [("compiled", args.torch_python)] * (args.device == "cuda")
-    side = 2048 if args.device == "cpu" else 8192
-    product = Case("", "matmul", (side, side), args.device, args.precision)
-    products = race([(*entry, product) for entry in ours], args.rounds)
-    peak = max(2 * side**3 / result["seconds"] for result in products)
-    print(f"A matrix product reaches {peak / 1e9:.0f} GFLOP/s.\n")
-
-    print("| Case | Framework | Rate | Speed-up | Of matrix rate | Compile (s) | Peak (GB) |")
-    print("|---|---|--:|--:|--:|--:|--:|")
-    gains: dict[str, list[float]] = {}
-    for case in cases(args.backbones, args.device, args.precision):
-        eager, *_ = results = race([(*entry, case) for entry in entries], args.rounds)
-        for (framework, _), result in zip(entries, results, strict=True):
-            name = result["version"] + " compiled" * (framework == "compiled")
-            gains.setdefault(name, []).append(eager["seconds"] / result["seconds"])
-            print(
-                f"| {case.backbone} {case.task} | {name} | {rate(case, result)} "
-                f"| {gains[name][-1]:.2f} | {eager['flops'] / result['seconds'] / peak:.0%} "
-                f"| {result['compile']:.0f} | {result['bytes'] / 1e9:.1f} |",
-                flush=True,
-            )
-    print()
-    for name, values in list(gains.items())[1:]:
-        mean = statistics.geometric_mean(values)
-        print(f"{name}: geometric mean {mean:.2f}x, least {min(values):.2f}x")
+    usual = ["float32"] if args.device == "cpu" else ["float32", "bfloat16"]
+    for precision in args.precision or usual:
+        compare(args, precision)
 
 
 if __name__ == "__main__":

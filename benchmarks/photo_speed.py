@@ -13,8 +13,8 @@ from pathlib import Path
 
 import matplotlib as mpl
 from contestant import Case
-from networks import race, rate
 from PIL import Image
+from racing import Entry, race, rate
 
 
 def main() -> None:
@@ -23,8 +23,9 @@ def main() -> None:
     args = parser.parse_args()
 
     ours, theirs = Case("", "infer", (1, 1200, 1600)), Case("mst_plus_plus", "infer", (1, 256, 256))
-    fast, slow = race([("photo", sys.executable, ours), ("torch", args.torch_python, theirs)], 5)
-    ratio = math.prod(ours.shape) / fast["seconds"] / (math.prod(theirs.shape) / slow["seconds"])
+    entries = Entry("photo", sys.executable, ours), Entry("torch", args.torch_python, theirs)
+    fast, slow = race(entries, 5)
+    ratio = math.prod(ours.shape) / fast.seconds / (math.prod(theirs.shape) / slow.seconds)
     print(f"Shipped model {rate(ours, fast)}, MST++ {rate(theirs, slow)}: {ratio:.1f}x")
 
     photo = Image.open(Path(mpl.get_data_path(), "sample_data", "grace_hopper.jpg"))

@@ -4,10 +4,10 @@ import functools
 import math
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
+from sissr_jax.backbones import operations
 from sissr_jax.backbones.layers import RGB, Conv, Cubes, Images, linear, uniform
 
 _conv = functools.partial(Conv, padding="reflect", use_bias=False)
@@ -48,12 +48,14 @@ class _Block(nn.Module):
         y = _prelu(name="first_prelu")(_conv(width, name="first")(x))
         y = _prelu(name="second_prelu")(_conv(width, name="second")(y) + x)
         residual = _prelu(name="up_prelu")(_conv(width, 5, name="up")(y) + residual)
+        residual = operations.carry(residual)
 
         attention = nn.softmax(linear(residual, 1, "score"), axis=(-3, -2))
         gate = jnp.sum(attention * residual, axis=(-3, -2), keepdims=True)
         gate = _prelu(name="gate_prelu")(linear(gate, max(width // self.reduction, 1), "squeeze"))
         gate = nn.sigmoid(linear(gate, width, "excite"))
-        return _prelu(name="down_prelu")(_conv(width, name="down")(residual * gate) + x), residual
+        x = _prelu(name="down_prelu")(_conv(width, name="down")(residual * gate) + x)
+        return operations.carry(x), residual
 
 
 class _NonLocal(nn.Module):
@@ -68,8 +70,10 @@ class _NonLocal(nn.Module):
 
         def quadrant(rows: slice, columns: slice) -> Array:
             k, v = keys[..., rows, columns, :], values[..., rows, columns, :]
+            if not v.size:
+                return v
             flat = (math.prod(batch), -1, inner)
-            return attend(k.reshape(flat), v.reshape(flat)).reshape(v.shape) if v.size else v
+            return operations.attend(k.reshape(flat), v.reshape(flat)).reshape(v.shape)
 
         def halves(size: int) -> tuple[slice, slice]:
             return slice(size // 2), slice(size // 2, size)
@@ -79,25 +83,3 @@ class _NonLocal(nn.Module):
         ]
         mix = dense(bands, kernel_init=nn.initializers.zeros, name="mix")
         return x + mix(jnp.concat(strips, axis=-3))
-
-
-def attend(
-    keys: Float[Array, "batch pixels inner"],
-    values: Float[Array, "batch pixels inner"],
-    at_once: int = 2**20,
-) -> Float[Array, "batch pixels inner"]:
-    """Mixes the values by the softmax of the keys' covariance between pixels.
-
-    Only about `at_once` entries of the pixels x pixels matrix exist at a time, in the gradient too.
-    """
-    batch, pixels, inner = keys.shape
-    centred = keys - jnp.mean(keys, axis=-1, keepdims=True)
-
-    @jax.checkpoint
-    def row(query: Array) -> Array:
-        scores = jnp.einsum("bc,bnc->bn", query / inner, centred)
-        weights = jnp.exp(scores - jax.lax.stop_gradient(jnp.max(scores, axis=-1, keepdims=True)))
-        return jnp.einsum("bn,bnc->bc", weights, values) / jnp.sum(weights, axis=-1, keepdims=True)
-
-    rows = min(max(at_once // (batch * pixels), 1), pixels)
-    return jax.lax.map(row, centred.swapaxes(0, 1), batch_size=rows).swapaxes(0, 1)

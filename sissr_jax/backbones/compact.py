@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import flax.linen as nn
 
-from sissr_jax.backbones.layers import RGB, Conv, Cubes, mix_channels, pad
+from sissr_jax.backbones.layers import RGB, Conv, Cubes, Dense, pad
 
 
 class Compact(nn.Module):
@@ -29,11 +29,8 @@ class Compact(nn.Module):
         x = nn.relu(Conv(narrow, padding="none", he=True, name="first")(pad(rgb, 2, 2, "edge")))
         x = nn.relu(Conv(narrow, padding="none", he=True, name="second")(x))
 
-        def dense(features: int, name: str, **options: object) -> nn.Module:
-            return nn.Dense(features, dot_general=mix_channels, name=name, **options)  # type: ignore[arg-type]
-
-        x = nn.relu(dense(self.width, "context")(x) + dense(self.width, "pixel")(rgb))
+        x = nn.relu(Dense(self.width, name="context")(x) + Dense(self.width, name="pixel")(rgb))
         for i in range(1, self.depth):
-            x += nn.relu(dense(self.width, f"hidden_{i}")(x))
-        start = {"kernel_init": nn.initializers.zeros, "bias_init": nn.initializers.ones}
-        return dense(self.bands, "output", **start)(x)
+            x += nn.relu(Dense(self.width, name=f"hidden_{i}")(x))
+        zeros, ones = nn.initializers.zeros, nn.initializers.ones
+        return Dense(self.bands, kernel_init=zeros, bias_init=ones, name="output")(x)

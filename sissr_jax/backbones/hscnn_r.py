@@ -4,6 +4,7 @@ import functools
 
 import flax.linen as nn
 
+from sissr_jax.backbones import operations
 from sissr_jax.backbones.layers import RGB, Conv, Cubes
 
 
@@ -30,6 +31,6 @@ class HSCNNR(nn.Module):
         x = features = conv(name="input")(rgb)
         for i in range(self.blocks):
             branch = nn.relu(conv(name=f"block_{i}_first")(x))
-            x = nn.relu(x + conv(name=f"block_{i}_second")(branch))
+            x = operations.carry(nn.relu(x + conv(name=f"block_{i}_second")(branch)))
         x = nn.relu(conv(name="tail")(x) + features)
         return Conv(self.bands, he=True, name="output")(x)

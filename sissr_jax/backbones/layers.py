@@ -1,5 +1,6 @@
 """The layers that the backbones share, with PyTorch's initialisers, as the originals have them."""
 
+import functools
 import math
 from typing import Literal
 
@@ -8,9 +9,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from sissr_jax.backbones.convolution import correlate
+from sissr_jax.backbones import operations
+from sissr_jax.backbones.plain import Images
 
-Images = Float[Array, "*batch _height _width _channels"]
 RGB = Float[Array, "*batch height width 3"]
 Cubes = Float[Array, "*batch height width bands"]
 
@@ -57,29 +58,34 @@ class Conv(nn.Module):
         init = nn.initializers.variance_scaling(2, "fan_out", "normal") if self.he else default
         kernel = self.param("kernel", init, (self.size, self.size, x.shape[-1], self.features))
 
-        # XLA's CPU gradient is many times slower for a wide padding inside the convolution.
         margin = {"none": 0, "full": self.size - 1}.get(self.padding, (self.size - 1) // 2)
-        x = pad(x, margin, margin, "reflect" if self.padding == "reflect" else "constant")
+        if self.padding == "reflect":
+            x, margin = pad(x, margin, margin, "reflect"), 0
         kernel = jnp.asarray(kernel)
-        y = correlate(x.reshape(-1, *x.shape[-3:]).astype(kernel.dtype), kernel, self.stride)
+        stack = x.reshape(-1, *x.shape[-3:]).astype(kernel.dtype)
+        y = operations.convolve(stack, kernel, margin=margin, stride=self.stride)
         y = y.reshape(*x.shape[:-3], *y.shape[1:])
         return y + self.param("bias", default, (self.features,)) if self.use_bias else y
 
 
+class Depthwise(nn.Module):
+    """A 3x3 convolution of each channel alone."""
+
+    @nn.compact
+    def __call__(self, x: Images) -> Images:
+        kernel = jnp.asarray(self.param("kernel", uniform(9), (3, 3, 1, x.shape[-1])))
+        stack = x.reshape(-1, *x.shape[-3:]).astype(kernel.dtype)
+        return operations.depthwise(stack, kernel).reshape(x.shape)
+
+
+def _mix_channels(x: Images, kernel: Array, *_: object, **__: object) -> Images:
+    return operations.mix_channels(x, kernel)
+
+
+Dense = functools.partial(nn.Dense, dot_general=_mix_channels)
+"""Flax's layer for images, which is also a 1x1 convolution."""
+
+
 def linear(x: Images, features: int, name: str) -> Images:
-    """A matrix product over the channels without bias, which is also a 1x1 convolution."""
-    init = uniform(x.shape[-1])
-    return nn.Dense(features, False, kernel_init=init, dot_general=mix_channels, name=name)(x)
-
-
-def mix_channels(x: Images, kernel: Array, *dimensions: object, **options: object) -> Images:
-    """`x @ kernel` for `nn.Dense`, with one kernel for all images or one for each.
-
-    It is a batch of products over groups of rows: for the gradient of a single product, XLA's CPU
-    back end would first transpose the whole image.
-    """
-    *batch, height, _, channels = x.shape
-    groups = math.gcd(height, 8) if jax.default_backend() == "cpu" else 1
-    kernels = jnp.broadcast_to(kernel[..., None, :, :], (*batch, groups, *kernel.shape[-2:]))
-    kernels = jax.lax.optimization_barrier(kernels.reshape(-1, *kernel.shape[-2:]))
-    return (x.reshape(len(kernels), -1, channels) @ kernels).reshape(*x.shape[:-1], -1)
+    """A matrix product over the channels, without bias."""
+    return Dense(features, use_bias=False, kernel_init=uniform(x.shape[-1]), name=name)(x)

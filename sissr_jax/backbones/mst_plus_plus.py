@@ -3,23 +3,15 @@
 import functools
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from sissr_jax.backbones.depthwise import depthwise
-from sissr_jax.backbones.layers import RGB, Conv, Cubes, Images, linear, mix_channels, uniform
+from sissr_jax.backbones import operations
+from sissr_jax.backbones.layers import RGB, Conv, Cubes, Dense, Depthwise, Images, linear, uniform
 
 _conv = functools.partial(Conv, use_bias=False)
-_dense = functools.partial(
-    nn.Dense, kernel_init=nn.initializers.normal(0.02), dot_general=mix_channels
-)
-
-
-def _gelu(x: Images) -> Images:
-    """The exact GELU. Flax's goes through `erfc`, which costs several times as much."""
-    return x * (0.5 + 0.5 * jax.lax.erf(x * 0.5**0.5))
+_dense = functools.partial(Dense, kernel_init=nn.initializers.normal(0.02))
 
 
 class MSTPlusPlus(nn.Module):
@@ -51,19 +43,16 @@ class MSTPlusPlus(nn.Module):
 class _Stage(nn.Module):
     @nn.compact
     def __call__(self, inputs: Images) -> Images:
-        # On a CPU, computing a block again is cheaper than the memory to keep its steps.
-        block = nn.remat(_Block) if jax.default_backend() == "cpu" else _Block
         width = inputs.shape[-1]
         x, skips = _conv(width, name="embedding")(inputs), []
         for level in (0, 1):
-            skips.append(block(2**level, name=f"encoder_{level}")(x))
+            skips.append(_Block(2**level, name=f"encoder_{level}")(x))
             x = _conv(2 * x.shape[-1], 4, stride=2, name=f"down_{level}")(skips[-1])
-        x = block(4, name="bottleneck")(x)
+        x = _Block(4, name="bottleneck")(x)
         for level in (1, 0):
             x = jnp.concatenate([_Upsample(name=f"up_{level}")(x), skips[level]], axis=-1)
-            x = block(2**level, name=f"decoder_{level}")(
-                linear(x, x.shape[-1] // 2, f"fuse_{level}")
-            )
+            x = linear(x, x.shape[-1] // 2, f"fuse_{level}")
+            x = _Block(2**level, name=f"decoder_{level}")(x)
         return inputs + _conv(width, name="mapping")(x)
 
 
@@ -74,7 +63,8 @@ class _Block(nn.Module):
     def __call__(self, x: Images) -> Images:
         *batch, _, _, width = x.shape
         q, k, v = (_dense(width, use_bias=False, name=name)(x) for name in "qkv")
-        position = _Depthwise(name="position_1")(_gelu(_Depthwise(name="position_0")(v)))
+        position = operations.gelu(Depthwise(name="position_0")(v))
+        position = Depthwise(name="position_1")(position)
 
         q, k = (t.reshape(*batch, -1, width) for t in (q, k))
         q_norm, k_norm = (jnp.sqrt(jnp.maximum(jnp.sum(t * t, axis=-2), 1e-24)) for t in (q, k))
@@ -85,22 +75,14 @@ class _Block(nn.Module):
         attention = nn.softmax(cosine * rescale, where=head == head[:, None])
 
         def attend(v: Images, kernel: Array, *_: object, **__: object) -> Images:
-            return mix_channels(v, attention.mT @ kernel)
+            return operations.mix_channels(v, attention.mT @ kernel)
 
         x += _dense(width, dot_general=attend, name="project")(v) + position
 
         y = nn.LayerNorm(1e-5, use_fast_variance=False, name="norm")(x)
-        y = _gelu(_Depthwise(name="depthwise")(_gelu(linear(y, 4 * width, "expand"))))
+        y = operations.gelu(linear(y, 4 * width, "expand"))
+        y = operations.gelu(Depthwise(name="depthwise")(y))
         return x + linear(y, width, "contract")
-
-
-class _Depthwise(nn.Module):
-    """A 3x3 convolution of each channel alone."""
-
-    @nn.compact
-    def __call__(self, x: Images) -> Images:
-        kernel = self.param("kernel", uniform(9), (3, 3, 1, x.shape[-1]))
-        return depthwise(x, kernel[:, :, 0])
 
 
 class _Upsample(nn.Module):

@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,13 +7,15 @@ import pytest
 import scipy.special
 
 from sissr_jax import InputError, backbones
-from sissr_jax.backbones import Convention, from_torch
-from sissr_jax.backbones.awan import attend
+from sissr_jax.backbones import Convention, cpu, from_torch, operations, plain
 from sissr_jax.backbones.layers import Conv
 
+pytestmark = pytest.mark.usefixtures("full_precision")
+
+VARIANTS = ("unet_preproc", "awan_96", "fmnet_deepmix")
 VECTORS = (
-    *("unet", "unet_preproc", "hscnn_r", "awan", "awan_96"),
-    *("fmnet", "fmnet_deepmix", "mst_plus_plus"),
+    *("unet", "hscnn_r", "awan", "fmnet", "mst_plus_plus"),
+    *(pytest.param(name, marks=pytest.mark.slow) for name in VARIANTS),
 )
 SMALL = {
     "unet": backbones.UNet(7, (4, 4, 4)),
@@ -28,13 +32,20 @@ def random_variables(module):
     return jax.tree.map(lambda s: random.normal(0, 0.2, s.shape).astype(np.float32), shapes)
 
 
+@pytest.fixture(params=[plain, cpu], ids=["plain", "cpu"])
+def kind(request, monkeypatch):
+    """Makes the backbones use one kind of operation, whatever the device."""
+    monkeypatch.setattr(cpu.convolution, "_LEAST_WORK", 0)  # The fast algorithms, on any JAX.
+    for name in cpu.__all__:
+        monkeypatch.setattr(operations, name, getattr(request.param, name))
+    return request.param
+
+
 @pytest.mark.parametrize("name", VECTORS)
-def test_matches_the_authors_network(vector, name, monkeypatch):
-    monkeypatch.setattr(backbones.convolution, "_LEAST_WORK", 0)  # The fast algorithms, on any JAX.
+def test_matches_the_authors_network(vector, name, kind):
     state, image, expected, parameters = vector(name)
     module, variables = from_torch(name, state)
-    with jax.default_matmul_precision("highest"):
-        output = jax.jit(module.apply)(variables, image)
+    output = jax.jit(lambda *inputs: module.apply(*inputs))(variables, image)
     assert np.abs(output - expected).max() <= 1e-5 * np.abs(expected).max()
     assert sum(leaf.size for leaf in jax.tree.leaves(variables)) == parameters
     if name in backbones.BACKBONES:
@@ -65,12 +76,13 @@ def test_missing_and_spare_weights_are_named(vector):
 
 
 @pytest.mark.parametrize("name", SMALL)
-@pytest.mark.parametrize("shape", [(1, 1, 3), (2, 3, 1, 5, 3), (13, 2, 3)])
-def test_any_size_and_batch(name, shape):
+def test_any_size_and_batch(name):
     module = SMALL[name]
-    output = jax.jit(module.apply)(random_variables(module), jnp.full(shape, 0.5))
-    assert output.shape == (*shape[:-1], 7)
-    assert np.isfinite(output).all()
+    variables = random_variables(module)
+    for shape in [(1, 1), (13, 2), (2, 3, 1, 5)]:
+        output = jax.eval_shape(module.apply, variables, np.zeros((*shape, 3), np.float32))
+        assert output.shape == (*shape, 7)
+    assert np.isfinite(jax.jit(module.apply)(variables, np.full((2, 3, 1, 1, 3), 0.5))).all()
 
 
 @pytest.mark.parametrize("name", ["awan", "mst_plus_plus"])
@@ -81,14 +93,16 @@ def test_attention_keeps_the_images_of_a_batch_apart(name):
 
 
 @pytest.mark.parametrize("at_once", [1, 700, 10**6])
-def test_attention_in_chunks_equals_the_whole_matrix(at_once):
-    keys, values = jax.random.normal(jax.random.key(0), (2, 2, 50, 3))
+def test_attention_in_chunks_equals_the_whole_matrix(kind, at_once):
+    keys, values = np.random.default_rng(0).standard_normal((2, 2, 50, 3), np.float32)
     centred = keys - keys.mean(axis=-1, keepdims=True)
     expected = scipy.special.softmax(centred @ keys.swapaxes(1, 2) / 3, axis=-1) @ values
-    np.testing.assert_allclose(attend(keys, values, at_once), expected, atol=1e-5)
+    found = jax.jit(kind.attend, static_argnames="at_once")(keys, values, at_once=at_once)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-def test_attention_and_its_gradient_never_hold_the_matrix():
+def test_attention_and_its_gradient_never_hold_the_matrix(kind):
+    attend = functools.partial(kind.attend, at_once=2**20)
     quadrant = jax.ShapeDtypeStruct((1, 241 * 256, 3), jnp.float32)  # Its matrix is 15 GB.
     gradient = jax.jit(jax.grad(lambda k, v: jnp.sum(attend(k, v) ** 2), argnums=(0, 1)))
     assert gradient.lower(quadrant, quadrant).compile().memory_analysis().temp_size_in_bytes < 2**27

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-Images = Float[Array, "*batch height width channels"]
+from sissr_jax.backbones.plain import Stack
 
 _keep = jax.lax.optimization_barrier
 
 
 @jax.custom_jvp
-def depthwise(x: Images, kernel: Float[Array, "3 3 channels"]) -> Images:
+def depthwise(x: Stack, kernel: Float[Array, "3 3 1 channels"]) -> Stack:
     """Cross-correlates with zero padding, which keeps the size."""
     return _keep(_total(map(jnp.multiply, _shifts(x), kernel.reshape(9, -1))))
 
@@ -29,9 +29,9 @@ def _derivative(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> 
     (x, kernel), (dx, dkernel) = primals, tangents
 
     # A scatter, whose transpose is a gather like the function itself.
-    lead, dx = [(0, 0)] * (x.ndim - 3), _keep(dx)
+    dx = _keep(dx)
     scattered = _total(
-        jnp.pad(dx * kernel[i, j], [*lead, (2 - i, i), (2 - j, j), (0, 0)])
+        jnp.pad(dx * kernel[i, j], [(0, 0), (2 - i, i), (2 - j, j), (0, 0)])
         for i, j in np.ndindex(3, 3)
     )
 
@@ -40,14 +40,13 @@ def _derivative(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> 
     shifted = [jnp.split(shift, groups, -3) for shift in _shifts(x)]
     taps = [_keep(jnp.broadcast_to(tap, shifted[0][0].shape)) for tap in dkernel.reshape(9, -1)]
     rows = [_total(map(jnp.multiply, group, taps)) for group in zip(*shifted, strict=True)]
-    return depthwise(x, kernel), _keep(
-        _keep(scattered)[..., 1:-1, 1:-1, :] + jnp.concat(rows, axis=-3)
-    )
+    tangent = _keep(scattered)[:, 1:-1, 1:-1] + jnp.concat(rows, axis=-3)
+    return depthwise(x, kernel), _keep(tangent)
 
 
-def _shifts(x: Images) -> list[Images]:
+def _shifts(x: Stack) -> list[Stack]:
     height, width = x.shape[-3:-1]
-    x = _keep(jnp.pad(x, [(0, 0)] * (x.ndim - 3) + [(1, 1), (1, 1), (0, 0)]))
+    x = _keep(jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]))
     return [x[..., i : i + height, j : j + width, :] for i, j in np.ndindex(3, 3)]
 
 

@@ -1,0 +1,92 @@
+"""Cross-correlation, by the algorithm that is fastest on a CPU for its sizes."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from sissr_jax.backbones.cpu.direct import direct
+from sissr_jax.backbones.cpu.tiles import fourier, winograd
+from sissr_jax.backbones.plain import Kernel, Stack
+
+_LEAST_CHANNELS = 16
+_LEAST_PIXELS = 1024
+# Pixels times pairs of channels. JAX 0.10 is quicker on its own for layers with less.
+_LEAST_WORK = 20_000_000 if jax.__version_info__ < (0, 12) else 0
+_STRIP_PIXELS = 8192
+
+
+def convolve(x: Stack, kernel: Kernel, *, margin: int = 0, stride: int = 1) -> Stack:
+    """Returns what `plain.convolve` does, to a few parts in a million."""
+    # XLA's gradient is many times slower for a wide padding inside the convolution.
+    x = jnp.pad(x, [(0, 0), (margin, margin), (margin, margin), (0, 0)])
+    if not _tiles_pay(x, kernel, stride):
+        return direct(x, kernel, stride)
+    size, _, _, outputs = kernel.shape
+    if stride > 1:
+        kernel = _fold(kernel.reshape(1, size, size, -1), stride)
+        x, kernel = _fold(x, stride), kernel.reshape(*kernel.shape[1:3], -1, outputs)
+    spare_inputs, spare_outputs = map(_spare_channels, kernel.shape[2:])
+    x = jnp.pad(x, [(0, 0), (0, 0), (0, 0), (0, spare_inputs)])
+    kernel = jnp.pad(kernel, [(0, 0), (0, 0), (0, spare_inputs), (0, spare_outputs)])
+    return in_strips(x, kernel, _STRIP_PIXELS)[..., :outputs]
+
+
+def _spare_channels(channels: int) -> int:
+    """Fills the last vector if it is nearly full: 32 channels take a third less time than 31."""
+    missing = -channels % 16
+    return missing if 30 * missing <= channels else 0
+
+
+def _tiles_pay(x: Stack, kernel: Kernel, stride: int) -> bool:
+    batch, height, width, _ = x.shape
+    size, _, inputs, outputs = kernel.shape
+    pixels = batch * height * width
+    return (
+        x.dtype == jnp.float32
+        and size > stride
+        and size % stride == height % stride == width % stride == 0
+        and min(inputs, outputs) >= _LEAST_CHANNELS
+        and pixels >= _LEAST_PIXELS
+        and pixels * inputs * outputs >= _LEAST_WORK
+    )
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def in_strips(x: Stack, kernel: Kernel, pixels: int | None) -> Stack:
+    """Filters a strip of about `pixels` at a time, so that its transforms stay in the cache.
+
+    The output of a strip overwrites its input, but for the last rows, which the next strip reads.
+    """
+    size, _, inputs, outputs = kernel.shape
+    run, tile = winograd(kernel) if size <= 5 else fourier(kernel)
+    batch, height, width = len(x), x.shape[1] - size + 1, x.shape[2] - size + 1
+    count = max(min(batch * height * width // pixels, height // tile), 1) if pixels else 1
+    rows = tile * -(-height // (count * tile))
+    count = -(-height // rows)
+    room = max(outputs - inputs, 0) if count > 1 else 0
+    x = jnp.pad(x, [(0, 0), (0, count * rows - height), (0, -width % tile), (0, room)])
+
+    def filter_strip(index: Array, x: Array) -> Array:
+        start = (0, index * rows, 0, 0)
+        strip = jax.lax.dynamic_slice(x, start, (batch, rows + size - 1, x.shape[2], inputs))
+        return jax.lax.dynamic_update_slice(x, run(strip), start)
+
+    y = jax.lax.fori_loop(0, count, filter_strip, x) if count > 1 else run(x)
+    return y[:, :height, :width, :outputs]
+
+
+@in_strips.defjvp
+def _derivative(
+    pixels: int | None, primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    """A gradient needs the transform of the whole input, so strips would save it nothing."""
+    return jax.jvp(functools.partial(in_strips.fun, pixels=None), primals, tangents)
+
+
+def _fold(x: Stack, stride: int) -> Stack:
+    """Moves each square of pixels into the channels, after which a stride is 1."""
+    batch, height, width, _ = x.shape
+    x = x.reshape(batch, height // stride, stride, width // stride, -1).swapaxes(2, 3)
+    return x.reshape(*x.shape[:3], -1)

@@ -1,0 +1,130 @@
+"""Unpadded cross-correlation in a transformed domain, where it takes fewer multiplications.
+
+Along one axis, a tile of `m` outputs is `A @ ((G @ kernel) * (B @ inputs))`. Done along both axes,
+each product becomes a matrix product over the channels. The gradients come from autodiff, and save
+as much.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from sissr_jax.backbones.plain import Kernel, Stack
+
+# Without it, XLA fuses one transform into the next, and computes each term many times.
+_keep = jax.lax.optimization_barrier
+
+
+class Algorithm(NamedTuple):
+    """A tile's matrices: `A` is (m, rank), `G` (rank, size) and `B` (rank, m + size - 1)."""
+
+    A: np.ndarray
+    G: np.ndarray
+    B: np.ndarray
+
+
+class Filter(NamedTuple):
+    """A transformed kernel. `run` takes images whose output is a whole number of tiles."""
+
+    run: Callable[[Stack], Stack]
+    tile: int
+
+
+def winograd(kernel: Kernel, tile: int = 4) -> Filter:
+    """Winograd's minimal filtering (Lavin and Gray, 2016), for kernels of up to 5x5."""
+    size, _, inputs, outputs = kernel.shape
+    A, G, B = _toom_cook(tile, size)
+    u = _multiply(np.kron(G, G), kernel.reshape(-1, inputs, outputs))
+
+    def run(x: Stack) -> Stack:
+        v = _add_up(B, _phases(_keep(x), 1, tile, size), 0)
+        v = _add_up(B, _phases(v, 3, tile, size), 1)
+        y = (v.reshape(len(u), -1, inputs) @ u).reshape(len(B), len(B), -1, outputs)
+        y = _keep(_multiply(A, y)).reshape(tile, *v.shape[1:-1], outputs)
+        return _join_tiles(_add_up(A, jnp.unstack(y, axis=1), 4).transpose(1, 2, 0, 3, 4, 5))
+
+    return Filter(run, tile)
+
+
+def fourier(kernel: Kernel) -> Filter:
+    """Overlap-save with a real Fourier transform, which stays accurate for any kernel size."""
+    size, _, inputs, outputs = kernel.shape
+    tile = max(16, size - 1)
+    A, G, B = _real_fourier(tile, size)
+    u = _multiply(G, _multiply(G, kernel).swapaxes(0, 1)).reshape(-1, inputs, outputs)
+
+    def run(x: Stack) -> Stack:
+        v = _multiply(B, _windows(x, 1, tile, size))
+        v = _multiply(B, _windows(v, 3, tile, size))
+        y = (v.reshape(len(u), -1, inputs) @ u).reshape(*v.shape[:-1], outputs)
+        y = _multiply(A, _multiply(A, y).swapaxes(0, 1))
+        return _join_tiles(y.transpose(2, 3, 0, 4, 1, 5))
+
+    return Filter(run, tile)
+
+
+def _toom_cook(tile: int, size: int) -> Algorithm:
+    """Evaluates polynomials at points that keep rounding small, and at infinity."""
+    points = np.array([0, 1, -1, 2, -0.5, 0.5, -2])[: tile + size - 2]
+
+    def powers(count: int) -> np.ndarray:
+        return np.vstack([np.vander(points, count, increasing=True), np.eye(count)[-1]])
+
+    return Algorithm(powers(tile).T, powers(size), np.linalg.inv(powers(tile + size - 1)).T)
+
+
+def _real_fourier(tile: int, size: int) -> Algorithm:
+    """Each complex product is three real ones, by Gauss's trick."""
+    n, terms = tile + size - 1, []
+    for frequency in range(n // 2 + 1):
+        angle = 2 * np.pi * frequency * np.arange(n) / n
+        c, s = np.cos(angle), np.sin(angle)
+        if 2 * frequency % n:
+            terms += [(2 * (c + s), c, c), (2 * (s - c), s, -s), (-2 * s, c + s, c - s)]
+        else:
+            terms += [(c, c, c)]
+    A, G, B = np.array(terms).swapaxes(0, 1)
+    return Algorithm(A[:, :tile].T / n, G[:, :size], B)
+
+
+def _phases(x: Array, axis: int, tile: int, size: int) -> list[Array]:
+    """Returns the first input of every tile along an axis, then the second, and so on."""
+    inputs = tile + size - 1
+    span = x.shape[axis] - inputs + 1
+    return [jax.lax.slice_in_dim(x, start, start + span, tile, axis) for start in range(inputs)]
+
+
+def _windows(x: Array, axis: int, tile: int, size: int) -> Array:
+    """The same as one array. For long tiles, its gradient is far cheaper than that of slices."""
+    x = jnp.moveaxis(x, axis, 0)
+    x = jnp.pad(x, [(0, tile - size + 1)] + [(0, 0)] * (x.ndim - 1))
+    blocks = _keep(jnp.moveaxis(x.reshape(-1, tile, *x.shape[1:]), 0, axis + 1))
+    own = jax.lax.slice_in_dim(blocks, 0, -1, axis=axis + 1)
+    next_ones = jax.lax.slice_in_dim(blocks[: size - 1], 1, None, axis=axis + 1)
+    return _keep(jnp.concat([own, next_ones]))
+
+
+def _join_tiles(y: Array) -> Stack:
+    """Joins (batch, rows, tile, columns, tile, channels) into images."""
+    batch, rows, tile, columns, _, channels = y.shape
+    return y.reshape(batch, rows * tile, columns * tile, channels)
+
+
+def _add_up(matrix: np.ndarray, terms: Sequence[Array], axis: int) -> Array:
+    """Multiplies by a small, sparse matrix in one fused pass. Its rows come out along `axis`."""
+
+    def combine(row: np.ndarray) -> Array:
+        products = (float(c) * term for c, term in zip(row, terms, strict=True) if abs(c) > 1e-9)
+        return functools.reduce(jnp.add, products)
+
+    return _keep(jnp.stack([combine(row) for row in matrix], axis))
+
+
+def _multiply(matrix: np.ndarray, x: Array) -> Array:
+    """Multiplies the first axis by a matrix. Unflattened, its gradient would cost a transpose."""
+    return (jnp.asarray(matrix, x.dtype) @ x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])

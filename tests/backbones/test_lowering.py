@@ -1,0 +1,92 @@
+"""What an accelerator would be given, which any machine can lower."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+from sissr_jax import backbones, devices
+from sissr_jax.backbones import in_precision, plain
+
+# As wide as the originals, so that a CPU would use its kernels, but no deeper than needed.
+SHALLOW = {
+    "unet": backbones.UNet(widths=(32, 64)),
+    "hscnn_r": backbones.HSCNNR(blocks=1),
+    "awan": backbones.AWAN(blocks=1),
+    "fmnet": backbones.FMNet(blocks=1),
+    "mst_plus_plus": backbones.MSTPlusPlus(stages=1),
+    "compact": backbones.Compact(),
+}
+IMAGE = jax.ShapeDtypeStruct((1, 482, 512, 3), jnp.float32)
+
+
+def traced(name, task, precision="float32"):
+    module = SHALLOW[name]
+    apply = in_precision(module.apply, precision)
+    variables = jax.eval_shape(module.init, jax.random.key(0), IMAGE)
+    gradient = jax.grad(lambda variables, rgb: jnp.sum(apply(variables, rgb) ** 2))
+    return jax.jit(gradient if task == "gradient" else apply).trace(variables, IMAGE)
+
+
+def text_for(platform, program):
+    return program.lower(lowering_platforms=(platform,)).as_text()
+
+
+def turns(text):
+    """Returns the bound of every loop."""
+    bound = r"cond \{\s+\S+ = stablehlo.constant dense<(\d+)>"
+    bounds = [int(number) for number in re.findall(bound, text)]
+    assert len(bounds) == text.count("stablehlo.while")
+    return bounds
+
+
+def test_every_backbone_is_checked():
+    assert SHALLOW.keys() == backbones.BACKBONES.keys()
+
+
+@pytest.mark.parametrize("task", ["inference", "gradient"])
+@pytest.mark.parametrize("name", SHALLOW)
+def test_an_accelerator_gets_nothing_that_was_meant_for_a_cpu(name, task):
+    with jax.default_matmul_precision("highest"):
+        program = traced(name, task)
+    for platform in ("cuda", "tpu"):
+        text = program.lower(lowering_platforms=(platform,)).as_text(debug_info=True)
+        assert "optimization_barrier" not in text
+        assert "fourier" not in text  # It is made of products, so only its source shows.
+        assert "stablehlo.fft" not in text
+        assert max(turns(text), default=0) <= 64
+        products = re.findall(r"stablehlo.(?:dot_general|convolution).*", text)
+        assert products
+        assert all(product.count("HIGHEST") == 2 for product in products)
+
+
+def test_the_same_trace_gives_a_cpu_its_kernels():
+    text = traced("fmnet", "inference").lower(lowering_platforms=("cpu",)).as_text(debug_info=True)
+    assert "optimization_barrier" in text
+    assert "fourier" in text
+    assert max(turns(text_for("cpu", traced("awan", "inference")))) > 64
+
+
+def test_an_accelerator_pads_and_groups_inside_its_convolutions():
+    text = text_for("cuda", traced("mst_plus_plus", "inference", "bfloat16"))
+    assert "feature_group_count = 124" in text
+    assert "stablehlo.pad" not in text
+    assert not re.search(r"stablehlo.convolution.*xf32>", text)
+
+
+def test_an_export_for_an_accelerator_is_plain():
+    module = SHALLOW["hscnn_r"]
+    variables = jax.eval_shape(module.init, jax.random.key(0), IMAGE)
+    exported = jax.export.export(jax.jit(module.apply), platforms=["cuda"])(variables, IMAGE)
+    for program in (exported, exported.vjp()):
+        assert "stablehlo.convolution" in program.mlir_module()
+        assert "optimization_barrier" not in program.mlir_module()
+
+
+@pytest.mark.parametrize(("gigabytes", "chunks"), [(4, 61), (60, 5)])
+def test_attention_takes_fewer_chunks_on_a_larger_device(monkeypatch, gigabytes, chunks):
+    monkeypatch.setattr(devices, "memory_bytes", lambda: gigabytes * 10**9)
+    quadrant = jax.ShapeDtypeStruct((1, 241 * 256, 3), jnp.float32)
+    program = jax.jit(lambda x: plain.attend(x, x)).trace(quadrant)
+    assert turns(text_for("cuda", program)) == [chunks]
