@@ -44,9 +44,11 @@ def bare_update(method: str) -> Callable[[], Any]:
     variables = jax.jit(network.init)(jax.random.key(0), rgb, camera)
     state = TrainState(variables, optimizer.init(variables["params"]))
 
+    key = jax.random.key(0)
+
     def run() -> Any:
         nonlocal state
-        state, metrics = update(state, batch)
+        state, metrics = update(state, batch, key, 0)
         return metrics
 
     run()
@@ -55,15 +57,17 @@ def bare_update(method: str) -> Callable[[], Any]:
 
 def loop_share(scenario: str) -> float:
     """Pauses a real training after each log line, to time as many bare updates."""
-    bare, record, marks = bare_update("ssr"), Trainer._record, []
+    bare, record, marks = bare_update("ssr"), Trainer._log, []
 
-    def recorded(*arguments: Any) -> None:
-        record(*arguments)
+    def recorded(*arguments: Any) -> Any:
+        jax.block_until_ready(arguments[1][0].state)  # The step that was sent ahead.
+        logged = record(*arguments)
         marks.append((time.perf_counter(), seconds(bare, STEPS), time.perf_counter()))
+        return logged
 
     settings = {"train.steps": STEPS * ROUNDS, "train.log_every": STEPS, "data.pool": 32}
     config = load_config(f"demo:budget=paper,method=ssr,scenario={scenario}", settings)
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(Trainer, "_record", recorded):
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(Trainer, "_log", recorded):
         train(config, Path(folder))
     pairs = itertools.pairwise(marks[:-1])  # The last round also validates.
     return statistics.median(now[1] / (now[0] - before[2]) for before, now in pairs)

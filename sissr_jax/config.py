@@ -163,7 +163,7 @@ class Config:
 
 def flatten(nested: Plain, prefix: str = "") -> Plain:
     """Returns the fields of each section under dotted names."""
-    flat = {}
+    flat: Plain = {}
     for name, value in nested.items():
         is_section = isinstance(value, dict) and not prefix
         flat |= flatten(value, f"{name}.") if is_section else {prefix + name: value}

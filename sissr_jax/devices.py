@@ -53,7 +53,7 @@ def memory_bytes() -> int | None:
 
 def on_the_host() -> contextlib.AbstractContextManager:
     """Keeps a small computation from queueing behind an accelerator's work, if JAX has a CPU."""
-    has_cpu = "cpu" in (jax.config.jax_platforms or "cpu")
+    has_cpu = "cpu" in (jax.config.values["jax_platforms"] or "cpu")
     return jax.default_device(jax.local_devices(backend="cpu")[0] if has_cpu else None)
 
 

@@ -90,7 +90,7 @@ def for_training(spec: str, conditions: Conditions = DEFAULT) -> Loss:
 
 def split_terms(spec: str) -> list[tuple[float, str]]:
     """Returns each term's weight and text. A plus may also be part of a file's path."""
-    terms, place = [], 0
+    terms, place = list[tuple[float, str]](), 0
     while place < len(spec) or not terms:
         named, in_file = _NAMED_TERM.match(spec, place), _FILE_TERM.match(spec, place)
         is_file = in_file and Path(in_file["file"]).expanduser().is_file()

@@ -39,7 +39,7 @@ class Linen:
         switches = self._switches(training=key is not None)
         return self.module.apply(variables, rgb, rngs=rngs, mutable=state, **switches)
 
-    def _switches(self, training: bool) -> dict[str, bool]:
+    def _switches(self, training: bool) -> dict:
         named = inspect.signature(self.module.__call__).parameters
         return {name: on == training for name, on in _SWITCHES.items() if name in named}
 
@@ -78,7 +78,7 @@ class Nnx:
             nnx.replace_by_pure_dict(state, collection)
         nnx.update(module, state)
         (module.eval if key is None else module.train)()
-        output, after = module(rgb), _variables_of(module)  # type: ignore[operator]
+        output, after = module(rgb), _variables_of(module)
         return output, {name: after[name] for name in variables if name != "params"}
 
 

@@ -11,7 +11,7 @@ from sissr_jax.errors import unknown
 PRECISIONS = ("float32", "bfloat16")
 
 
-def in_precision(apply: Callable[..., Array], precision: str) -> Callable[..., Array]:
+def in_precision(apply: Callable, precision: str) -> Callable[..., Array]:
     """Returns `apply(variables, x)` computing in `precision`. Its output keeps the type of `x`."""
     if precision not in PRECISIONS:
         raise unknown("precision", precision, PRECISIONS)

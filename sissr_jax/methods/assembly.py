@@ -45,7 +45,7 @@ def assemble(
     config: Config,
     bands: int,
     wrap: Wrapper | None = None,
-    backbone: Callable[..., object] | None = None,
+    backbone: Callable | None = None,
 ) -> Network | Classical:
     """Returns the method that a config describes. A given wrapper or backbone replaces its own."""
     if config.method in CLASSICAL:
@@ -65,11 +65,11 @@ def assemble(
     return Network(wrap, module, convention)
 
 
-def _parameters(kind: Callable[..., object]) -> Mapping[str, inspect.Parameter]:
+def _parameters(kind: Callable) -> Mapping[str, inspect.Parameter]:
     return inspect.signature(kind.__init__ if isinstance(kind, type) else kind).parameters  # type: ignore[misc]
 
 
-def _checked(kind: Callable[..., object], options: Mapping[str, object]) -> dict[str, object]:
+def _checked(kind: Callable, options: Mapping[str, object]) -> dict[str, object]:
     parameters = _parameters(kind)
     known = [name for name in parameters if name not in ("self", "name", "parent", "bands", "rngs")]
     takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())

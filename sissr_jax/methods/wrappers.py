@@ -60,8 +60,8 @@ def ssr_min_max(backbone: Apply, camera: Camera) -> Contextual:
     """
 
     def extremes(rgb: Array | np.ndarray) -> Array:
-        whole = {"axis": (-3, -2, -1), "keepdims": True}
-        return jnp.concat([rgb.min(**whole), rgb.max(**whole)], axis=-1)  # type: ignore[arg-type]
+        axes = (-3, -2, -1)
+        return jnp.concat([rgb.min(axes, keepdims=True), rgb.max(axes, keepdims=True)], axis=-1)
 
     def apply(variables: Variables, rgb: Signals, level: ArrayLike) -> Spectra:
         low, high = jnp.split(as_float(level), 2, axis=-1)

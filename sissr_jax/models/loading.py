@@ -53,7 +53,8 @@ def load_model(
     stored = open_model(run, checkpoint)
     given = {"backbone": backbone, "method": method}
     config = _config(stored.config, given, run)
-    wrap, module = (None if isinstance(code, str) else code for code in (method, backbone))
+    wrap = None if isinstance(method, str) else method
+    module = None if isinstance(backbone, str) else backbone
     built: Method = assemble(config, np.size(stored.camera.wavelengths), wrap, module)
     if self_ensemble:
         built = SelfEnsemble(built)

@@ -152,8 +152,10 @@ def make_steps(update: Update, sample: Sample) -> Callable[..., list[tuple[Train
         drawn = [draw(pool, key, indices) for pool, key in zip(pools, keys, strict=True)]
         if len(states) == 1:
             return [run(states[0], drawn[0], indices)]
-        stacked = (jax.tree.map(lambda *x: jnp.stack(x), *trees) for trees in (states, drawn))
-        results = jax.vmap(run, (0, 0, None))(*stacked, indices)
+        state, batches = (
+            jax.tree.map(lambda *x: jnp.stack(x), *trees) for trees in (states, drawn)
+        )
+        results = jax.vmap(run, (0, 0, None))(state, batches, indices)
         return [jax.tree.map(operator.itemgetter(i), results) for i in range(len(states))]
 
     return steps
