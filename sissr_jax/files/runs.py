@@ -23,6 +23,7 @@ from sissr_jax.files import migration
 from sissr_jax.files.atomic import RUN_PARTS, refuse_url, write_text, writing
 from sissr_jax.files.model_encodings import encoding_of
 from sissr_jax.files.provenance import Provenance
+from sissr_jax.methods import CLASSICAL
 from sissr_jax.physics.camera import Camera
 
 FORMAT_VERSION = 2
@@ -143,7 +144,7 @@ class Run:
     @property
     def final_step(self) -> int:
         """The step at which it is finished. A classical fit counts as one."""
-        return 1 if self.config.backbone == "none" else self.config.train.steps
+        return 1 if self.config.method in CLASSICAL else self.config.train.steps
 
     def saved_step(self) -> int | None:
         """Returns the step of the newest finished checkpoint, if there is one."""

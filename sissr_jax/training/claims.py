@@ -62,7 +62,7 @@ def claim(new: Run) -> None:
 
 def _changes(old: Run, new: Run) -> list[str]:
     before, now = old.config.flat(), new.config.flat()
-    is_longer = now["train.steps"] > before["train.steps"] > 0 and old.config.backbone != "none"
+    is_longer = now["train.steps"] > before["train.steps"] > 0 and old.final_step == before["train.steps"]
     free = _MAY_CHANGE | ({"train.steps"} if is_longer else set())
     if fields := [
         key for key in sorted(before | now) if key not in free and before.get(key) != now.get(key)
