@@ -1,18 +1,17 @@
 """Fit a camera's curves to cubes and their images, or to a chart."""
 
 import argparse
+import functools
 from pathlib import Path
-from typing import Any
 
 from sissr_jax.cli import arguments
-from sissr_jax.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    source = parser.add_mutually_exclusive_group(required=True).add_argument
-    two: dict[str, Any] = {"nargs": 2, "type": Path}
-    source("--pair", action="append", metavar=("CUBE", "IMAGE"), help="repeatable", **two)
-    source("--chart", metavar=("SPECTRA", "RGB"), help="two tables, patches in one order", **two)
+    source = parser.add_mutually_exclusive_group(required=True)
+    add_source = functools.partial(source.add_argument, nargs=2, type=Path)
+    add_source("--pair", action="append", metavar=("CUBE", "IMAGE"), help="repeatable")
+    add_source("--chart", metavar=("SPECTRA", "RGB"), help="two tables, patches in one order")
     add = parser.add_argument
     add("-o", "--output", required=True, type=Path, help="the CSV file of curves")
     add("--encoding", default="", choices=("linear", "srgb"), help="of untagged 8-bit images")
@@ -27,27 +26,19 @@ def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.camera_files import read_patches
     from sissr_jax.files.cameras import save_camera
     from sissr_jax.files.cubes import cube_files, read_cube
-    from sissr_jax.files.images import read_linear_rgb
+    from sissr_jax.files.images import read_pairs
     from sissr_jax.files.spectra import read_spectra
-    from sissr_jax.files.wavelengths import required
-    from sissr_jax.physics.bands import same_bands
-    from sissr_jax.physics.calibration import Pair, fit_camera, sample_pair
+    from sissr_jax.physics.calibration import Pair, fit_camera
 
     inputs = [file for cube, image in args.pair or () for file in (*cube_files(cube), image)]
     refuse_outputs([args.output], args.chart or inputs, args.force)
-    pairs, grids = [], []
     if args.chart:
         _, wavelengths, spectra = read_spectra(args.chart[0])
-        pairs, grids = [Pair(spectra, read_patches(args.chart[1]))], [wavelengths]
-    for cube_path, image_path in args.pair or ():
-        cube = read_cube(cube_path, **arguments.reading(args))
-        grids.append(required(cube, cube_path))
-        if not same_bands(grids[0], grids[-1]):
-            raise InputError(f"{cube_path} has other bands than the first cube. Resample it.")
-        image = read_linear_rgb(image_path, args.encoding, allow_nan=True)
-        pairs.append(sample_pair(cube.data, image))
-
-    fit = fit_camera(pairs, grids[0], smoothness=args.smoothness, auto_exposed=args.auto_exposed)
+        pairs = [Pair(spectra, read_patches(args.chart[1]))]
+    else:
+        opened = functools.partial(read_cube, **arguments.reading(args))
+        pairs, wavelengths = read_pairs(args.pair, opened, args.encoding)
+    fit = fit_camera(pairs, wavelengths, **arguments.picked(args, "smoothness", "auto_exposed"))
     save_camera(args.output, fit.camera)
     colours = sum(len(pair.rgb) for pair in pairs)
     print(f"Wrote {args.output}: residual {fit.residual:.2%} of the signal, on {colours} colours")

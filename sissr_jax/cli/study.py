@@ -18,32 +18,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.atomic import refuse_outputs
-    from sissr_jax.files.colour_tables import reflectances
-    from sissr_jax.files.lights import load_conditions
-    from sissr_jax.files.spectra import read_spectra
-    from sissr_jax.physics.bands import VISIBLE, resample
+    from sissr_jax.physics.bands import VISIBLE
     from sissr_jax.reports import similarity as report
     from sissr_jax.reports import text
     from sissr_jax.studies import similarity
     from sissr_jax.studies.as_published import published_tables
 
-    refuse_outputs(
-        [args.output / name for name in report.FILES if args.output], [args.spectra], args.force
-    )
-    if args.spectra:
-        table = read_spectra(args.spectra)
-        spectra = resample(table.values, table.wavelengths, VISIBLE, integrate=False)
-    else:
-        spectra = reflectances()
-    estimate = similarity.pca_reconstruction(spectra, args.components)
-    conditions = load_conditions()
-    if args.as_published:
-        cells = published_tables(spectra, estimate)
-    else:
-        cells = similarity.standard_tables(spectra, estimate, conditions)
-    wrong = similarity.blind_spots(spectra, conditions)
-    cells += similarity.grey_ramp(len(VISIBLE), conditions)
-    cells += similarity.blind_spot_table(spectra, wrong, conditions)
+    outputs = [args.output / name for name in report.FILES if args.output]
+    refuse_outputs(outputs, [args.spectra], args.force)
+    spectra = similarity.read_reflectances(args.spectra)
+    own_tables = published_tables if args.as_published else None
+    cells, wrong = similarity.study(spectra, args.components, own_tables)
 
     if args.output:
         report.write(cells, VISIBLE, spectra, wrong, args.output)

@@ -1,6 +1,7 @@
 """All measures of one estimate against its reference."""
 
 import dataclasses
+import logging
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,9 +10,15 @@ import numpy as np
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.cube import Cube
+from sissr_jax.files.lights import load_conditions
 from sissr_jax.files.wavelengths import known_or_assumed, required
 from sissr_jax.measures import MEASURES, Conditions, Measure, score
+from sissr_jax.measures.similarity import gaussian_mssim
 from sissr_jax.physics.bands import describe, same_bands
+
+logger = logging.getLogger(__name__)
+
+_OTHER_SCALE = 3.5  # Just under the factor of two bits of depth.
 
 
 def on_common_bands(
@@ -108,3 +115,40 @@ class Comparison:
                 continue
             usable[name] = measure
         return usable
+
+
+def compare(
+    reference: Cube,
+    estimate: Cube,
+    *,
+    resample: bool,
+    illuminant: str,
+    observer: str,
+    ssim_window: str,
+    peak: float,
+    floor: float,
+) -> tuple[Comparison, np.ndarray | None]:
+    """Returns a comparison and its wavelengths, and speaks of what would mislead its scores."""
+    wavelengths, estimate = on_common_bands(reference, estimate, resample=resample)
+    conditions = Conditions()
+    if wavelengths is not None:
+        conditions = load_conditions(wavelengths, light=illuminant, viewer=observer)
+    conditions = conditions._replace(peak=peak, floor=floor)
+    measures = MEASURES | ({"mssim": gaussian_mssim} if ssim_window == "gaussian" else {})
+    comparison = Comparison(reference.data, estimate.data, conditions, measures)
+
+    if reference.divisor != estimate.divisor:
+        divisors = reference.divisor, estimate.divisor
+        logger.info("The cubes' sources were divided by %g and %g.", *divisors)
+    if (ratio := comparison.scale_ratio()) and not 1 / _OTHER_SCALE < ratio < _OTHER_SCALE:
+        logger.warning(
+            "Warning: the cubes differ in scale. The estimate's values are %.3g times the "
+            "reference's, and most scores measure only that. Use `sissr convert --divide` first.",
+            ratio,
+        )
+    if conditions.xyz_weights is None:
+        logger.info("BPMRAE and the colour measures need bands in 380-780 nm: see --wavelengths.")
+    top = np.max(reference.data, initial=0, where=np.isfinite(reference.data))
+    if top > 2 * peak:
+        logger.info("The reference reaches %g, but white is taken as %g: see --peak.", top, peak)
+    return comparison, wavelengths

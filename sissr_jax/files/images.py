@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import imagecodecs
@@ -11,12 +12,16 @@ from PIL import PngImagePlugin
 
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.atomic import replacing
+from sissr_jax.files.cube import Cube
 from sissr_jax.files.damage import reading
 from sissr_jax.files.photos.develop import develop
 from sissr_jax.files.photos.encodings import ENCODINGS
 from sissr_jax.files.photos.formats import RAW_SUFFIXES, read_stored, reader_of
 from sissr_jax.files.photos.formats.picture import open_picture
 from sissr_jax.files.photos.spaces import SRGB
+from sissr_jax.files.wavelengths import required
+from sissr_jax.physics.bands import same_bands
+from sissr_jax.physics.calibration import Pair, sample_pair
 from sissr_jax.physics.camera import Camera
 
 SUFFIXES = (
@@ -56,6 +61,20 @@ def read_linear_rgb(
     if not allow_nan and not np.isfinite(rgb).all():
         raise InputError(f"{path} has NaN or infinite values. Replace them.")
     return rgb
+
+
+def read_pairs(
+    paths: Iterable[tuple[Path, Path]], read_cube: Callable[[Path], Cube], encoding: str
+) -> tuple[list[Pair], np.ndarray]:
+    """Returns a sample of the pixels of each cube and its image, and the bands of all."""
+    pairs, grids = [], []
+    for cube_path, image_path in paths:
+        cube = read_cube(cube_path)
+        grids.append(required(cube, cube_path))
+        if not same_bands(grids[0], grids[-1]):
+            raise InputError(f"{cube_path} has other bands than the first cube. Resample it.")
+        pairs.append(sample_pair(cube.data, read_linear_rgb(image_path, encoding, allow_nan=True)))
+    return pairs, grids[0]
 
 
 def write_image(

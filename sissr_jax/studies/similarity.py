@@ -1,14 +1,20 @@
 """The study of Agarla et al. (2021): how the measures relate, and what they cannot see."""
 
+import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import scipy.stats
 
 from sissr_jax.errors import InputError
+from sissr_jax.files.colour_tables import reflectances
+from sissr_jax.files.lights import load_conditions
+from sissr_jax.files.spectra import read_spectra
 from sissr_jax.measures import MEASURES, Conditions
+from sissr_jax.physics.bands import VISIBLE, resample
 from sissr_jax.physics.colour import xyz_to_lab
 
 Columns = dict[str, np.ndarray]
@@ -29,6 +35,28 @@ class Entry(NamedTuple):
     row: str
     column: str
     value: float
+
+
+def read_reflectances(path: Path | None) -> np.ndarray:
+    """Returns the spectra of a table, or else those of colour-science, on the usual bands."""
+    if path is None:
+        return reflectances()
+    table = read_spectra(path)
+    return resample(table.values, table.wavelengths, VISIBLE, integrate=False)
+
+
+def study(
+    spectra: np.ndarray, components: int, own_tables: Callable[..., list[Entry]] | None = None
+) -> tuple[list[Entry], dict[str, np.ndarray]]:
+    """Returns all tables, and the wrong spectra that some measures cannot see.
+
+    `own_tables(spectra, estimate)` stands in for Tables 2 and 3 by the standard definitions.
+    """
+    estimate, conditions = pca_reconstruction(spectra, components), load_conditions()
+    tables = own_tables or functools.partial(standard_tables, conditions=conditions)
+    wrong = blind_spots(spectra, conditions)
+    cells = tables(spectra, estimate) + grey_ramp(len(VISIBLE), conditions)
+    return cells + blind_spot_table(spectra, wrong, conditions), wrong
 
 
 def pca_reconstruction(spectra: np.ndarray, components: int = 6) -> np.ndarray:

@@ -1,0 +1,34 @@
+"""What `sissr demo` makes: the cube of a sample photo, and three methods compared over gain."""
+
+from pathlib import Path
+
+import matplotlib as mpl
+
+from sissr_jax.files.cubes import open_cube, write_cube
+from sissr_jax.files.photos import read_photo
+from sissr_jax.models import load_model
+from sissr_jax.reports import figures, plotting, text
+from sissr_jax.reports.series import group
+from sissr_jax.reports.viewer import write_viewer
+from sissr_jax.studies.analysis import GAINS
+from sissr_jax.studies.grid import complete, plan
+
+PHOTO_FILES = ("grace_hopper.hdr", "grace_hopper.img", "grace_hopper.html")
+PLOT = "demo.png"
+
+
+def reconstruct_a_photo(folder: Path) -> tuple[Path, Path]:
+    """Writes the cube of a sample photo and its viewer, and returns where they are."""
+    photo = Path(mpl.get_data_path(), "sample_data", "grace_hopper.jpg")
+    cube, _, page = (folder / name for name in PHOTO_FILES)
+    write_cube(cube, load_model().cube(read_photo(photo).rgb), force=True)
+    write_viewer(page, open_cube(cube), f"{photo.name}, a sample photo of matplotlib")
+    return cube, page
+
+
+def compare_methods(config: str, settings: dict[str, str], folder: Path) -> str:
+    """Trains and plots the methods of a config, and returns the table of their MRAE by gain."""
+    series = group([result for job in plan(config, settings) for result in complete(job, folder)])
+    plotting.save(figures.demo(series), folder / PLOT)
+    rows = [[entry.label, *(f"{x:.1f}" for x in entry.curve("mrae")[0])] for entry in series]
+    return text.table(["method", *(f"gain {gain:g}" for gain in GAINS)], rows, labels=1)
