@@ -71,6 +71,11 @@ def only_counts(numbers: np.ndarray, unit: str) -> bool:
     return not numbers.any() or bool(counts and unit.lower() in (*_NO_UNIT, "index"))
 
 
+def count_by_ones(numbers: np.ndarray) -> bool:
+    """Tells whether numbers mostly follow each other directly, from any start."""
+    return bool(np.median(np.diff(np.sort(numbers))) == 1)
+
+
 def plain_units(text: str) -> str:
     """Returns text in lower case, with the signs of units in ASCII."""
     text = unicodedata.normalize("NFKC", text).lower().replace("\N{MINUS SIGN}", "-")
@@ -139,9 +144,8 @@ def labelled_wavelengths(labels: Sequence[str]) -> np.ndarray | None:
 
     for digits in reversed(number_columns(texts)):
         numbers = np.array(digits, float)
-        counted = np.median(np.diff(np.sort(numbers))) == 1
         longest = 2600 if (numbers % 10).any() else 15_000  # Thermal bands come in round numbers.
-        if numbers.min() >= 200 and numbers.max() <= longest and not counted:
+        if numbers.min() >= 200 and numbers.max() <= longest and not count_by_ones(numbers):
             return None if _are_frames(texts, digits) else numbers
     return None
 

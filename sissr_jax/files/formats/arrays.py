@@ -43,14 +43,11 @@ def find_cube(path: Path, arrays: Mapping[str, LazyArray], hints: Hints) -> Cube
     axes = list(array.axes or [Dimension()] * 3)
     band_axis, (rows, columns) = axes.pop(axis), axes
     turned = is_called(rows, COLUMNS) and is_called(columns, ROWS)
-    cube = Cube(
-        array.bands_last(axis, columns_first=turned),
-        quantity=facts.known_quantity(tree.text(tree.nearest("quantity"))),
-        divisor=tree.number(tree.nearest("divisor"), 1),
-        position=_position(tree, *(axes[::-1] if turned else axes)),
-    )
+    position = _position(tree, *(axes[::-1] if turned else axes))
+    cube = Cube(array.bands_last(axis, columns_first=turned), position=position)
     cube = with_listed_bands(_unpacked(cube, tree), tree, centres, band_axis)
-    return facts.with_facts(cube, {facts.TEXT: tree.text(tree.nearest(facts.TEXT))})
+    known = {name: tree.text(tree.nearest(name)) for name in ("quantity", facts.TEXT)}
+    return facts.with_facts(cube, known | {"divisor": tree.number(tree.nearest("divisor"), 1)})
 
 
 def _choose(path: Path, arrays: Mapping[str, LazyArray], variable: str | None) -> Tree:

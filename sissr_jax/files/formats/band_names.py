@@ -8,7 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.wavelengths import NUMBER, has_unit, labelled_wavelengths, number_columns
+from sissr_jax.files.wavelengths import (
+    NUMBER,
+    count_by_ones,
+    has_unit,
+    labelled_wavelengths,
+    number_columns,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +48,7 @@ def in_order(files: list[Path]) -> tuple[list[Path], np.ndarray | None]:
     stems = [path.stem for path in files]
     columns = [np.array(column, float) for column in number_columns(stems)]
     wavelengths = labelled_wavelengths(stems)
-    if wavelengths is not None and not has_unit(stems[0]) and _count_by_ones(wavelengths):
+    if wavelengths is not None and not has_unit(stems[0]) and count_by_ones(wavelengths):
         wavelengths = None
     if wavelengths is None and not columns:
         raise InputError(f"{files[0].parent} has images whose order is not clear. Number them.")
@@ -55,13 +61,9 @@ def in_order(files: list[Path]) -> tuple[list[Path], np.ndarray | None]:
         raise InputError(f"{first} and {second.name} are the same band. Keep one.")
     if wavelengths is None:
         _check_gaps([files[i] for i in order], places[order])
-    elif indices := [x for x in columns if x.min() in (0, 1) and _count_by_ones(x)]:
+    elif indices := [x for x in columns if x.min() in (0, 1) and count_by_ones(x)]:
         _warn_of_gaps([files[i] for i in np.argsort(indices[0])], np.sort(indices[0]))
     return [files[i] for i in order], None if wavelengths is None else wavelengths[order]
-
-
-def _count_by_ones(numbers: np.ndarray) -> bool:
-    return bool(np.median(np.diff(np.sort(numbers))) == 1)
 
 
 def counts_bands(files: list[Path]) -> bool:

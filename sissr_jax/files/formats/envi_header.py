@@ -15,7 +15,7 @@ from sissr_jax.errors import InputError
 from sissr_jax.files.cube import Cube
 from sissr_jax.files.formats import gdal_metadata
 from sissr_jax.files.formats.band_lists import BandList, with_bands
-from sissr_jax.files.formats.facts import known_quantity
+from sissr_jax.files.formats.facts import with_facts
 from sissr_jax.files.formats.positions import from_envi, to_envi
 
 DATA_SUFFIXES = (".img", ".dat", ".raw", ".bin", ".hyspex", ".bsq", ".bil", ".bip")
@@ -85,13 +85,10 @@ def _existing(candidates: Iterable[str | Path]) -> list[Path]:
 
 def described(cube: Cube, header: Mapping[str, str], data: Path, variable: str | None) -> Cube:
     """Returns a cube of stored numbers with all that its header declares."""
-    cube = dataclasses.replace(
-        _with_bands(cube, header, data),
-        quantity=known_quantity(header.get("quantity")),
-        divisor=float(header.get("source divisor", 1)),
-        notes=json.loads(f"{{{header.get('sissr notes', '')}}}"),
-        position=from_envi(header),
-    )
+    own = {"quantity": header.get("quantity"), "divisor": header.get("source divisor", 1)}
+    notes = json.loads(f"{{{header.get('sissr notes', '')}}}")
+    cube = with_facts(_with_bands(cube, header, data), own)
+    cube = dataclasses.replace(cube, notes=notes, position=from_envi(header))
     return _calibrated(cube.masked(numbers(header, "data ignore value", np.nan)), header, variable)
 
 

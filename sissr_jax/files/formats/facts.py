@@ -52,15 +52,10 @@ def with_facts(cube: Cube, known: Mapping) -> Cube:
     return dataclasses.replace(
         cube,
         quantity=known["quantity"] if known.get("quantity") in QUANTITIES else cube.quantity,
-        divisor=float(known.get("divisor", cube.divisor)),
+        divisor=cube.divisor * float(known.get("divisor", 1)),
         fwhm=known.get("fwhm", cube.fwhm),
         good_bands=known.get("bbl", cube.good_bands),
         notes=texts.get("notes", cube.notes),
         band_names=texts.get("band_names", cube.band_names),
         position=MapPosition(**texts["position"]) if "position" in texts else cube.position,
     )
-
-
-def known_quantity(text: object) -> str:
-    """Returns a file's word for what it holds, if that is one of ours."""
-    return str(text) if text in QUANTITIES else "unknown"

@@ -10,7 +10,7 @@ import numpy as np
 
 from sissr_jax.files.cube import Cube
 from sissr_jax.files.formats.band_lists import BandList, with_bands
-from sissr_jax.files.formats.facts import known_quantity
+from sissr_jax.files.formats.facts import with_facts
 from sissr_jax.files.wavelengths import labelled_wavelengths
 
 Items = dict[tuple[str, int | None], str]
@@ -79,12 +79,9 @@ def described(cube: Cube, items: Items) -> Cube:
         return np.array([text or default for text in texts], float)
 
     whole = {name: text for (name, band), text in items.items() if band is None}
-    cube = dataclasses.replace(
-        with_listed_bands(cube, items),
-        quantity=known_quantity(whole.get("quantity")),
-        divisor=float(whole.get("divisor", 1)),
-        notes=json.loads(whole.get("sissr_notes", "{}")),
-    )
+    own = {name: whole[name] for name in ("quantity", "divisor") if name in whole}
+    cube = with_facts(with_listed_bands(cube, items), own)
+    cube = dataclasses.replace(cube, notes=json.loads(whole.get("sissr_notes", "{}")))
     cube = cube.masked(numbers("nodatavalue", whole.get("nodatavalue", "nan")))
     return cube.calibrated(numbers("scale", "1"), numbers("offset", "0"))
 
