@@ -8,6 +8,7 @@ from pathlib import Path
 from sissr_jax.cli import arguments
 
 logger = logging.getLogger(__name__)
+_LIGHTS = "a CIE name (E for radiance), kelvin as in 3200K, or a table as FILE or FILE:NAME"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("estimate", type=Path, help="the reconstructed cube")
     add("--peak", type=arguments.positive, default=1.0, help="the value of white (default: 1)")
     add("--floor", type=arguments.positive, default=0.0, help="MRAE skips references under it")
-    add("--illuminant", default="D65", help="E for radiance (default: %(default)s)")
+    add("--illuminant", default="D65", help=f"{_LIGHTS} (default: %(default)s)")
     add("--observer", default="cie1931", choices=("cie1931", "cie1964"))
     add("--ssim-window", default="uniform", choices=("uniform", "gaussian"), help="7x7 or 11x11")
     add("--resample", action="store_true", help="bring the estimate to the bands of the reference")
@@ -37,7 +38,8 @@ def run(args: argparse.Namespace) -> None:
     from sissr_jax.reports import text
 
     outputs = [args.output / name for name in report.FILES if args.output]
-    refuse_outputs(outputs, [*cube_files(args.reference), *cube_files(args.estimate)], args.force)
+    inputs = [*cube_files(args.reference), *cube_files(args.estimate), Path(args.illuminant)]
+    refuse_outputs(outputs, inputs, args.force)
     reference = read_cube(args.reference, **arguments.reading(args))
     estimate = read_cube(args.estimate, **arguments.reading(args, only="estimate"))
     options = arguments.picked(args, "resample", "illuminant", "observer", "ssim_window")

@@ -80,12 +80,24 @@ def refuse_url(path: Path) -> None:
         raise InputError(f"{address} is a URL. Name a local path, or mount the storage as one.")
 
 
+def split_choice(name: str | os.PathLike[str]) -> tuple[Path, str]:
+    """Splits `FILE:CHOICE`. The choice is empty if the whole is a file, or no part of it is."""
+    text = os.fspath(name)
+    if not Path(text).exists():
+        for colon in re.finditer(":", text):
+            if Path(text[: colon.start()]).is_file():
+                return Path(text[: colon.start()]), text[colon.end() :]
+    return Path(text), ""
+
+
 def refuse_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None], force: bool) -> None:
     """Keeps an output from replacing an input at all, and anything else without `force`.
 
-    Files are told apart by the file system, so links and other spellings do not mislead it.
+    Files are told apart by the file system, so links and other spellings do not mislead it. An
+    input may be named as `FILE:CHOICE` or `srgb:FILE`.
     """
-    outputs, sources = list(outputs), [path for path in inputs if path and path.exists()]
+    named = [split_choice(_without_camera(path))[0] for path in inputs if path]
+    outputs, sources = list(outputs), [path for path in named if path.exists()]
     places = {_identity(p): path for path in sources for p in (path, *path.resolve().parents)}
     parts = {_identity(part): path for path in sources for part in _parts(path)}
     for output in outputs:
@@ -99,6 +111,10 @@ def refuse_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None], force
     for output in outputs:
         if os.path.lexists(output) and not force:
             raise InputError(f"{output} exists. Choose another name, or replace it with --force.")
+
+
+def _without_camera(name: Path) -> Path:
+    return name if name.exists() else Path(str(name).removeprefix("srgb:"))
 
 
 def _cannot_write(path: Path, error: OSError) -> WriteError:

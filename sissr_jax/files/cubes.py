@@ -14,7 +14,7 @@ from sissr_jax.files.atomic import refuse_outputs, replacing
 from sissr_jax.files.cube import MAX_VALUES, Cube, Rows, check_size
 from sissr_jax.files.damage import reading
 from sissr_jax.files.formats.envi_header import DATA_SUFFIXES, envi_files
-from sissr_jax.files.formats.gdal_metadata import sidecar
+from sissr_jax.files.formats.gdal_metadata import mask_file, sidecar, world_file
 from sissr_jax.files.formats.lazy_arrays import Hints
 from sissr_jax.files.wavelengths import parse_grid
 from sissr_jax.physics.bands import describe, same_bands
@@ -159,7 +159,8 @@ def cube_files(path: str | os.PathLike[str]) -> list[Path]:
     kind = FORMATS.get(path.suffix.lower())
     if kind == "envi" or _is_bare_envi(path):
         return list(envi_files(path))
-    return [path, sidecar(path)] if kind == "tiff" and sidecar(path).is_file() else [path]
+    beside = (sidecar(path), world_file(path), mask_file(path)) if kind == "tiff" else ()
+    return [path, *(file for file in beside if file and file.is_file())]
 
 
 def _is_bare_envi(path: Path) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from sissr_jax.errors import InputError, unknown
+from sissr_jax.files.atomic import split_choice
 from sissr_jax.files.cells import Grid, OtherContentError, Table, to_cell, transposed
 from sissr_jax.files.cgats import cgats_tables, is_cgats
 from sissr_jax.files.damage import reading
@@ -18,16 +19,6 @@ MAX_BYTES = 2**25
 MAX_CELLS = 2**24
 _SEPARATORS = ";\t,| "
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # Instruments call text ".xls" too.
-
-
-def split_choice(name: str | os.PathLike[str]) -> tuple[Path, str]:
-    """Splits `FILE:CHOICE`. The choice is empty if the whole is a file, or no part of it is."""
-    text = os.fspath(name)
-    if not Path(text).exists():
-        for colon in re.finditer(":", text):
-            if Path(text[: colon.start()]).is_file():
-                return Path(text[: colon.start()]), text[colon.end() :]
-    return Path(text), ""
 
 
 def read_table(name: str | os.PathLike[str], parse: Callable[[Table], Content]) -> Content:

@@ -94,3 +94,10 @@ def test_a_gap_beside_known_wavelengths_is_named(sissr, tmp_path):
 def test_31_unclear_numbers_are_not_taken_for_the_usual_bands(refusal, tmp_path):
     folder(tmp_path, "|".join(f"a_{number}.png" for number in range(900, 931)))
     assert "--wavelengths" in refusal("convert", tmp_path, tmp_path / "a.h5", "--resample=500,600")
+
+
+def test_pgm_bands_are_divided_by_their_own_largest_value(tmp_path):
+    for band in (1, 2):
+        (tmp_path / f"a_{band}.pgm").write_bytes(b"P5 2 1 4095\n\x0f\xff\x00\x00")
+    cube = read_cube(tmp_path)
+    assert (cube.data[0, :, 1].tolist(), cube.divisor) == ([1, 0], 4095)

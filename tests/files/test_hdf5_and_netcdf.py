@@ -139,3 +139,18 @@ def test_a_grid_mapping_gives_the_position(tmp_path):
         file.variables["rho"].grid_mapping = "crs"
     position = read_cube(tmp_path / "a.nc").position
     assert (position.transform, position.epsg) == ((10, 2, 0, 100, 0, -2), 32633)
+
+
+def test_netcdf_has_a_default_fill_packed_wavelengths_and_numbers_as_text(tmp_path):
+    counts = np.full((3, 2, 4), 5000, "i2")
+    counts[:, 0, 0] = -32767
+    with scipy.io.netcdf_file(tmp_path / "a.nc", "w") as file:
+        for name, length in zip(("wavelength", "y", "x"), counts.shape, strict=True):
+            file.createDimension(name, length)
+        values = file.createVariable("r", "i2", ("wavelength", "y", "x"))
+        values[:], values.scale_factor, values.add_offset = counts, "0.0001", "0.25"
+        centres = file.createVariable("wavelength", "i2", ("wavelength",))
+        centres[:], centres.scale_factor, centres.units = [4505, 5500, 6500], 0.1, "nm"
+    cube = read_cube(tmp_path / "a.nc")
+    np.testing.assert_allclose(cube.data[0, :2, 0], [np.nan, 0.75])
+    np.testing.assert_allclose(cube.wavelengths, [450.5, 550, 650], rtol=1e-6)

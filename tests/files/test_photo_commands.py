@@ -158,6 +158,10 @@ def test_the_matlab_version_can_be_chosen(sissr):
         "fit-camera --pair scene.npz a.png -o a.png",
         "fit-camera --pair envi.hdr a.png -o envi.img",
         "fit-camera --chart curves.csv rgb.csv -o curves.csv",
+        "fit-camera --chart curves.csv:1 rgb.csv -o curves.csv",
+        "simulate scene.npz --camera curves.csv:1 -o curves.png",
+        "simulate scene.npz --camera srgb:curves.csv:R -o curves.png",
+        "compare scene.npz scene.npz --illuminant bands.csv:2 -o .",
     ],
 )
 def test_no_output_replaces_an_input(refusal, command):
@@ -165,6 +169,7 @@ def test_no_output_replaces_an_input(refusal, command):
     for source, name in (("a.png", "photo.img"), (SHIPPED["photo"], "model.npz")):
         shutil.copyfile(source, name)
     shutil.copyfile(CURVES, "curves.csv")
+    shutil.copyfile(CURVES, "bands.csv")
     Path("link.npz").symlink_to("model.npz")
     Path("curves.png").hardlink_to("curves.csv")
     for name in ("cube.npy", "envi.hdr"):

@@ -95,3 +95,29 @@ def test_ome_channels_in_their_own_unit_and_with_further_axes(tmp_path):
     cube = read_cube(tmp_path / "a.ome.tif")
     np.testing.assert_array_equal(cube.data, DATA)
     np.testing.assert_allclose(cube.wavelengths, GRID)
+
+
+def plain_tiff(path):
+    tifffile.imwrite(
+        path, np.ones((4, 6, 5), "u2"), photometric="minisblack", planarconfig="contig"
+    )
+    return path
+
+
+def test_a_world_file_places_a_tiff(tmp_path):
+    path = plain_tiff(tmp_path / "a.tif")
+    (tmp_path / "a.tfw").write_text("2\n0.5\n0.25\n-2\n101\n199\n")
+    cube = read_cube(path)
+    assert cube.position.transform == (99.875, 2, 0.25, 199.75, 0.5, -2)  # As gdalinfo has it.
+    with pytest.raises(InputError, match=r"a\.tfw would be taken"):
+        write_cube(path, cube, force=True)
+
+
+@pytest.mark.parametrize("bands", [1, 5])
+def test_a_mask_beside_a_tiff_is_applied(tmp_path, bands):
+    path, mask = plain_tiff(tmp_path / "a.tif"), np.full((bands, 4, 6), 255, "u1")
+    mask[-1, 1, 2] = 0
+    layout = {"planarconfig": "separate"} if bands > 1 else {}
+    tifffile.imwrite(f"{path}.msk", mask.squeeze(), photometric="minisblack", **layout)
+    missing = np.broadcast_to(np.moveaxis(mask == 0, 0, -1), (4, 6, 5))
+    np.testing.assert_array_equal(np.isnan(read_cube(path).data), missing)

@@ -80,6 +80,11 @@ def _unpacked(cube: Cube, tree: Tree) -> Cube:
     def declared(pattern: str) -> str:
         return tree.attribute(tree.name, pattern)
 
+    def factors(key: str, default: float) -> np.ndarray:
+        return (
+            tree.numbers(key) if tree.numbers(key).size else np.array([tree.number(key, default)])
+        )
+
     stored = cube.data.dtype
     unsigned = stored.kind == "i" and tree.text(declared("unsigned")).lower() == "true"
     if unsigned:
@@ -98,11 +103,10 @@ def _unpacked(cube: Cube, tree: Tree) -> Cube:
     high = float([np.inf, *values("validmax"), *values("validrange")][-1])
 
     key = declared("scalefactor")
-    gain = tree.numbers(key) if tree.numbers(key).size else np.array([tree.number(key, 1)])
-    offset = tree.numbers(declared("addoffset|offset" if key else "addoffset"))
+    gain = factors(key, 1)
+    offset = factors(declared("addoffset|offset" if key else "addoffset"), 0)
     if key.endswith("/Scale_Factor") and gain.size == 1 and gain[0] > 1:  # NEON's divides.
         return cube.within(low, high).divided(float(gain[0]))
-    offset = offset if offset.size else np.zeros(1)
     if stored.kind != "f" and any(limit.dtype.kind == "f" for limit in limits):
         cube = cube.calibrated(gain, offset).within(low, high)  # A range of the unpacked type.
     else:

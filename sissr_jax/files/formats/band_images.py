@@ -61,7 +61,9 @@ def read(path: Path, hints: Hints) -> Cube:
             return facts.with_facts(Cube(data, known.get("wavelengths")), known)
     unclear = wavelengths is None and not counts_bands(files)
     names = np.array([file.stem for file in files]) if unclear else None
-    white = np.iinfo(data.dtype).max if data.dtype.kind == "u" else 1
+    white: float = np.iinfo(data.dtype).max if data.dtype.kind == "u" else 1
+    if files[0].suffix.lower() == ".pgm":  # It names its own largest value.
+        white = read_stored(files[0]).white or white
     return Cube(data, wavelengths, band_names=names).divided(white)
 
 

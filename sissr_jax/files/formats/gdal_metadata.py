@@ -21,6 +21,19 @@ def sidecar(path: Path) -> Path:
     return path.with_name(f"{path.name}.aux.xml")
 
 
+def world_file(path: Path) -> Path | None:
+    """Returns the file beside a TIFF that places it on a map, if there is one."""
+    suffixes = (".tfw", f"{path.suffix.lower()}w", ".wld")
+    files = (path.with_suffix(cased) for own in suffixes for cased in (own, own.upper()))
+    return next(filter(Path.is_file, files), None)
+
+
+def mask_file(path: Path) -> Path | None:
+    """Returns the file beside a TIFF that marks its missing values, if there is one."""
+    mask = path.with_name(f"{path.name}.msk")
+    return mask if mask.is_file() else None
+
+
 def tag_items(xml: str) -> Items:
     items: Items = {}
     for item in ElementTree.fromstring(xml or "<GDALMetadata/>"):

@@ -22,7 +22,9 @@ from sissr_jax.files.formats.hdf5_guards import (
 )
 from sissr_jax.files.formats.lazy_arrays import Dimension, Hints, LazyArray, planes
 
-_UNWRITTEN = 9.969209968386869e36  # What NetCDF fills floats with, unless told otherwise.
+# What NetCDF leaves in values that are masked or never written, unless it is told otherwise.
+_UNWRITTEN = {"i2": -32767, "u2": 65535, "i4": 1 - 2**31, "u4": 2**32 - 1}
+_UNWRITTEN |= dict.fromkeys(("f4", "f8"), 15 * 2**119)
 _EOS_LAYOUT = "HDFEOS INFORMATION/StructMetadata.0"
 _BARE_DIMENSION = "This is a netCDF dimension but not"
 
@@ -35,8 +37,9 @@ def read(path: Path, hints: Hints) -> Cube:
     arrays = _classic_arrays(path) if signature.startswith(b"CDF") else hdf5_arrays(path)
     is_netcdf = path.suffix.lower().startswith(".nc")
     for name, array in list(arrays.items()):
-        if is_netcdf and array.dtype.kind == "f" and len(array.shape) >= 3:
-            arrays.setdefault(f"{name}/_FillValue", LazyArray.of(_UNWRITTEN))
+        fill = _UNWRITTEN.get(array.dtype.str[1:])
+        if is_netcdf and fill and len(array.shape) >= 3 and f"{name}/_Unsigned" not in arrays:
+            arrays.setdefault(f"{name}/_FillValue", LazyArray.of(float(fill)))
     return find_cube(path, arrays, hints)
 
 

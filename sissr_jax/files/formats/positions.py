@@ -121,6 +121,12 @@ def from_geotiff(tags: Tags) -> MapPosition | None:
     return MapPosition(transform, 0 if code == _USER_DEFINED else code, wkt, geotiff=tags)
 
 
+def from_world_file(text: str) -> tuple[float, ...]:
+    """Returns the transform of a world file, which places the centre of the first pixel."""
+    a, c, b, d, x, y = map(float, text.replace(",", ".").split()[:6])
+    return (x - (a + b) / 2, a, b, y - (c + d) / 2, c, d)
+
+
 def to_geotiff(position: MapPosition) -> Tags:
     """Returns the tags, and says what they cannot hold."""
     if position.geotiff:

@@ -12,6 +12,7 @@ import tifffile
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.cube import Cube, Rows
+from sissr_jax.files.damage import reading
 from sissr_jax.files.formats import gdal_metadata, positions
 from sissr_jax.files.formats.gdal_metadata import Items
 from sissr_jax.files.formats.lazy_arrays import Hints, LazyArray, ambiguous_axis, kept_axes
@@ -36,7 +37,7 @@ def read(path: Path, hints: Hints) -> Cube:
             items["nodatavalue", None] = no_data
         items = _microscope_items(file) | items | gdal_metadata.sidecar_items(path)
         stored, axes = _stack(path, file, images, one_band=bool(items))
-        position = _position(first, items)
+        position = _position(path, first, items)
     masks = [pages.index(page) for page in pages if page.is_mask and not page.is_reduced]
 
     axis = hints.band_axis
@@ -49,20 +50,21 @@ def read(path: Path, hints: Hints) -> Cube:
     cube = Cube(data, position=position)
     if _ends_in_alpha(first, cube, items):
         cube = gdal_metadata.described(cube.mapped(lambda x: x[..., :-1]), items)
-        return _only_where(cube, lambda rows: data[rows][..., -1])
+        return _only_where(cube, lambda rows: data[rows][..., -1:])
     cube = gdal_metadata.described(cube, items)
-    if not masks:
+    source, key = (path, masks[0]) if masks else (gdal_metadata.mask_file(path), 0)
+    if source is None:
         return cube
-    mask = LazyArray.whole(data.shape[:2], bool, lambda: tifffile.imread(path, key=masks[0]))
+    mask = LazyArray.whole(data.shape[:2], bool, lambda: _read_mask(source, key))
     return _only_where(cube, lambda rows: mask.read((rows,)))
 
 
 def refuse_sidecar(path: Path) -> None:
     """Refuses a name beside which an old file would overrule the new one's metadata."""
-    if gdal_metadata.sidecar_items(path):
+    described = gdal_metadata.sidecar(path) if gdal_metadata.sidecar_items(path) else None
+    if old := described or gdal_metadata.world_file(path) or gdal_metadata.mask_file(path):
         raise InputError(
-            f"{gdal_metadata.sidecar(path)} would be taken to describe the new {path.name}. "
-            "Remove it, or use another name."
+            f"{old} would be taken to describe the new {path.name}. Remove it, or use another name."
         )
 
 
@@ -129,7 +131,7 @@ def _microscope_items(file: tifffile.TiffFile) -> Items:
     return items
 
 
-def _position(page: tifffile.TiffPage, items: Items) -> MapPosition | None:
+def _position(path: Path, page: tifffile.TiffPage, items: Items) -> MapPosition | None:
     values = {code: page.tags.valueof(int(code)) for code in positions.TAG_TYPES}
     tags = {
         code: value if isinstance(value, str) else np.ravel(value).tolist()
@@ -137,12 +139,16 @@ def _position(page: tifffile.TiffPage, items: Items) -> MapPosition | None:
         if value is not None and not isinstance(value, bytes | dict)
     }
     position = positions.from_geotiff(tags)
-    transform, wkt = items.get(("geotransform", None)), items.get(("srs", None))
-    if not (transform or wkt):
-        return position
-    own = position or MapPosition()
-    numbers = [float(number) for number in transform.split(",")] if transform else own.transform
-    return MapPosition(numbers, wkt=wkt) if wkt else MapPosition(numbers, own.epsg, own.wkt)
+    own, wkt = position or MapPosition(), items.get(("srs", None))
+    transform = own.transform
+    if listed := items.get(("geotransform", None)):
+        transform = tuple(map(float, listed.split(",")))
+    elif not transform and (world := gdal_metadata.world_file(path)):
+        with reading(world):
+            transform = positions.from_world_file(world.read_text())
+    if wkt:
+        return MapPosition(transform, wkt=wkt)
+    return position if transform == own.transform else MapPosition(transform, own.epsg, own.wkt)
 
 
 def _ends_in_alpha(page: tifffile.TiffPage, cube: Cube, items: Items) -> bool:
@@ -153,11 +159,17 @@ def _ends_in_alpha(page: tifffile.TiffPage, cube: Cube, items: Items) -> bool:
     return marked and gdal_metadata.with_listed_bands(cube, items).wavelengths is None
 
 
+def _read_mask(path: Path, page: int) -> np.ndarray:
+    with tifffile.TiffFile(path) as file:
+        planes = file.pages[page].asarray(squeeze=False)[:, 0]
+    return np.concatenate(planes, axis=-1)
+
+
 def _only_where(cube: Cube, valid: Callable[[slice], np.ndarray]) -> Cube:
-    """Returns the cube with NaN in the pixels whose mask is zero."""
+    """Returns the cube with NaN where a mask, of one band or of all, is zero."""
 
     def masked(rows: slice) -> np.ndarray:
-        return np.where(valid(rows)[..., None], cube.data[rows], np.float32("nan"))
+        return np.where(valid(rows), cube.data[rows], np.float32("nan"))
 
     dtype = np.promote_types(cube.data.dtype, np.float32)
     return dataclasses.replace(cube, data=Rows(cube.data.shape, dtype, masked))

@@ -71,6 +71,11 @@ class Tree:
         values = self.numbers(key)
         return float(values[0]) if values.size else float(self.text(key) or default)
 
+    def unpacked(self, key: str) -> np.ndarray:
+        """Returns a list of numbers, with the scale and the offset that it declares."""
+        scale, offset = (self.attribute(key, name) for name in ("scalefactor", "addoffset"))
+        return self.numbers(key).astype(float) * self.number(scale, 1) + self.number(offset, 0)
+
     def texts(self, key: str) -> list[str]:
         """Returns a list of texts, which is empty if the array is anything else or missing."""
         array = self.arrays.get(key)
@@ -140,7 +145,7 @@ def with_listed_bands(cube: Cube, tree: Tree, centres: BandList, axis: Dimension
     key = tree.nearest("fwhms?(nm|um)?|bandwidths?")
     unit = tree.text(tree.attribute(key, "units?")) or ("nm" if centres.nm is None else "")
     good = tree.numbers(tree.nearest("bbl|goodwavelengths|goodbands|badbandlist"))
-    cube = with_bands(cube, centres, BandList(tree.numbers(key).astype(float), unit), good, labels)
+    cube = with_bands(cube, centres, BandList(tree.unpacked(key), unit), good, labels)
 
     unexplained = cube.wavelengths is None and cube.band_names is None
     if unexplained and axis.label and not is_called(axis, rf"{_BAND_AXIS}|z|(phony)?dim\d*"):
@@ -164,7 +169,7 @@ def _is_spectral(tree: Tree, axis: Dimension) -> bool:
 def _lists(tree: Tree, scale: str, lengths: tuple[int, ...]) -> Iterator[BandList]:
     named = tree.near(_WAVELENGTHS) + tree.near(_BAND_NUMBERS)
     for key in [scale, *named]:
-        stored, name = tree.numbers(key).astype(float), simple_name(key)
+        stored, name = tree.unpacked(key), simple_name(key)
         unit = _unit(tree, key)
         if not stored.size or (stored.size == 1 and not (unit and 1 in lengths)):
             continue
