@@ -20,6 +20,8 @@ from .files.photos import read_photo as read_photo
 from .losses import Prediction as Prediction
 from .models import Model as Model
 from .models import load_model as load_model
+from .models.reconstruction import reconstruct_photo as reconstruct_photo
+from .models.submission import write_submission as write_submission
 from .physics.bands import resample as resample
 from .physics.camera import Camera as Camera
 from .physics.camera import project as project

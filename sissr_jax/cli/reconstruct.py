@@ -7,79 +7,157 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sissr_jax.cli import arguments
-from sissr_jax.errors import InputError
+from sissr_jax.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from sissr_jax.models import Model
+    from sissr_jax.models.reconstruction import Reconstruction
 
 logger = logging.getLogger(__name__)
+
+_FOR_CUBES = ("camera", "light", "white", "chart", "interval", "mat_version")
+
+
+def numbers(text: str) -> list[float]:
+    try:
+        return [float(word) for word in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not numbers with commas between") from None
+
+
+def corners(text: str) -> str | list[float]:
+    return "auto" if text.lower() == "auto" else numbers(text)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
     add("photos", metavar="PHOTO", type=Path, nargs="+", help="JPEG, HEIC, PNG, TIFF, raw, ...")
     add("-o", "--output", required=True, help=".hdr, .mat, .tif, .exr, .h5, .npz, .npy or a folder")
-    add("--format", default="hdr", help="of the cubes in a folder, or bands (default: hdr, ENVI)")
+    add("--format", help="of the cubes in a folder, or bands (default: hdr, ENVI)")
     add("--mat-version", choices=("5", "7.3"), help="for .mat (default: 5, if the cube fits)")
-    add("--model", metavar="NAME|FILE|RUN", help="default: photo, which is shipped")
+    add("--interval", action="store_true", help="write 90%% bounds too, as NAME_low and NAME_high")
+    add("--submission", choices=("ntire2022", "ntire2020"), help="write a challenge's .zip instead")
+    arguments.add_force(parser)
+
+    photo = parser.add_argument_group("how the photo was taken")
+    add = photo.add_argument
+    add("--camera", metavar="NAME|FILE", help="the sensor's curves, for raw or linear images")
+    add("--light", metavar="NAME|KELVIN|FILE", help="such as A, FL11 or 3200K (default: D65)")
     add("--linear", action=switch, help="take the stored values as linear (default: as the model)")
+    add = photo.add_mutually_exclusive_group().add_argument
+    add(
+        "--white",
+        type=numbers,
+        metavar="X,Y,SIZE[,REFLECTANCE]",
+        help="the centre and side of a neutral patch in pixels, and its reflectance (default: 1)",
+    )
+    add(
+        "--chart",
+        type=corners,
+        metavar="auto|X1,Y1,...,Y4",
+        help="the centres of a ColorChecker's dark skin, bluish green, black and white patches",
+    )
+
+    add = parser.add_argument_group("the model").add_argument
+    add("--model", metavar="NAME|FILE|RUN", help="default: photo, which is shipped")
     add("--consistent", action=switch, help="reproduce each pixel exactly (default: as the model)")
+    add("--self-ensemble", action="store_true", help="average over the 8 flips and turns")
     add("--method", help="wrap the same weights otherwise, or FILE.py:NAME")
     add("--backbone", metavar="FILE.py:NAME", help="the model's backbone, if it is your own")
-    arguments.add_force(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from sissr_jax.files.atomic import refuse_outputs
-    from sissr_jax.files.cubes import cube_files
-    from sissr_jax.models import load_model
+    if args.submission:
+        _submit(args)
+        return 0
 
-    outputs = _outputs(args.photos, args.output, args.format)
-    written = [file for output in outputs for file in cube_files(output)]
-    refuse_outputs(written, _inputs(args), force=True)  # A cube that exists stops only its photo.
-    model = load_model(
-        args.model, method=args.method, backbone=args.backbone, consistent=args.consistent
-    )
-    failures = 0
+    from sissr_jax.models.reconstruction import reconstruct_photo
+
+    outputs = _outputs(args.photos, args.output, args.format or "hdr")
+    _guard(outputs, args)
+    model = _model(args)
+    options = arguments.picked(args, *_FOR_CUBES, "linear", "force")
+    failures: list[str] = []
     for path, output in zip(args.photos, outputs, strict=True):
         try:
-            _reconstruct(model, path, output, args)
+            done = reconstruct_photo(path, output, model, **options)
+            print("\n  ".join(_report(done, path, model, args)), flush=True)
         except (InputError, OSError) as error:
-            logger.error("sissr: %s", error)
-            failures += 1
+            if str(error) not in failures:  # A wrong option fails for every photo alike.
+                logger.error("sissr: %s", error)
+            failures.append(str(error))
     if failures and len(outputs) > 1:
-        logger.error("sissr: %d of %d photos failed.", failures, len(outputs))
+        logger.error("sissr: %d of %d photos failed.", len(failures), len(outputs))
     return 1 if failures else 0
 
 
-def _reconstruct(model: "Model", path: Path, output: Path, args: argparse.Namespace) -> None:
-    import numpy as np
+def _model(args: argparse.Namespace) -> "Model":
+    from sissr_jax.models import load_model
 
-    from sissr_jax.files.photos import read_photo
-    from sissr_jax.models.reconstruction import read_for, write_reconstruction
+    options = arguments.picked(args, "method", "backbone", "consistent", "self_ensemble")
+    return load_model(args.model, **options)
 
-    if args.linear is None:
-        rgb, decoding, clipped = read_for(model, path)
-    else:
-        # Camera raw is linear anyway, and keeps the balance that the model needs.
-        _, colon, gains = model.encoding.partition(":")
-        encoding = f"linear{colon}{gains}" if args.linear else "srgb"
-        rgb, decoding, clipped = read_photo(path, encoding)
-    fit = write_reconstruction(model, rgb, output, force=args.force, mat_version=args.mat_version)
 
-    shape = "x".join(map(str, (*rgb.shape[:2], np.size(model.camera.wavelengths))))
+def _submit(args: argparse.Namespace) -> None:
+    from sissr_jax.files.atomic import refuse_outputs
+    from sissr_jax.models.submission import write_submission
+
+    given = [name.replace("_", "-") for name in (*_FOR_CUBES, "format") if getattr(args, name)]
+    if args.linear is False:
+        given.append("no-linear")
+    if given:
+        raise InputError(f"The challenge fixes its images and files. Leave out --{given[0]}.")
+    refuse_outputs([Path(args.output)], _inputs(args), args.force)
+    model = _model(args)
+    names = write_submission(args.photos, args.output, model, args.submission, force=args.force)
+    print(f"Wrote {args.output} for {args.submission}, with {len(names)} of the model's cubes.")
+
+
+def _report(
+    done: "Reconstruction", path: Path, model: "Model", args: argparse.Namespace
+) -> list[str]:
+    cube, *bounds = done.paths
     kind = "relative reflectance" if model.quantity == "reflectance" else "spectra"
-    exactness = (
-        f", and {fit.unmatched:.2%} of pixels are not reproduced" if model.consistent else ""
+    if args.white or args.chart:
+        kind = "absolute reflectance"
+    lines = [f"Wrote {cube}: {'x'.join(map(str, done.shape))}, estimated {kind}"]
+    if bounds:
+        lines.append(f"Its 90% interval is from {bounds[0]} to {bounds[1]}.")
+    lines.append(
+        f"{path} was read as {done.decoding}; {done.clipped:.2%} of its pixels are clipped."
     )
-    lines = [
-        f"Wrote {output}: {shape}, estimated {kind}",
-        f"{path} was read as {decoding}; {clipped:.2%} of its pixels are clipped.",
-        f"Projected back to RGB, the residual is {fit.residual:.2%}{exactness}.",
-    ]
+    lines.append(
+        "Camera: {camera}. Light: {light}. Calibration: {calibration}.".format(**done.notes)
+    )
+    if done.chart:
+        lines.append(
+            f"On {len(done.chart.errors)} patches, each left out of the fit in turn, the MRAE is "
+            f"{done.chart.mrae:.1%}."
+        )
+        if done.chart.far_off:
+            lines.append(f"Far off, perhaps shaded or covered: {', '.join(done.chart.far_off)}.")
+    fit = done.misfit
+    inexact = f", and {fit.unmatched:.2%} of pixels are not reproduced" if model.consistent else ""
+    lines.append(f"Projected back to RGB, the residual is {fit.residual:.2%}{inexact}.")
     if fit.unknown:
         lines.append(f"Pixels that are not finite, and so NaN in the cube: {fit.unknown}.")
-    print("\n  ".join(lines), flush=True)
+    return lines
+
+
+def _guard(outputs: list[Path], args: argparse.Namespace) -> None:
+    """Keeps each cube from replacing an input, or the cube of another photo."""
+    from sissr_jax.files.atomic import refuse_outputs
+    from sissr_jax.files.cubes import cube_files
+    from sissr_jax.models.reconstruction import output_paths
+
+    paths = [path for output in outputs for path in output_paths(output, args.interval)]
+    name, count = collections.Counter(path.name.lower() for path in paths).most_common(1)[0]
+    if count > 1:
+        raise InputError(
+            f"{count} photos would be written to {name}. Rename them, or go one by one."
+        )
+    written = [file for path in paths for file in cube_files(path)]
+    refuse_outputs(written, _inputs(args), force=True)  # A cube that exists stops only its photo.
 
 
 def _inputs(args: argparse.Namespace) -> list[Path]:
@@ -92,27 +170,19 @@ def _inputs(args: argparse.Namespace) -> list[Path]:
 
 
 def _outputs(photos: list[Path], output: str, suffix: str) -> list[Path]:
-    """Names each photo's cube, so that none replaces another."""
-    from sissr_jax.errors import unknown
-    from sissr_jax.files.cubes import FORMATS
+    """Names each photo's cube."""
+    from sissr_jax.files.cubes import FORMATS, READ_ONLY
 
     target, suffix = Path(output), suffix.lower().removeprefix(".")
-    if f".{suffix}" not in FORMATS and suffix != "bands":
-        raise unknown("format", suffix, [*(known[1:] for known in FORMATS), "bands"])
+    writable = [known[1:] for known in FORMATS if known not in READ_ONLY]
+    if suffix not in writable and suffix != "bands":
+        raise unknown("format", suffix, [*writable, "bands"])
     if target.is_dir() or output.endswith("/") or not target.suffix:
         names = [
             photo.stem.replace(".", "_") if suffix == "bands" else f"{photo.stem}.{suffix}"
             for photo in photos
         ]
-        outputs = [target / name for name in names]
-    elif len(photos) == 1:
-        outputs = [target]
-    else:
+        return [target / name for name in names]
+    if len(photos) > 1:
         raise InputError("Several photos need a folder for -o. Choose the format with --format.")
-
-    name, count = collections.Counter(path.name.lower() for path in outputs).most_common(1)[0]
-    if count > 1:
-        raise InputError(
-            f"{count} photos would be written to {name}. Rename them, or go one by one."
-        )
-    return outputs
+    return [target]

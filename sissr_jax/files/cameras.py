@@ -38,6 +38,8 @@ def load_camera(
     """
     name, grid = os.fspath(name), np.asarray(wavelengths, float)
     kind, _, light = name.partition(":")
+    if kind == "srgb" and light and balance:
+        return load_camera("srgb", grid).under(light)
     response = _srgb(light or "D65", grid) if kind == "srgb" else _measured(name, grid)
     if not (response.sum(axis=0) > 0).all():
         raise InputError(

@@ -61,6 +61,14 @@ def reflectances(wavelengths: ArrayLike = VISIBLE) -> np.ndarray:
     return np.concatenate([_sample(t.wavelengths, t.values, wavelengths).T for t in tables])
 
 
+def colour_checker(wavelengths: ArrayLike = VISIBLE) -> tuple[list[str], np.ndarray]:
+    """Returns the 24 patches' names and BabelColor's mean spectra, level outside 380-730 nm."""
+    tables = colour_science().SDS_COLOURCHECKERS["BabelColor Average"]
+    grid = np.asarray(wavelengths)
+    spectra = [np.interp(grid, table.wavelengths, table.values) for table in tables.values()]
+    return [name.partition(" (")[0] for name in tables], np.array(spectra)
+
+
 def _sample(known: np.ndarray, values: np.ndarray, wavelengths: ArrayLike) -> np.ndarray:
     """Reads a table at the band centres, as the field's published figures do."""
     return resample(values.T, known, wavelengths, integrate=False).T

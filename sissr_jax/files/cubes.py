@@ -30,6 +30,8 @@ FORMATS = {
 }
 """The module of `formats` for each suffix. It is imported, with its library, on first use."""
 
+READ_ONLY = (".nc", ".nc4")
+
 
 def read_cube(
     path: str | os.PathLike[str],
@@ -130,7 +132,7 @@ def write_cube(
         raise unknown("MATLAB version", mat_version, ("5", "7.3"))
     if interleave not in (None, "bsq", "bil", "bip"):
         raise unknown("interleave", interleave, ("bsq", "bil", "bip"))
-    if path.suffix.lower() in (".nc", ".nc4"):
+    if path.suffix.lower() in READ_ONLY:
         raise InputError(f"{path} cannot be written, since NetCDF is only read. Use .h5.")
     if kind == "envi":
         _module(kind).refuse_strangers(path)

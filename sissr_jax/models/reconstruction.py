@@ -1,23 +1,32 @@
 """Writes the cube of a photo, and measures how well it explains the photo."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from sissr_jax.files.cube import Rows
-from sissr_jax.files.cubes import write_cube
-from sissr_jax.files.images import recorded_camera
-from sissr_jax.files.model_encodings import guarded
-from sissr_jax.files.photos import Photo, read_photo
+import sissr_jax
+from sissr_jax.errors import InputError
+from sissr_jax.files.atomic import refuse_outputs
+from sissr_jax.files.cube import Cube, Rows
+from sissr_jax.files.cubes import cube_files, write_cube
+from sissr_jax.files.intervals import interval_paths
 from sissr_jax.methods.consistency import MATCH_TOLERANCE
-from sissr_jax.models import Model
-from sissr_jax.physics.bands import same_bands
-from sissr_jax.physics.camera import Camera
+from sissr_jax.models.absolute import make_absolute
+from sissr_jax.models.chart import ChartScore
+from sissr_jax.models.loading import load_model
+from sissr_jax.models.model import Model
+from sissr_jax.models.photo_input import Name, read_shot
 
-_SMOOTH_NM = 60.0
+_ESTIMATES = {
+    "spectra": "Estimated from three colour channels, not measured.",
+    "low": "The lower bound of a 90% interval, which leaves out noise and errors of colour.",
+    "high": "The upper bound of a 90% interval, which leaves out noise and errors of colour.",
+}
 
 
 class Misfit(NamedTuple):
@@ -34,66 +43,150 @@ class Misfit(NamedTuple):
     unknown: int = 0
 
 
-def read_for(model: Model, path: Path) -> Photo:
-    """Reads a photo as a model expects it. One simulated for another camera is converted."""
-    source = recorded_camera(path)
-    if source is None:
-        return read_photo(path, guarded(model.encoding, model.camera))
-    photo = read_photo(path, "declared")
-    if _are_alike(source, model.camera):
-        return photo
-    rgb = photo.rgb @ _conversion(source, model.camera).astype(np.float32)
-    return Photo(rgb, "another camera's linear RGB, converted to the model's", photo.clipped)
+class Reconstruction(NamedTuple):
+    """What `reconstruct_photo` did.
+
+    Attributes:
+        paths: The cube, and then its two bounds if they were asked for.
+        shape: The cube's height, width and bands.
+        notes: What was assumed, as the cube records it.
+        decoding: How the photo was read.
+        clipped: The share of its pixels with a clipped channel.
+        misfit: How the cube misses the photo, after any calibration.
+        chart: Where the chart is, and the error on patches that were left out of the fit.
+    """
+
+    paths: list[Path]
+    shape: tuple[int, ...]
+    notes: dict[str, str]
+    decoding: str
+    clipped: float
+    misfit: Misfit
+    chart: ChartScore | None
 
 
-def _are_alike(first: Camera, second: Camera) -> bool:
-    if not same_bands(first.wavelengths, second.wavelengths):
-        return False
-    one, other = (np.asarray(c.response) / np.sum(c.response) for c in (first, second))
-    return np.allclose(one, other, rtol=0, atol=1e-5)
-
-
-def _conversion(source: Camera, target: Camera) -> np.ndarray:
-    """Returns the matrix between two cameras that is best for smooth spectra, and keeps grey."""
-
-    def covariance(first: Camera, second: Camera) -> np.ndarray:
-        distance = np.abs(np.subtract.outer(first.wavelengths, second.wavelengths)) / _SMOOTH_NM
-        prior = 1e4 + (1 + distance) * np.exp(-distance)  # Any level, and a Matern process on it.
-        return np.asarray(first.response).T @ prior @ np.asarray(second.response)
-
-    return np.linalg.lstsq(covariance(source, source), covariance(source, target))[0]
-
-
-def write_reconstruction(
-    model: Model,
-    rgb: np.ndarray,
-    path: Path,
+def reconstruct_photo(
+    photo: Name,
+    output: Name,
+    model: Model | None = None,
     *,
+    camera: Name | None = None,
+    light: Name | float | None = None,
+    white: Sequence[float] | None = None,
+    chart: str | ArrayLike | None = None,
+    interval: bool = False,
+    linear: bool | None = None,
     force: bool = False,
     mat_version: str | None = None,
-) -> Misfit:
-    """Streams the cube of linear RGB to a file. The options are those of `write_cube`."""
-    cube, response = model.cube(rgb), np.asarray(model.camera.response)
-    sums = np.zeros((4, len(rgb)))
+) -> Reconstruction:
+    """Turns a photo of any size into a cube file, as `sissr reconstruct` does.
 
-    def measure(spectra: np.ndarray, rows: slice) -> None:
-        miss = (spectra @ response - rgb[rows]).astype(float)
-        errors, signals = (np.einsum("...c,...c", x, x) for x in (miss, rgb[rows].astype(float)))
+    Args:
+        photo: The file, in any format of docs/photos.md.
+        output: Where to write, as for `write_cube`, whose `force` and `mat_version` apply.
+        model: From `load_model`. By default, the shipped one.
+        camera: The name or the file of the sensor's curves, for a raw file or a linear image.
+        light: A CIE name, a temperature in kelvin or a file. By default, D65.
+        white: The x and y of a neutral patch's centre, its side, and its reflectance if not 1.
+        chart: `auto`, or the x and y of the centres of a ColorChecker's dark skin, bluish green,
+            black and white.
+        interval: Whether to write the bounds too, as `NAME_low` and `NAME_high`.
+        linear: Whether the stored values are linear. By default, as the model expects.
+    """
+    if white is not None and chart is not None:
+        raise InputError("A chart sets the white too. Give --white or --chart, not both.")
+    path, paths, model = Path(photo), output_paths(Path(output), interval), model or load_model()
+    if interval and not getattr(model.method, "any_camera", False):
+        raise InputError("This model gives no intervals. Leave out --interval.")
+    inputs = [path, model.run, *table_files(camera, light)]
+    refuse_outputs([file for each in paths for file in cube_files(each)], inputs, force=True)
+    refuse_outputs(paths, [], force)
+
+    calibrates = white is not None or chart is not None
+    shot = read_shot(model, path, camera, light, linear=linear, find_clipped=calibrates)
+    try:
+        calibration, score = make_absolute(shot, model, white, chart)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    (rgb, decoding, clipped), setup = shot.photo, shot.setup
+    notes = {"model": _in_words(model), "camera": setup.camera_note, "light": setup.light_note}
+    notes["calibration"] = calibration
+    quantity = "reflectance" if calibrates else model.quantity
+
+    def noted(cube: Cube, part: str) -> Cube:
+        all_notes = {"estimate": _ESTIMATES[part]} | notes
+        return dataclasses.replace(cube, quantity=quantity, notes=all_notes)
+
+    cube = noted(model.cube(rgb, setup.camera), "spectra")
+    parts = ("low", "high") if interval else ()
+    bounds = [noted(model.cube(rgb, setup.camera, part=p), p) for p in parts]  # type: ignore[call-arg]
+    meter = _Meter(rgb, np.asarray(setup.camera.response))
+    _write(paths[0], cube, force, mat_version, meter.add)
+    for place, bound in zip(paths[1:], bounds, strict=True):
+        _write(place, bound, force, mat_version)
+    return Reconstruction(paths, cube.data.shape, notes, decoding, clipped, meter.misfit(), score)
+
+
+def output_paths(output: Path, interval: bool) -> list[Path]:
+    """Returns the path of a cube, and those of its bounds if they are wanted."""
+    return [output, *interval_paths(output)] if interval else [output]
+
+
+def table_files(*names: Name | float | None) -> list[Path]:
+    """Returns the files that the names of cameras and lights may stand for."""
+    texts = [str(name).removeprefix("srgb:") for name in names if name is not None]
+    if not texts:
+        return []
+    from sissr_jax.files.tables import split_choice  # Its readers are slow to import.
+
+    return [split_choice(text)[0] for text in texts]
+
+
+def _in_words(model: Model) -> str:
+    """Names what a model is made of, without the folders of the user's own code."""
+    method, backbone = (Path(name).name for name in (model.config.method, model.config.backbone))
+    return f"{method} ({backbone}) at step {model.step}, in sissr {sissr_jax.__version__}"
+
+
+class _Meter:
+    """Sums, row by row, how a cube misses its photo."""
+
+    def __init__(self, rgb: np.ndarray, response: np.ndarray) -> None:
+        self.rgb, self.response, self.sums = rgb, response, np.zeros((4, len(rgb)))
+
+    def add(self, spectra: np.ndarray, rows: slice) -> None:
+        rgb = self.rgb[rows]
+        miss = (spectra @ self.response - rgb).astype(float)
+        errors, signals = (np.einsum("...c,...c", x, x) for x in (miss, rgb.astype(float)))
         known = np.isfinite(signals)
         wrong = (errors > MATCH_TOLERANCE**2 * signals) & (signals > 0)
-        sums[:, rows] = [x.sum(axis=-1, where=known) for x in (errors, signals, wrong, known)]
+        self.sums[:, rows] = [x.sum(axis=-1, where=known) for x in (errors, signals, wrong, known)]
+
+    def misfit(self) -> Misfit:
+        errors, signals, wrong, known = self.sums.sum(axis=-1)
+        residual = float(np.sqrt(errors / (signals or 1)))
+        return Misfit(residual, float(wrong / (known or 1)), int(self.rgb.size // 3 - known))
+
+
+def _write(
+    path: Path,
+    cube: Cube,
+    force: bool,
+    mat_version: str | None,
+    watch: Callable[[np.ndarray, slice], None] | None = None,
+) -> None:
+    """Streams a cube to a file, and shows each block of rows to `watch` on its way."""
 
     def read(rows: slice) -> np.ndarray:  # Some formats ask for all rows at once.
         result = np.empty((rows.stop - rows.start, *cube.data.shape[1:]), np.float32)
         for start, block in cube.blocks(rows):
             result[start - rows.start :][: len(block)] = block
-            measure(block, slice(start, start + len(block)))
+            if watch:
+                watch(block, slice(start, start + len(block)))
             bar.update(len(block))
         return result
 
-    with tqdm(desc=path.name, total=len(rgb), unit="row", leave=False, disable=None) as bar:
-        watched = dataclasses.replace(cube, data=Rows(cube.data.shape, cube.data.dtype, read))
+    shape = cube.data.shape
+    with tqdm(desc=path.name, total=shape[0], unit="row", leave=False, disable=None) as bar:
+        watched = dataclasses.replace(cube, data=Rows(shape, cube.data.dtype, read))
         write_cube(path, watched, force=force, mat_version=mat_version)
-    errors, signals, wrong, known = sums.sum(axis=-1)
-    residual = float(np.sqrt(errors / (signals or 1)))
-    return Misfit(residual, float(wrong / (known or 1)), int(rgb.size // 3 - known))

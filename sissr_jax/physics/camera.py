@@ -1,5 +1,6 @@
 """A camera, and the image that it forms of a spectrum (Eq. 2)."""
 
+import os
 from typing import NamedTuple
 
 import jax
@@ -19,6 +20,20 @@ class Camera(NamedTuple):
 
     wavelengths: Real[ArrayLike, " bands"]
     response: Float[ArrayLike, "bands 3"]
+
+    def under(self, light: str | os.PathLike[str] | ArrayLike | list) -> "Camera":
+        """Returns the camera with a light folded in, balanced so that white is (1, 1, 1).
+
+        The `srgb` camera holds D65 already, and the light takes its place, as in `srgb:LIGHT`.
+        Any other camera's curves are multiplied by the light, so fold in only one.
+
+        Args:
+            light: A CIE name, a temperature in kelvin, a file, or the power in each band. Powers
+                may be traced, and so may the camera with them.
+        """
+        from sissr_jax.physics.lighting import lit_response  # It imports this module.
+
+        return Camera(self.wavelengths, lit_response(self, light))
 
 
 def project(

@@ -15,7 +15,7 @@ from sissr_jax.files.images import write_image
 from sissr_jax.files.model_encodings import encoding_of, guarded
 from sissr_jax.files.runs import Run
 from sissr_jax.models.loading import SHIPPED
-from sissr_jax.models.reconstruction import read_for, write_reconstruction
+from sissr_jax.models.photo_input import read_shot
 from sissr_jax.physics.bands import VISIBLE
 
 CASES = Path(__file__).parents[1] / "cases" / "photos"
@@ -47,6 +47,10 @@ class LeastSpectrum(sj.methods.Method):
 def model_for(name):
     camera = sj.load_camera(name)
     return sj.Model(LeastSpectrum(), None, camera, encoding=encoding_of(config_of(name), camera))
+
+
+def read_for(model, path):
+    return read_shot(model, path).photo
 
 
 def test_raw_is_balanced_as_the_curves_are_whatever_the_photo_says():
@@ -134,9 +138,9 @@ def test_a_nan_pixel_is_left_out_of_the_residual_and_of_a_fit(sissr):
     model = model_for("cie1964")
     rgb = np.float32(SPECTRA @ model.camera.response)
     rgb[1, 2] = np.nan
-    fit = write_reconstruction(model, rgb, Path("cube.npy"))
-    assert fit.residual < 1e-5 and (fit.unmatched, fit.unknown) == (0, 1)
     np.save("a.npy", rgb)
+    fit = sj.reconstruct_photo("a.npy", "cube.npy", model).misfit
+    assert fit.residual < 1e-5 and (fit.unmatched, fit.unknown) == (0, 1)
     assert "47 colours" in sissr("fit-camera", "--pair", "scene.npz", "a.npy", "-o", "a.csv")[1]
 
 

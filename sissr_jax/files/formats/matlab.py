@@ -44,6 +44,13 @@ def mat_arrays(path: Path) -> dict[str, LazyArray]:
 def write(path: Path, cube: Cube, version: str | None = None) -> None:
     # The wavelengths are called `bands`, as NTIRE's tools expect.
     variables = {{"wavelengths": "bands"}.get(k, k): v for k, v in facts(cube).items()}
+    save(path, cube, variables, version)
+
+
+def save(
+    path: Path, cube: Cube, variables: Mapping[str, np.ndarray | str | float], version: str | None
+) -> None:
+    """Writes the values as `cube`, beside these variables alone."""
     if cube.data.dtype == np.float16:
         cube = cube.mapped(lambda x: x.astype(np.float32))
     fits_v5 = np.prod(cube.data.shape, dtype=float) * cube.data.dtype.itemsize < V5_BYTES

@@ -87,6 +87,13 @@ def develop(stored: StoredPhoto, space: Space) -> Photo:
     return Photo(rgb, space.name, clipped / (height * width))
 
 
+def clipped_pixels(stored: StoredPhoto) -> np.ndarray:
+    """Tells which pixels of the upright photo have a clipped channel."""
+    colours = _upright(stored.values, stored.orientation)[..., : stored.channels]
+    white = np.float32(stored.white or _white(colours.dtype))
+    return _in_any_channel(_at_limit(colours, stored, white))
+
+
 def _lineariser(space: Space, dtype: np.dtype, white: np.float32, channels: int) -> Curve:
     """For 8 and 16 bits, the curve is computed once for each level."""
 

@@ -1,0 +1,37 @@
+"""Makes a photo's values those of absolute reflectance, by a white patch or a chart."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sissr_jax.models.chart import ChartScore, read_chart, score_chart
+from sissr_jax.models.chart_search import find_chart
+from sissr_jax.models.model import Model
+from sissr_jax.models.photo_input import Shot
+from sissr_jax.models.white import parse_white, white_gains
+
+_STRIP_PIXELS = 2**15
+
+
+def make_absolute(
+    shot: Shot, model: Model, white: Sequence[float] | None, chart: str | ArrayLike | None
+) -> tuple[str, ChartScore | None]:
+    """Changes the photo in place, to spare memory, and says how."""
+    rgb, camera = shot.photo.rgb, shot.setup.camera
+    if white is not None:
+        patch = parse_white(white)
+        rgb *= white_gains(rgb, shot.clipped, patch, camera)
+        return f"absolute, by {patch} with a reflectance of {patch.reflectance:g}", None
+    if chart is None:
+        return "none, so values are relative to the photo's white", None
+    if isinstance(chart, str) and chart == "auto":
+        found = find_chart(rgb, shot.clipped, camera)
+    else:
+        found = read_chart(rgb, shot.clipped, chart, camera)
+    step = max(_STRIP_PIXELS // rgb.shape[1], 1)
+    with np.errstate(invalid="ignore"):
+        for start in range(0, len(rgb), step):
+            rgb[start : start + step] = found.correction(rgb[start : start + step])
+    corners = ",".join(f"{number:g}" for number in found.corners.ravel())
+    return f"absolute, by the ColorChecker at {corners}", score_chart(found, model, camera)

@@ -1,0 +1,71 @@
+"""Balances a photo on a neutral patch of known reflectance."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sissr_jax.errors import InputError
+from sissr_jax.physics.camera import Camera
+
+MOST_CLIPPED = 0.1
+"""A patch with a larger share of clipped pixels tells nothing."""
+
+_BLACK = 0.004  # Of the photo's brightest value. There, one step of 8-bit sRGB is 8%.
+
+
+class White(NamedTuple):
+    """A square by its centre and its side, in pixels of the upright photo."""
+
+    x: float
+    y: float
+    size: float
+    reflectance: float = 1.0
+
+    def __str__(self) -> str:
+        return f"the {self.size:g}-pixel patch at {self.x:g},{self.y:g}"
+
+
+def parse_white(numbers: Sequence[float]) -> White:
+    """Checks what can be checked without the photo."""
+    if len(numbers) not in (3, 4) or not np.isfinite(numbers).all() or numbers[2] < 1:
+        raise InputError(
+            "A white patch is X,Y,SIZE or X,Y,SIZE,REFLECTANCE: its centre, and its side of 1 "
+            "pixel or more."
+        )
+    white = White(*numbers)
+    if not 0 < white.reflectance <= 1:
+        raise InputError(
+            f"A patch cannot reflect {white.reflectance:g}. Give a share above 0 and up to 1, such "
+            "as 0.18 for 18%."
+        )
+    return white
+
+
+def white_gains(rgb: np.ndarray, clipped: np.ndarray, white: White, camera: Camera) -> np.ndarray:
+    """Returns the gain of each channel that gives the patch the RGB of its reflectance."""
+    height, width, _ = rgb.shape
+    size = round(white.size)
+    left, top = round(white.x) - size // 2, round(white.y) - size // 2
+    if not (0 <= left <= width - size and 0 <= top <= height - size):
+        raise InputError(
+            f"It is {width} pixels wide and {height} high, so {white} is not wholly inside. Give "
+            "the patch's centre, with X from the left and Y from the top."
+        )
+    square = np.s_[top : top + size, left : left + size]
+    if (share := clipped[square].mean()) > MOST_CLIPPED:
+        raise InputError(
+            f"{share:.0%} of {white} is clipped. Use a grey patch and give its reflectance, or "
+            "expose less."
+        )
+    colour = typical(rgb[square].reshape(-1, 3))
+    if not (colour > _BLACK * np.nanmax(rgb)).all():
+        raise InputError(f"A channel is black or unknown in {white}. Use a white or grey patch.")
+    return (white.reflectance * np.sum(camera.response, axis=0) / colour).astype(np.float32)
+
+
+def typical(pixels: np.ndarray) -> np.ndarray:
+    """Returns the mean of the middle half of (..., pixels, 3), which specks do not move."""
+    count = pixels.shape[-2]
+    middle = np.sort(pixels, axis=-2)[..., count // 4 : count - count // 4, :]
+    return middle.mean(axis=-2, dtype=float)
