@@ -51,6 +51,14 @@ def test_a_model_file_gives_the_same_spectra(method):
     assert_same_spectra(sj.load_model(STORED / f"0.2.0/models/{method}.npz"), "0.2.0", method)
 
 
+def test_the_model_that_shipped_with_the_second_release_gives_the_same_spectra():
+    folder = STORED / "0.2.0"
+    spectra = sj.load_model(folder / "photo.npz").reconstruct(
+        np.load(folder / "spectra.npz")["rgb"]
+    )
+    np.testing.assert_allclose(spectra, np.load(folder / "photo_spectra.npy"), atol=1e-5)
+
+
 @each_release
 def test_results_open_and_are_those_of_the_prepared_set(release, copy_of):
     folder = copy_of(release)

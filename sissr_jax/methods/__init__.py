@@ -1,6 +1,6 @@
 """Ways to turn RGB into spectra. Each is a `Method`; most are a wrapper around a backbone."""
 
-from sissr_jax.methods.assembly import CLASSICAL, WRAPPERS, assemble, trained_as
+from sissr_jax.methods.assembly import CLASSICAL, STANDALONE, WRAPPERS, assemble, trained_as
 from sissr_jax.methods.classical import Classical, Pixels
 from sissr_jax.methods.consistency import Consistent, consistent, match_rgb
 from sissr_jax.methods.ensemble import SelfEnsemble
@@ -8,10 +8,12 @@ from sissr_jax.methods.method import Apply, Contextual, Method, Variables
 from sissr_jax.methods.network import Network, Wrapper, wrapper
 from sissr_jax.methods.plus import sissr_plus
 from sissr_jax.methods.plus_even import sissr_plus_even, sissr_plus_local
+from sissr_jax.methods.surface import Surface
 from sissr_jax.methods.wrappers import sissr, ssr, ssr_min_max, ssr_n, ssr_n_input
 
 __all__ = [
     "CLASSICAL",
+    "STANDALONE",
     "WRAPPERS",
     "Apply",
     "Classical",
@@ -21,6 +23,7 @@ __all__ = [
     "Network",
     "Pixels",
     "SelfEnsemble",
+    "Surface",
     "Variables",
     "Wrapper",
     "assemble",

@@ -16,6 +16,7 @@ from sissr_jax.methods.plus import sissr_plus
 from sissr_jax.methods.plus_even import sissr_plus_even, sissr_plus_local
 from sissr_jax.methods.regression import Linear, RootPolynomial
 from sissr_jax.methods.sparse_coding import SparseCoding
+from sissr_jax.methods.surface import Surface
 from sissr_jax.methods.wrappers import sissr, ssr, ssr_min_max, ssr_n, ssr_n_input
 from sissr_jax.registry import lookup
 
@@ -34,6 +35,8 @@ CLASSICAL: dict[str, type[Classical]] = {
     "root_polynomial": RootPolynomial,
     "sparse_coding": SparseCoding,
 }
+STANDALONE: dict[str, type[Classical | Surface]] = {**CLASSICAL, "surface": Surface}
+"""The methods that take no backbone."""
 
 
 def trained_as(method: str) -> str:
@@ -46,12 +49,12 @@ def assemble(
     bands: int,
     wrap: Wrapper | None = None,
     backbone: Callable | None = None,
-) -> Network | Classical:
+) -> Network | Classical | Surface:
     """Returns the method that a config describes. A given wrapper or backbone replaces its own."""
-    if config.method in CLASSICAL:
-        kind = CLASSICAL[config.method]
+    if config.method in STANDALONE:
+        kind: Callable[..., Classical | Surface] = STANDALONE[config.method]
         return kind(**_checked(kind, config.options))
-    wrap = wrap or lookup("method", config.computed_as or config.method, WRAPPERS | CLASSICAL)
+    wrap = wrap or lookup("method", config.computed_as or config.method, WRAPPERS | STANDALONE)
     backbone = backbone or lookup("backbone", config.backbone, BACKBONES)
     options, convention = _checked(backbone, config.options), Convention(**config.convention)
     if "rngs" in _parameters(backbone):
@@ -74,7 +77,7 @@ def _checked(kind: Callable, options: Mapping[str, object]) -> dict[str, object]
     known = [name for name in parameters if name not in ("self", "name", "parent", "bands", "rngs")]
     takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
     options = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
-    is_ours = kind in (*BACKBONES.values(), *CLASSICAL.values())
+    is_ours = kind in (*BACKBONES.values(), *STANDALONE.values())
     for name, value in options.items():
         if name not in known and not takes_any:
             raise unknown(f"option of {kind.__name__}", name, known)

@@ -47,7 +47,10 @@ class Consistent(Around):
     ) -> tuple[Prediction, Variables]:
         prediction, variables = self.inner.predict(variables, rgb, camera, level, key)
         matched = match_rgb(prediction.spectra, rgb, camera.response)
-        return prediction._replace(spectra=matched), variables
+        if prediction.low is None or prediction.high is None:
+            return Prediction(matched), variables
+        low, high = jnp.minimum(prediction.low, matched), jnp.maximum(prediction.high, matched)
+        return Prediction(matched, low, high), variables
 
 
 def match_rgb(
@@ -64,9 +67,7 @@ def match_rgb(
     start, target = (x.reshape(-1, x.shape[-1]) for x in (start, target))
 
     # One linear step settles every pixel in which no band reaches zero.
-    freedom, products = _freedom(start), _products(response)
-    step = _solve(project(freedom, products), 0.0, target - project(start, response))
-    matched = jnp.maximum(start + freedom * project(step, response.T), 0)
+    matched = jnp.maximum(linear_step(start, target, response), 0)
     unsettled = (_squared(target - project(matched, response)) > _CLOSE) & (length.ravel() > 0)
 
     # The others are gathered and searched a group at a time, so few of them cost little.
@@ -82,6 +83,17 @@ def match_rgb(
 
     matched, _ = jax.lax.scan(settle, matched, places.reshape(_GROUPS, size))
     return matched.reshape(jnp.shape(spectra)) * (length / unit)
+
+
+def linear_step(
+    start: Float[Array, "pixels bands"],
+    target: Float[Array, "pixels 3"],
+    response: Float[Array, "bands 3"],
+) -> Float[Array, "pixels bands"]:
+    """The least relative change that gives spectra near 1 their colours. It may go below zero."""
+    freedom = _freedom(start)
+    step = _solve(project(freedom, _products(response)), 0.0, target - project(start, response))
+    return start + freedom * project(step, response.T)
 
 
 def residual(

@@ -65,6 +65,16 @@ class Method(abc.ABC):
         """Whether repeating an image's edge leaves its spectra as they are."""
         return False
 
+    @property
+    def any_camera(self) -> bool:
+        """Whether one set of weights serves every camera, on any bands."""
+        return False
+
+    @property
+    def has_intervals(self) -> bool:
+        """Whether its predictions have `low` and `high`."""
+        return False
+
     def bind(self, camera: Camera) -> Contextual:
         """Returns `apply(variables, rgb)` for one camera."""
 
@@ -90,3 +100,11 @@ class Around(Method):
     @property
     def pads_once(self) -> bool:
         return self.inner.pads_once
+
+    @property
+    def any_camera(self) -> bool:
+        return self.inner.any_camera
+
+    @property
+    def has_intervals(self) -> bool:
+        return self.inner.has_intervals

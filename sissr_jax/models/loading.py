@@ -13,7 +13,7 @@ from sissr_jax.errors import InputError
 from sissr_jax.files.model_files import ModelFile, from_run, read_model
 from sissr_jax.files.runs import Run
 from sissr_jax.methods import (
-    CLASSICAL,
+    STANDALONE,
     WRAPPERS,
     Consistent,
     Method,
@@ -43,7 +43,7 @@ def load_model(
     """Opens a model. It needs no training data, and runs no code that the model names.
 
     Args:
-        run: A run's folder, or a model file. By default, the shipped model for sRGB photos.
+        run: A run's folder, or a model file. By default, the shipped model, `photo`.
         checkpoint: Of a run: `best` on validation, or `last`.
         method: Another wrapper for the same weights, such as `ssr_n`, or your own function.
         backbone: The module class, if the model was trained with one of your own.
@@ -95,7 +95,7 @@ def _config(stored: Config, given: Mapping[str, object], source: object) -> Conf
         return stored.changed(names)
     old, new = stored.computed_as or stored.method, names["method"]
     is_other_training = new in WRAPPERS and trained_as(new) != trained_as(old)
-    if new != old and (is_other_training or CLASSICAL.keys() & {old, new}):
+    if new != old and (is_other_training or STANDALONE.keys() & {old, new}):
         raise InputError(f"{source} was trained as {old}, and {new} needs other weights. Train it.")
     return stored.changed(names | {"computed_as": ""})
 

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from sissr_jax.config import Config
-from sissr_jax.errors import InputError
+from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.cube import Cube, Rows
 from sissr_jax.files.provenance import Provenance
 from sissr_jax.losses import Prediction
@@ -64,19 +64,25 @@ class Model:
         """Whether it ends with the exact last step."""
         return isinstance(self.method, Consistent)
 
+    @property
+    def has_intervals(self) -> bool:
+        """Whether its predictions have `low` and `high`."""
+        return self.method.has_intervals
+
     def predict(self, linear_rgb: ArrayLike, camera: Camera | None = None) -> Prediction:
         """Returns the prediction for images: (..., H, W, 3) gives (..., H, W, bands).
 
-        A pixel that is not finite gets NaN, and no other does.
+        A model that sees one pixel at a time also takes a colour, or a list of them. A pixel that
+        is not finite gets NaN, and no other does.
         """
-        return self._compiled(self.variables, _checked(jnp.asarray(linear_rgb)), camera, None)
+        return self._compiled(self.variables, self._checked(jnp.asarray(linear_rgb)), camera, None)
 
     def reconstruct(self, linear_rgb: ArrayLike, camera: Camera | None = None) -> Array:
         """Returns the spectra of `predict`.
 
         One image goes in tiles where those give the same result and save memory or compilation.
         """
-        rgb = _checked(jnp.asarray(linear_rgb))
+        rgb = self._checked(jnp.asarray(linear_rgb))
         is_large = self.method.reach is not None and rgb.size > 3 * tiling.whole_pixels()
         is_one_image = rgb.ndim == 3 and not isinstance(rgb, jax.core.Tracer)
         if is_one_image and (is_large or self.method.pads_once):
@@ -84,9 +90,18 @@ class Model:
                 return jnp.asarray(self.cube(rgb, camera).data[:])
         return self.predict(rgb, camera).spectra
 
-    def cube(self, linear_rgb: ArrayLike, camera: Camera | None = None) -> Cube:
-        """Returns the cube of one image of any size. Its rows are computed when they are read."""
-        rgb = np.asarray(_checked(np.asarray(linear_rgb)), np.float32)
+    def cube(
+        self, linear_rgb: ArrayLike, camera: Camera | None = None, part: str = "spectra"
+    ) -> Cube:
+        """Returns the cube of one image of any size. Its rows are computed when they are read.
+
+        The part is `spectra`, or the `low` or `high` bound of a model with intervals.
+        """
+        if part not in Prediction._fields:
+            raise unknown("part", part, Prediction._fields)
+        if part != "spectra" and not self.has_intervals:
+            raise InputError("This model gives no intervals. The model photo does.")
+        rgb = np.asarray(self._checked(np.asarray(linear_rgb)), np.float32)
         if rgb.ndim != 3:
             raise InputError(f"A cube is made of one image, not of shape {rgb.shape}.")
         height, width, _ = rgb.shape
@@ -97,7 +112,7 @@ class Model:
         level = self.method.level(known, camera or self.camera)
 
         def run(tile: np.ndarray) -> Array:
-            return self._compiled(self.variables, tile, camera, level).spectra
+            return getattr(self._compiled(self.variables, tile, camera, level), part)
 
         wavelengths = np.asarray((camera or self.camera).wavelengths)
         read = tiling.Tiled(run, rgb, len(wavelengths), tiles).__getitem__
@@ -109,25 +124,29 @@ class Model:
         def predict(
             variables: Variables, rgb: Array, camera: Camera | None, level: Array | None
         ) -> Prediction:
-            known = jnp.isfinite(rgb).all(axis=-1, keepdims=True)
-            filled = _fill_from_neighbours(rgb, known)
-            prediction, _ = self.method.predict(variables, filled, camera or self.camera, level)
-            return jax.tree.map(lambda x: jnp.where(known, x, jnp.nan), prediction)
+            images = rgb if rgb.ndim >= 3 else rgb.reshape(1, -1, 3)
+            known = jnp.isfinite(images).all(axis=-1, keepdims=True)
+            is_alone = self.method.reach == 0
+            images = jnp.where(known, images, 0 if is_alone else _neighbours(images, known))
+            prediction, _ = self.method.predict(variables, images, camera or self.camera, level)
+            shape = (*rgb.shape[:-1], -1)
+            return jax.tree.map(lambda x: jnp.where(known, x, jnp.nan).reshape(shape), prediction)
 
         return jax.jit(predict)
 
+    def _checked(self, rgb: Array | np.ndarray) -> Array | np.ndarray:
+        if self.method.reach != 0 and rgb.ndim < 3:
+            raise InputError(f"This model needs images, (height, width, 3), not {rgb.shape}.")
+        if rgb.shape[-1:] != (3,) or not rgb.size:
+            raise InputError(f"An image has shape (height, width, 3), not {rgb.shape}.")
+        if not jnp.issubdtype(rgb.dtype, jnp.floating):
+            raise InputError(
+                f"The image is {rgb.dtype}. Divide it by its white level, and undo any sRGB curve."
+            )
+        return rgb
 
-def _fill_from_neighbours(rgb: Array, known: Array) -> Array:
+
+def _neighbours(rgb: Array, known: Array) -> Array:
+    """Returns the mean of the known pixels around each."""
     share = box_mean(known.astype(rgb.dtype), 3)
-    around = box_mean(jnp.where(known, rgb, 0), 3) / jnp.where(share > 0, share, 1)
-    return jnp.where(known, rgb, around)
-
-
-def _checked(rgb: Array | np.ndarray) -> Array | np.ndarray:
-    if rgb.ndim < 3 or rgb.shape[-1] != 3 or not rgb.size:
-        raise InputError(f"An image has shape (height, width, 3), not {rgb.shape}.")
-    if not jnp.issubdtype(rgb.dtype, jnp.floating):
-        raise InputError(
-            f"The image is {rgb.dtype}. Divide it by its white level, and undo any sRGB curve."
-        )
-    return rgb
+    return box_mean(jnp.where(known, rgb, 0), 3) / jnp.where(share > 0, share, 1)

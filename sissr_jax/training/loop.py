@@ -18,7 +18,7 @@ from sissr_jax.errors import InputError
 from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.files.provenance import Provenance
 from sissr_jax.files.runs import RECORD, Run, locked
-from sissr_jax.methods import Classical, assemble, trained_as
+from sissr_jax.methods import Classical, Surface, assemble, trained_as
 from sissr_jax.models import Model, load_model
 from sissr_jax.training.claims import claim, code_digests
 from sissr_jax.training.feeds import PatchFeed
@@ -88,6 +88,8 @@ def _learner(experiment: Experiment, start: Start) -> Trainer | Fitter:
     config = experiment.config
     as_trained = config.changed({"method": trained_as(config.method)})
     method = assemble(as_trained, np.size(experiment.camera.wavelengths))
+    if isinstance(method, Surface):
+        raise InputError("The method surface learns from tables of spectra. Use --config photo.")
     if not isinstance(method, Classical):
         return Trainer(PatchFeed(experiment, method), method, config.train, start.variables)
     if config.train.init_from or not config.data.hold_out:

@@ -152,6 +152,7 @@ def test_an_exported_run_is_the_same_model_and_takes_linear_photos(sissr, traine
 def test_files_that_are_no_model_or_name_code_are_refused(tmp_path):
     with np.load(SHIPPED["photo"]) as file:
         arrays, header = dict(file), json.loads(str(file["sissr_model"]))
+    del arrays["sha256"]
     changes = {"newer sissr": {"format_version": 99}}
     changes["never runs code"] = {"config": header["config"] | {"method": "evil.py:run"}}
     for message, change in changes.items():
