@@ -113,9 +113,11 @@ def test_a_simulated_image_suits_any_model(sissr, name):
     for options, exact in (((), models[0]), (("--camera=cie1964",), models[1])):
         assert sissr("simulate", "scene.npz", "-o", name, "--force", *options)[0] == 0
         for model in models:
-            photo, expected = read_for(model, Path(name)), SPECTRA @ model.camera.response
+            photo, setup, _ = read_shot(model, Path(name))
+            expected = SPECTRA @ setup.camera.response
             np.testing.assert_allclose(photo.rgb, expected, atol=2e-5 if model is exact else 3e-3)
-            assert (photo.decoding == "linear") == (model is exact)
+            is_told = getattr(model.method, "any_camera", False)
+            assert (photo.decoding == "linear") == (model is exact or is_told)
 
 
 def test_simulate_fills_a_few_unknown_bands_and_tells_of_many(sissr, refusal):
