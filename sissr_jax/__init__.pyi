@@ -34,6 +34,8 @@ from .physics.sensor import demosaic as demosaic
 from .physics.sensor import mosaic as mosaic
 from .physics.sensor import quantize as quantize
 from .reports.regions import write_regions as write_regions
+from .reports.reporting import report as report
+from .studies.sweeping import sweep as sweep
 from .training.loop import train as train
 
 __version__: str

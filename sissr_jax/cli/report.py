@@ -7,26 +7,23 @@ from sissr_jax.cli import arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="DIR", type=Path, help="the workdir of a sweep or a run")
-    parser.add_argument("-o", "--output", metavar="DIR", type=Path, help="default: DIR/report")
+    add = parser.add_argument
+    add("folder", metavar="DIR", type=Path, help="the workdir of a sweep or a run")
+    add("-o", "--output", metavar="DIR", type=Path, help="default: DIR/report")
+    add("--measures", type=arguments.names, default=(), help="names, or all")
+    add("--split", default="test", choices=("test", "validation"))
+    add("--baseline", metavar="NAME", default="", help="test each row against this, such as ssr")
     arguments.add_force(parser)
+    own = parser.add_argument_group("code of your own that may run, if a run has to be scored")
+    for option in ("--backbone", "--method", "--data"):
+        own.add_argument(
+            option, metavar="FILE.py:NAME", action="append", default=[], help="repeatable"
+        )
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax.files.atomic import refuse_outputs
-    from sissr_jax.reports import tables, text
-    from sissr_jax.reports.page import PAGE, write_report
-    from sissr_jax.reports.series import group
-    from sissr_jax.studies.results import collect
+    from sissr_jax import report
 
-    if args.output:  # A page there may be of other runs. That in the default folder is rewritten.
-        refuse_outputs([args.output / PAGE], [args.folder], args.force)
-    results, unfinished = collect(args.folder)
-    series, title = group(results), args.folder.resolve().name
-    folder = args.output or args.folder / "report"
-    page = write_report(series, unfinished, title, folder, args.force)
-    table = tables.main_table(series)
-    print(text.table(table.header, table.rows, table.labels))
-    if unfinished:
-        print(f"\nNot finished, so left out: {', '.join(run.folder.name for run in unfinished)}")
-    print(f"\nThe report is {page}")
+    options = ("measures", "split", "baseline", "backbone", "method", "data", "force")
+    found = report(args.folder, args.output, **arguments.picked(args, *options))
+    print(f"{found}\n\nThe report is {found.page}")

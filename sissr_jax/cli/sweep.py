@@ -3,7 +3,6 @@
 import argparse
 
 from sissr_jax.cli import arguments
-from sissr_jax.errors import InputError
 
 
 def seeds(text: str) -> list[int]:
@@ -25,20 +24,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from sissr_jax.reports import text
-    from sissr_jax.studies.grid import plan, sweep
+    settings = arguments.settings(args)
 
-    if not 0 <= args.index < args.count:
-        raise InputError(
-            f"--index must be from 0 to --count less 1, not {args.index} of {args.count}."
-        )
-    jobs = plan(args.config, arguments.settings(args), args.seeds)[args.index :: args.count]
-    failures = {} if args.list else sweep(jobs, args.workdir, args.together)
+    from sissr_jax import sweep
+    from sissr_jax.reports import text
+
+    options = arguments.picked(args, "seeds", "together", "count", "index")
+    outcomes = sweep(args.config, args.workdir, settings, dry_run=args.list, **options)
     success = "planned" if args.list else "done"
     rows = [
-        (j.name, " ".join(j.methods), "FAILED" if j.name in failures else success) for j in jobs
+        (folder.name, " ".join(methods), "FAILED" if error else success)
+        for folder, methods, error in outcomes
     ]
     print(text.table(("run", "scored as", "state"), rows))
     if not args.list:
         print(f"Make the tables and figures with: sissr report {args.workdir}")
-    return 1 if failures else 0
+    return 1 if any(outcome.error for outcome in outcomes) else 0

@@ -44,13 +44,13 @@ def stress_evaluator(apply: Apply, rig: Rig, names: Sequence[str] = USUAL) -> Ev
             estimate = apply(variables, rgb) / gain
             return measures.score(reference, estimate, rig.measures(names), rig.conditions)
 
-        cases = [_stressed(name, key, scene, rig) for name in stresses(rig)]
+        cases = [stressed(name, key, scene, rig) for name in stresses(rig)]
         return jax.lax.map(one, tuple(map(jnp.stack, zip(*cases, strict=True))))
 
     return over_scenes(score, rig, names)
 
 
-def _stressed(name: str, key: PRNGKeyArray, scene: Shot, rig: Rig) -> tuple[ArrayLike, ...]:
+def stressed(name: str, key: PRNGKeyArray, scene: Shot, rig: Rig) -> tuple[ArrayLike, ...]:
     """Returns the image, the gain at each of its pixels, and the reference."""
     cube, (camera, sensor) = scene.spectra, (rig.camera, rig.scenario)
     y, x = np.meshgrid(*(np.linspace(0, 1, n, dtype="f4") for n in cube.shape[:2]), indexing="ij")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sissr_jax.errors import InputError
 
-RUN_PARTS = ("run.json", "checkpoints", "metrics.jsonl", "results", "tensorboard")
+RUN_PARTS = ("run.json", "checkpoints", "metrics.jsonl", "results", "tensorboard", "scored_as.txt")
 _BAND_PART = re.compile(r".*\d\D*\.(png|tiff?|bmp)|cube\.json", re.IGNORECASE)
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)  # `Path` makes one slash of the two.
 _PARTIAL = re.compile(r"\.(?P<stem>.*)\.(?:(?P<host>[0-9a-f]{8})-)?(?P<pid>\d{1,9})\.partial\b.*")

@@ -4,10 +4,17 @@ Nothing is rewritten on disk. A config field that a release lacked gets its defa
 release behaved otherwise.
 """
 
+import numpy as np
+
 from sissr_jax.config import Config, Plain, flatten
 
 # Fields whose default has changed since run format 1, with the values that it went by.
 _DEFAULTS_OF_FORMAT_1 = {"data.rules": 1, "data.pool": 32}
+
+# What the axes of a result ran over in its formats 1 and 2. The first had no stress tests.
+_MEASURES_OF_OLD_RESULTS = ("mrae", "rmse", "sam")
+_GAIN_1_OF_OLD_RESULTS = 2
+_STRESSES_OF_OLD_RESULTS = ("none", "ramp", "shadow", "clipped", "noisier", "metamers")
 
 
 def run_config(record: Plain) -> tuple[Config, Plain]:
@@ -29,6 +36,28 @@ def model_config(header: Plain) -> Config:
     """Returns the config in the header of a model file."""
     config = Config.parse(header["config"])
     return config if header["format_version"] > 1 else config.changed(_first_sissr_plus(config))
+
+
+def old_result_name(method: str) -> str:
+    """Returns the name that a test result had in formats 1 and 2, a user's method's too."""
+    return f"{method.rpartition(':')[2]}.npz"
+
+
+def old_result(
+    arrays: dict[str, np.ndarray], name: str, config: Config
+) -> tuple[Plain, dict[str, np.ndarray]]:
+    """Returns what can be told of the origin of a result of format 1 or 2, and its arrays."""
+    is_own = name == old_result_name(config.method)
+    method = config.method if is_own else name.removesuffix(".npz")
+    arrays = dict(arrays)
+    at_gain_1 = arrays["over_gain"][..., _GAIN_1_OF_OLD_RESULTS]
+    scores = dict(zip(_MEASURES_OF_OLD_RESULTS, at_gain_1, strict=True))
+    scores |= zip(("aligned_mrae", "aligned_rmse"), arrays.pop("aligned", ()), strict=False)
+    by_stress = np.moveaxis(arrays.pop("stress"), -1, 0) if "stress" in arrays else ()
+    stress = dict(zip(_STRESSES_OF_OLD_RESULTS, by_stress, strict=False))
+    arrays |= {f"scores/{measure}": values for measure, values in scores.items()}
+    arrays |= {f"stress/{case}": values for case, values in stress.items()}
+    return {"method": method, "split": "test", "protocol": "whole"}, arrays
 
 
 def _first_sissr_plus(config: Config) -> Plain:

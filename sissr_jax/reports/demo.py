@@ -12,6 +12,7 @@ from sissr_jax.reports.series import group
 from sissr_jax.reports.viewer import write_viewer
 from sissr_jax.studies.analysis import GAINS
 from sissr_jax.studies.grid import complete, plan
+from sissr_jax.studies.results import Scorer
 
 PHOTO_FILES = ("grace_hopper.hdr", "grace_hopper.img", "grace_hopper.html")
 PLOT = "demo.png"
@@ -28,7 +29,8 @@ def reconstruct_a_photo(folder: Path) -> tuple[Path, Path]:
 
 def compare_methods(config: str, settings: dict[str, str], folder: Path) -> str:
     """Trains and plots the methods of a config, and returns the table of their MRAE by gain."""
-    series = group([result for job in plan(config, settings) for result in complete(job, folder)])
+    jobs, scorer = plan(config, settings), Scorer()
+    series = group([result for job in jobs for result in complete(job, folder, scorer)])
     plotting.save(figures.demo(series), folder / PLOT)
     rows = [[entry.label, *(f"{x:.1f}" for x in entry.curve("mrae")[0])] for entry in series]
     return text.table(["method", *(f"gain {gain:g}" for gain in GAINS)], rows, labels=1)

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 
 from sissr_jax.files.atomic import replacing
@@ -13,6 +13,7 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "^": r"\textasciicircum{}",
     "[": "{[}",
     "±": r"$\pm$",
+    "†": r"$^\dagger$",
 }
 
 
@@ -26,10 +27,24 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         csv.writer(file).writerows(map(inert, row) for row in (header, *rows))
 
 
-def to_latex(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int) -> str:
-    """Returns a booktabs `tabular` whose first `labels` columns are text."""
+def to_latex(
+    header: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    labels: int,
+    bold: Container[tuple[int, int]] = (),
+) -> str:
+    """Returns a booktabs `tabular` whose first `labels` columns are text.
+
+    `bold` holds the row and column of each cell to set in bold.
+    """
     escape = str.maketrans(_LATEX)
-    head, *body = (" & ".join(c.translate(escape) for c in row) + r" \\" for row in (header, *rows))
+
+    def line(number: int, row: Sequence[str]) -> str:
+        cells = [cell.translate(escape) for cell in row]
+        cells = [rf"\textbf{{{c}}}" if (number, i) in bold else c for i, c in enumerate(cells)]
+        return " & ".join(cells) + r" \\"
+
+    head, *body = (line(number, row) for number, row in enumerate((header, *rows), start=-1))
     begin = rf"\begin{{tabular}}{{{'l' * labels}{'r' * (len(header) - labels)}}}"
     return "\n".join(
         [begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", "\\end{tabular}\n"]

@@ -1,5 +1,6 @@
 """The figures of a report and of the demo."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 
 import matplotlib as mpl
@@ -55,7 +56,7 @@ def over_seeds(series: Sequence[Series]) -> Figure:
 
 
 def scene(example: Analysis) -> Figure:
-    """The first test scene and its signal magnitudes (Figure 2)."""
+    """The first scene and its signal magnitudes (Figure 2)."""
     figure, (left, right) = plotting.flow(2, 2, (4.0, 3.6))
     _rendering(left, example)
     figure.colorbar(plotting.show(right, example.magnitude, "length of the RGB", cmap="gray"))
@@ -63,15 +64,15 @@ def scene(example: Analysis) -> Figure:
 
 
 def error_maps(series: Sequence[Series]) -> Figure:
-    """MRAE at each pixel of the first test scene, on one colour scale (Figure 5)."""
-    figure, axes = plotting.flow(len(series), 4, (2.7, 2.7))
+    """MRAE at each pixel of the first scene, on one colour scale (Figure 5)."""
+    figure, axes = plotting.flow(len(series), _columns(series), (2.7, 2.7))
     _error_maps(figure, axes, series)
     return figure
 
 
 def spectra(series: Sequence[Series]) -> Figure:
     """The spectra of the marked pixels at each gain (Figure 8)."""
-    figure, axes = plotting.flow(len(series), 4, (2.9, 2.4), sharey=True)
+    figure, axes = plotting.flow(len(series), _columns(series), (2.9, 2.4), sharey=True)
     for ax, entry in zip(axes, series, strict=True):
         _spectra(ax, entry)
     _legend(figure, axes)
@@ -79,7 +80,7 @@ def spectra(series: Sequence[Series]) -> Figure:
 
 
 def demo(series: Sequence[Series]) -> Figure:
-    """Error over gain, the first test scene, and each method's spectra and errors there."""
+    """Error over gain, the first scene, and each method's spectra and errors there."""
     figure, axes = plotting.panels(2, 1 + len(series), (3.7, 3.0))
     for index, entry in enumerate(series):
         _brightness(axes[0, 0], entry, f"C{index}", "gain")
@@ -95,7 +96,7 @@ def demo(series: Sequence[Series]) -> Figure:
 def _by_backbone(series: Sequence[Series], draw: Callable[[Axes, Series, str], None]) -> Figure:
     """Draws each series into the panel of its scenario and backbone."""
     rows, columns, labels = (distinct(series, key) for key in ("scenario", "backbone", "label"))
-    size = (2.6, 2.4) if len(columns) > 2 else (6.0, 3.4)
+    size = {1: (6.0, 3.4), 2: (3.6, 3.0)}.get(len(columns), (2.6, 2.4))
     figure, axes = plotting.panels(len(rows), len(columns), size, sharex=True, sharey="row")
     colours = [*mpl.colormaps["tab10"].colors, "black"]  # type: ignore[attr-defined]
     for entry in series:
@@ -120,7 +121,7 @@ def _brightness(ax: Axes, entry: Series, colour: str, over: str) -> None:
 
 
 def _rendering(ax: Axes, example: Analysis) -> None:
-    plotting.show(ax, example.rendering, "first test scene, in sRGB")
+    plotting.show(ax, example.rendering, "first scene, in sRGB")
     rows, columns = example.spots.T
     ax.scatter(columns, rows, s=70, facecolors="none", edgecolors="white", linewidths=2)
 
@@ -138,15 +139,20 @@ def _spectra(ax: Axes, entry: Series) -> None:
     example, wavelengths = entry.example, entry.results[0].run.camera.wavelengths
     for gain, colour, estimates in zip(GAINS, _GAIN_COLOURS, example.estimates, strict=True):
         ax.plot(wavelengths, estimates.T, color=colour, lw=1.2, label=f"gain {gain:g}")
-    ax.plot(wavelengths, example.reference.T, "k--", lw=1.2, label="reference")
-    ax.set(
-        xlabel="wavelength (nm)", ylabel="spectrum / gain", ylim=(0, 1.4 * example.reference.max())
-    )
+    ax.plot(wavelengths, example.reference.T, "k--", lw=1.2, label="true spectrum")
+    ax.set(xlabel="wavelength (nm)", ylabel="spectral value ÷ gain")
+    ax.set_ylim(0, 1.4 * np.nanmax(example.reference))
+    ax.tick_params(labelleft=True)
     ax.set_title(literal(_title(entry)), fontsize="medium")
 
 
+def _columns(series: Sequence[Series]) -> int:
+    """A few panels go two abreast, so that they can be read on a narrow screen."""
+    return 2 if len(series) <= 6 else 4
+
+
 def _title(entry: Series) -> str:
-    return f"{entry.backbone}, {entry.label}"
+    return textwrap.fill(f"{entry.backbone}, {entry.label}", 30)
 
 
 def _legend(figure: Figure, axes: list[Axes]) -> None:

@@ -11,14 +11,27 @@ from matplotlib.figure import Figure
 from sissr_jax.evaluation.stress import STRESSES
 from sissr_jax.files.atomic import write_text
 from sissr_jax.files.owned import owning
-from sissr_jax.files.runs import Run
 from sissr_jax.measures import USUAL
-from sissr_jax.reports import export, figures, plotting, tables
+from sissr_jax.reports import export, figures, glossary, plotting, summary, tables
+from sissr_jax.reports.cells import Table
 from sissr_jax.reports.earlier import is_from_earlier_report
+from sissr_jax.reports.rows import Row
 from sissr_jax.reports.series import Series, distinct
 from sissr_jax.reports.templates import render
+from sissr_jax.studies.names import without_folders
 
 PAGE = "report.html"
+
+
+class Content(NamedTuple):
+    """What a report shows: the series, their `rows` of the main table, and the runs left out."""
+
+    title: str
+    split: str
+    series: Sequence[Series]
+    measures: Sequence[str]
+    rows: Sequence[Row]
+    left_out: dict[Path, str]
 
 
 class _Picture(NamedTuple):
@@ -28,37 +41,39 @@ class _Picture(NamedTuple):
     figure: Figure
 
 
-def write_report(
-    series: Sequence[Series],
-    unfinished: Sequence[Run],
-    title: str,
-    folder: Path,
-    force: bool = False,
-) -> Path:
+def write_report(content: Content, folder: Path, force: bool = False) -> Path:
     """Returns the path of the page. Without `force`, only a report's own files are replaced."""
+    shown, pictures = _tables(content), list(_pictures(content.series, content.split))
+    header, scores = tables.raw_scores(content.series)
+    names = [f"{table.name}.{suffix}" for table in shown for suffix in ("csv", "tex")]
+    names += ["scores.csv", "estimates.csv", *(f"{p.name}.png" for p in pictures), PAGE]
+
+    recognise = functools.partial(is_from_earlier_report, scores=[header, *scores])
+    with owning(folder, names, force, recognise):
+        for table in shown:
+            export.write_csv(folder / f"{table.name}.csv", table.header, table.rows)
+            latex = export.to_latex(table.header, table.rows, table.labels, table.best)
+            write_text(folder / f"{table.name}.tex", latex)
+        export.write_csv(folder / "scores.csv", header, scores)
+        export.write_csv(folder / "estimates.csv", *summary.estimates(content.rows))
+        saved = [_save(picture, folder) for picture in pictures]
+        write_text(folder / PAGE, _page(content, shown, saved))
+    return folder / PAGE
+
+
+def _tables(content: Content) -> list[Table]:
+    series = content.series
     shown = [
-        tables.main_table(series),
+        summary.results_table(content.rows, content.measures),
+        summary.comparison_table(content.rows),
+        tables.scenario_table(series),
         tables.aligned_table(series),
         tables.stress_table(series),
         tables.break_even_table(series),
     ]
     shown += [tables.brightness_table(series, measure, "gain") for measure in USUAL]
     shown += [tables.brightness_table([s for s in series if not s.measured], "mrae", "exposure")]
-    shown = [table for table in shown if table.rows]
-    pictures, (header, scores) = list(_pictures(series)), tables.raw_scores(series)
-    names = [f"{table.name}.{suffix}" for table in shown for suffix in ("csv", "tex")]
-    names += ["scores.csv", *(f"{picture.name}.png" for picture in pictures), PAGE]
-
-    recognise = functools.partial(is_from_earlier_report, scores=[header, *scores])
-    with owning(folder, names, force, recognise):
-        for table in shown:
-            export.write_csv(folder / f"{table.name}.csv", table.header, table.rows)
-            latex = export.to_latex(table.header, table.rows, table.labels)
-            write_text(folder / f"{table.name}.tex", latex)
-        export.write_csv(folder / "scores.csv", header, scores)
-        saved = [_save(picture, folder) for picture in pictures]
-        write_text(folder / PAGE, _page(series, unfinished, title, shown, saved))
-    return folder / PAGE
+    return [table for table in shown if table.rows]
 
 
 def _save(picture: _Picture, folder: Path) -> dict[str, object]:
@@ -68,31 +83,28 @@ def _save(picture: _Picture, folder: Path) -> dict[str, object]:
     return picture._asdict() | {"png": base64.b64encode(path.read_bytes()).decode()}
 
 
-def _page(
-    series: Sequence[Series],
-    unfinished: Sequence[Run],
-    title: str,
-    shown: Sequence[tables.Table],
-    pictures: Sequence[dict[str, object]],
-) -> str:
-    runs = {result.run.folder: result.run for entry in series for result in entry.results}
+def _page(content: Content, shown: Sequence[Table], pictures: Sequence[dict[str, object]]) -> str:
+    runs = {result.run.folder: result.run for entry in content.series for result in entry.results}
     return render(
         "report.html",
-        title=title,
+        content=content,
+        title=content.title,
         tables=shown,
         stresses=STRESSES,
+        settings=glossary.settings(content.series),
+        glossary=glossary.glossary(content.series, content.measures),
         pictures=pictures,
         runs=runs.values(),
-        unfinished=unfinished,
-        seeds=sorted({len(entry.results) for entry in series}),
+        without_folders=without_folders,
     )
 
 
-def _pictures(series: Sequence[Series]) -> Iterator[_Picture]:
+def _pictures(series: Sequence[Series], split: str) -> Iterator[_Picture]:
     yield _Picture(
         "gain",
         "Error over gain (Figure 7)",
-        "The finished image and the cube are both multiplied. An invariant method is flat.",
+        "The finished image and the true spectra are both multiplied by a gain. An invariant "
+        "method is flat. A shaded band spans the seeds.",
         figures.over_brightness(series, "gain"),
     )
     if simulated := [entry for entry in series if not entry.measured]:
@@ -105,7 +117,8 @@ def _pictures(series: Sequence[Series]) -> Iterator[_Picture]:
     yield _Picture(
         "threshold",
         "Error over signal threshold and SNR (Figure 6)",
-        "Only pixels whose RGB is longer than the threshold count.",
+        "Only pixels that are brighter than the threshold count, by the length of their RGB. The "
+        "upper axis is the signal-to-noise ratio (SNR) that rounding to 8 bits leaves there.",
         figures.over_threshold(series),
     )
     if any(len(entry.results) > 1 for entry in series):
@@ -113,8 +126,8 @@ def _pictures(series: Sequence[Series]) -> Iterator[_Picture]:
         yield _Picture("seeds", "Spread over seeds", caption, figures.over_seeds(series))
     yield _Picture(
         "scene",
-        "A test scene and its magnitudes (Figure 2)",
-        "The cube is shown as a reflectance under D65. Rings mark the pixels whose spectra follow.",
+        f"The first {split} scene and its brightness (Figure 2)",
+        "The scene is shown as in daylight (D65). Rings mark the pixels whose spectra follow.",
         figures.scene(series[0].example),
     )
     for scenario in distinct(series, "scenario"):
@@ -122,12 +135,13 @@ def _pictures(series: Sequence[Series]) -> Iterator[_Picture]:
         yield _Picture(
             f"maps_{scenario}",
             f"Error maps, {scenario} (Figure 5)",
-            "First seed. Grey pixels have no reference value that MRAE counts.",
+            "That scene, for the first seed. Grey pixels have no true value that MRAE counts.",
             figures.error_maps(part),
         )
         yield _Picture(
             f"spectra_{scenario}",
             f"Spectra at several gains, {scenario} (Figure 8)",
-            "Each is divided by its gain, so those of an invariant method coincide.",
+            "The true and the estimated spectra of the three ringed pixels. Each estimate is "
+            "divided by its gain, so those of an invariant method lie on top of each other.",
             figures.spectra(part),
         )

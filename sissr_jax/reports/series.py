@@ -3,21 +3,19 @@
 import collections
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from sissr_jax.backbones import BACKBONES
-from sissr_jax.config import Plain
 from sissr_jax.measures import USUAL
 from sissr_jax.methods import CLASSICAL, WRAPPERS
 from sissr_jax.physics.scenarios import MEASURED, PHOTO, SCENARIOS
+from sissr_jax.reports.variants import variants
 from sissr_jax.studies.analysis import GAINS, Analysis
-from sissr_jax.studies.results import Result
+from sissr_jax.studies.names import without_folders
+from sissr_jax.studies.result_files import Result
 
 NO_NETWORK = "classical"
-_NOT_A_VARIANT = {"backbone", "method", "scenario", "seed", "data.source", "data.download"}
-_NOT_A_VARIANT |= {"train.micro_batch"}
 _ORDER = [*BACKBONES, NO_NETWORK, *WRAPPERS, *CLASSICAL, *SCENARIOS, PHOTO, MEASURED]
 
 
@@ -28,7 +26,7 @@ class Series:
     Attributes:
         backbone: The network, or `classical`.
         method: The method that was scored.
-        variant: The config fields that set it apart from other runs of its network, if any.
+        variant: What sets it apart from other runs of its network, if anything.
         scenario: The scenario of training and test.
         results: One for each seed.
     """
@@ -54,6 +52,27 @@ class Series:
         """Whether the images are real, so that their exposure cannot be changed."""
         return self.scenario == MEASURED
 
+    @property
+    def seeds(self) -> list[int]:
+        """The seed of each result."""
+        return [result.run.config.seed for result in self.results]
+
+    @property
+    def contest(self) -> tuple[object, ...]:
+        """What must be the same for two series' scores to be set against each other."""
+        first = self.results[0]
+        rules = first.origin.protocol, first.run.config.evaluate.floor
+        return self.scenario, first.cubes, tuple(first.scenes or ()), *rules
+
+    def per_scene(self, measure: str) -> np.ndarray | None:
+        """Returns a measure at gain 1 as (seeds, scenes), if every seed has it."""
+        return _stacked([result.per_scene(measure) for result in self.results])
+
+    def under_stress(self, stress: str) -> np.ndarray | None:
+        """Returns each seed's MRAE under a stress, if every seed was put under it."""
+        scores = _stacked([result.analysis.stress.get(stress) for result in self.results])
+        return None if scores is None else scores[:, USUAL.index("mrae")].mean(axis=-1)
+
     def curve(self, measure: str, over: str = "gain") -> np.ndarray:
         """Returns the mean over scenes against `gain` or `exposure`: (seeds, gains)."""
         scores = (getattr(result.analysis, f"over_{over}") for result in self.results)
@@ -71,27 +90,18 @@ class Series:
 
 def group(results: Sequence[Result]) -> list[Series]:
     """Returns the series, in the order of the paper's tables."""
-    peers = collections.defaultdict(list)
-    for result in results:
-        peers[_family(result)].append(result.run.config.flat())
-
-    digests = {result.run.data_digest for result in results} - {""}
+    ordered = sorted(_with_scene_names(results), key=lambda result: result.run.config.seed)
     found: dict[tuple[str, str, str, str], list[Result]] = collections.defaultdict(list)
-    for result in sorted(results, key=lambda result: result.run.config.seed):
-        fields = result.run.config.flat()
-        marks = [
-            f"{key.removeprefix('train.')}={value}"
-            for key, value in fields.items()
-            if key not in _NOT_A_VARIANT and _stands_out(key, value, peers[_family(result)])
-        ]
-        if len(digests) > 1:  # Scores on different cubes must never pass for comparable.
-            source = Path(fields["data.source"] or fields["data.name"]).name
-            marks.append(f"on {source} {result.run.data_digest[:6]}")
-        backbone = NO_NETWORK if result.method in CLASSICAL else fields["backbone"]
-        twins = found.get((backbone, result.method, ", ".join(marks), fields["scenario"]), [])
-        if any(twin.run.config.seed == fields["seed"] for twin in twins):  # So no other seed.
-            marks.append(result.run.folder.name)
-        found[backbone, result.method, ", ".join(marks), fields["scenario"]].append(result)
+    for result, marks in zip(ordered, variants(ordered), strict=True):
+        config, method = result.run.config, without_folders(result.method)
+        backbone = NO_NETWORK if method in CLASSICAL else without_folders(config.backbone)
+        # A run with the same seed as another is no further seed, and is told apart by its folder.
+        folder = result.run.folder.resolve()
+        for place in ([], [folder.name], [str(result.run.folder)]):
+            seeds = found[backbone, method, ", ".join(marks + place), config.scenario]
+            if all(other.run.config.seed != config.seed for other in seeds):
+                seeds.append(result)
+                break
     return [Series(*key, found[key]) for key in sorted(found, key=_rank)]
 
 
@@ -101,15 +111,18 @@ def distinct(series: Sequence[Series], attribute: str) -> list[str]:
     return sorted(values, key=_ORDER.index) if attribute == "scenario" else values
 
 
-def _family(result: Result) -> str:
-    return result.method if result.method in CLASSICAL else result.run.config.backbone
+def _with_scene_names(results: Sequence[Result]) -> list[Result]:
+    """A result that does not name its scenes has those of any other with as many of its cubes."""
+    known = {(r.cubes, r.scene_count): r.scenes for r in results if r.scenes}
+    return [
+        dataclasses.replace(r, scenes=r.scenes or known.get((r.cubes, r.scene_count)))
+        for r in results
+    ]
 
 
-def _stands_out(key: str, value: object, peers: list[Plain]) -> bool:
-    """Tells whether a value is not the one that most peers have, alone."""
-    counts = collections.Counter(repr(fields.get(key)) for fields in peers)
-    own = counts.pop(repr(value))
-    return any(count >= own for count in counts.values())
+def _stacked(arrays: Sequence[np.ndarray | None]) -> np.ndarray | None:
+    known = [array for array in arrays if array is not None]
+    return np.stack(known) if len(known) == len(arrays) else None
 
 
 def _rank(key: tuple[str, ...]) -> list[tuple[int, str]]:

@@ -1,43 +1,38 @@
-"""The tables of a report."""
+"""The tables of Stiebel and Merhof (2020), and those on exposure and stress."""
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from sissr_jax.evaluation.stress import STRESSES
 from sissr_jax.measures import ALIGNED, MEASURES, USUAL, USUAL_ALIGNED
 from sissr_jax.reports import paper, text
+from sissr_jax.reports.cells import Contender, Table, decimals
 from sissr_jax.reports.series import Series, distinct
-from sissr_jax.studies.analysis import GAINS, break_even, snr
+from sissr_jax.studies.analysis import GAINS, THRESHOLDS, break_even, snr
 
-_DIGITS = {"mrae": 2, "rmse": 4, "sam": 2}
-
-
-class Table(NamedTuple):
-    """Formatted cells, of which the first `labels` columns are text."""
-
-    name: str
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    labels: int
+Cells = list[str | Contender]
+_SPREAD = "± is the standard deviation over seeds."
+_OVER = {
+    "gain": "The finished image and the true spectra are both multiplied by the gain.",
+    "exposure": "The light is scaled before the sensor, so noise and clipping change too.",
+}
 
 
-def main_table(series: Sequence[Series]) -> Table:
+def scenario_table(series: Sequence[Series]) -> Table:
     """The paper's Table 2."""
-    scenarios, rows = distinct(series, "scenario"), []
+    scenarios, rows = distinct(series, "scenario"), list[Cells]()
     for (backbone, label), cells in itertools.groupby(series, lambda s: (s.backbone, s.label)):
         found = {entry.scenario: entry for entry in cells}
         row = [
-            _spread(found[scenario].score(measure), measure) if scenario in found else ""
-            for scenario in scenarios
+            _spread(found[name], found[name].score(measure), measure) if name in found else ""
+            for name in scenarios
             for measure in USUAL
         ]
         rows.append([backbone, label, *row])
         entry = next(iter(found.values()))
-        if _is_ntire(entry) and (backbone, entry.method, entry.scenario) in paper.TABLE_2:
+        if _is_as_in_paper(entry) and (backbone, entry.method, entry.scenario) in paper.TABLE_2:
             quoted = (
                 paper.TABLE_2.get((backbone, entry.method, scenario), [""] * 3)
                 for scenario in scenarios
@@ -46,56 +41,58 @@ def main_table(series: Sequence[Series]) -> Table:
                 [backbone, f"{entry.method}, quoted from the paper", *itertools.chain(*quoted)]
             )
     header = [f"{s} {text.heading(MEASURES[measure])}" for s in scenarios for measure in USUAL]
-    return Table("table_2", "Error at gain 1 (Table 2)", ["backbone", "method", *header], rows, 2)
+    title = "The scenarios side by side (Table 2)"
+    return Table.of("table_2", title, ["backbone", "method", *header], rows, 2, _note(series))
 
 
 def brightness_table(series: Sequence[Series], measure: str, over: str) -> Table:
     """One measure of the paper's Table 3, over `gain` or `exposure`."""
-    rows = []
+    rows: list[Cells] = []
     for entry in series:
-        values = [_spread(seeds, measure) for seeds in entry.curve(measure, over).T]
+        values = [_spread(entry, seeds, measure) for seeds in entry.curve(measure, over).T]
         rows.append([entry.backbone, entry.label, entry.scenario, *values])
         quoted = paper.TABLE_3.get((entry.backbone, entry.method, entry.scenario))
-        if quoted and _is_ntire(entry) and (measure, over) == ("mrae", "gain"):
+        if quoted and _is_as_in_paper(entry) and (measure, over) == ("mrae", "gain"):
             rows.append([entry.backbone, "ssr, quoted from the paper", entry.scenario, *quoted])
     name, suffix = ("table_3", " (Table 3)") if over == "gain" else (over, "")
     title = f"{text.heading(MEASURES[measure])} over {over}{suffix}"
     header = ["backbone", "method", "scenario", *(f"{over} {gain:g}" for gain in GAINS)]
-    return Table(f"{name}_{measure}", title, header, rows, 3)
+    return Table.of(f"{name}_{measure}", title, header, rows, 3, _note(series, _OVER[over]))
 
 
 def aligned_table(series: Sequence[Series]) -> Table:
     """Errors on measured images, raw and after the best gain for each image."""
-    rows = []
+    rows: list[Cells] = []
     for entry in (entry for entry in series if entry.measured):
-        aligned = np.array([np.mean(np.asarray(r.analysis.aligned), -1) for r in entry.results]).T
-        raw = [_spread(entry.score(name), name) for name in USUAL[:2]]
-        rows.append([entry.backbone, entry.label, *raw, *map(_spread, aligned, USUAL[:2])])
+        scores = {name: entry.per_scene(name) for name in (*USUAL[:2], *USUAL_ALIGNED)}
+        cells = [_spread(entry, np.asarray(x).mean(axis=1), name) for name, x in scores.items()]
+        rows.append([entry.backbone, entry.label, *cells])
     header = [f"raw {text.heading(MEASURES[name])}" for name in USUAL[:2]]
     header += [text.heading(ALIGNED[name]) for name in USUAL_ALIGNED]
     title = "Measured images: raw, and after one gain an image"
-    return Table("scale_aligned", title, ["backbone", "method", *header], rows, 2)
+    note = _note(series, "A camera that sets its own exposure hides the true scale of a scene.")
+    return Table.of("scale_aligned", title, ["backbone", "method", *header], rows, 2, note)
 
 
 def stress_table(series: Sequence[Series]) -> Table:
-    """MRAE under each stress. A star marks where a method is worse than `sissr`."""
+    """MRAE under each stress that was tried. A star marks a method that is worse than `sissr`."""
+    sissr = {(s.backbone, s.variant, s.scenario): s for s in series if s.method == "sissr"}
+    tried = [name for name in STRESSES if any(s.under_stress(name) is not None for s in series)]
 
-    def scores(entry: Series) -> list[np.ndarray]:
-        found = (result.analysis.stress for result in entry.results)
-        return list(np.transpose([x[0].mean(axis=0) for x in found if x is not None]))
+    def cell(entry: Series, stress: str) -> str | Contender:
+        twin = sissr.get((entry.backbone, entry.variant, entry.scenario), entry)
+        own, other = entry.under_stress(stress), twin.under_stress(stress)
+        if own is None:
+            return ""
+        shown = _spread(entry, own, "mrae")
+        is_worse = other is not None and own.mean() > other.mean()
+        return shown._replace(text=f"{shown.text} *") if is_worse else shown
 
-    sissr = {(s.backbone, s.variant, s.scenario): scores(s) for s in series if s.method == "sissr"}
-    rows = []
-    for entry in filter(scores, series):
-        twin = sissr.get((entry.backbone, entry.variant, entry.scenario), [])
-        cells = [
-            _spread(own, "mrae") + (" *" if own.mean() > np.mean(other) else "")
-            for own, other in itertools.zip_longest(scores(entry), twin, fillvalue=np.array(np.inf))
-        ]
-        cells += [""] * (len(STRESSES) - len(cells))
-        rows.append([entry.backbone, entry.label, entry.scenario, *cells])
-    title = "MRAE (%) under stress; * is worse than sissr"
-    return Table("stress", title, ["backbone", "method", "scenario", *STRESSES], rows, 3)
+    rows = [[s.backbone, s.label, s.scenario, *(cell(s, name) for name in tried)] for s in series]
+    header = ["backbone", "method", "scenario", *tried]
+    note = _note(series, "These images are unlike those in training. * is worse than sissr.")
+    rows = [row for row in rows if any(row[3:])]
+    return Table.of("stress", "MRAE (%) under stress", header, rows, 3, note)
 
 
 def break_even_points(series: Sequence[Series]) -> Iterator[tuple[Series, int | None]]:
@@ -115,7 +112,12 @@ def break_even_table(series: Sequence[Series]) -> Table:
         for s, level in break_even_points(series)
     ]
     header = ["backbone", "method", "scenario", "threshold (of 255)", "SNR (dB)"]
-    return Table("break_even", "Where sissr draws level with ssr", header, rows, 3)
+    note = (
+        "sissr is weakest in dark, noisy pixels. Once those darker than this threshold are left "
+        "out, its MRAE is no higher than that of ssr. At 0 none need be left out. "
+        f"“never” means that ssr is still ahead at {THRESHOLDS[-1]}, the highest threshold tried."
+    )
+    return Table.of("break_even", "Where sissr draws level with ssr", header, rows, 3, note)
 
 
 def raw_scores(series: Sequence[Series]) -> tuple[list[str], list[list[object]]]:
@@ -133,11 +135,18 @@ def raw_scores(series: Sequence[Series]) -> tuple[list[str], list[list[object]]]
     return ["backbone", "method", "variant", "scenario", "seed", "over", "factor", *USUAL], rows
 
 
-def _spread(seeds: np.ndarray, measure: str) -> str:
-    digits = _DIGITS[measure]
+def _spread(entry: Series, seeds: np.ndarray, measure: str) -> Contender:
+    mean = float(seeds.mean())
+    digits = decimals(measure, mean)
     spread = f" ± {seeds.std(ddof=1):.{digits}f}" if len(seeds) > 1 else ""
-    return f"{seeds.mean():.{digits}f}{spread}"
+    return Contender(f"{mean:.{digits}f}{spread}", mean, measure, entry.contest)
 
 
-def _is_ntire(entry: Series) -> bool:
-    return entry.results[0].run.config.data.name == "ntire2020"
+def _note(series: Sequence[Series], start: str = "") -> str:
+    has_seeds = any(len(entry.results) > 1 for entry in series)
+    return f"{start} {_SPREAD}".strip() if has_seeds else start
+
+
+def _is_as_in_paper(entry: Series) -> bool:
+    first = entry.results[0]
+    return first.run.config.data.name == "ntire2020" and first.origin.split == "test"

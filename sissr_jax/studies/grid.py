@@ -1,24 +1,26 @@
-"""Runs the grid of a config, each cell in a run folder of its own."""
+"""Plans the grid of a config: one run, in a folder of its own, for each cell and seed."""
 
-import contextlib
-import logging
+import collections
+import hashlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
-
-import jax
 
 from sissr_jax.config import Config
 from sissr_jax.config_files import Settings, build_config, find_config, parse_config
 from sissr_jax.errors import InputError
-from sissr_jax.evaluation.experiment import Experiment
+from sissr_jax.files.runs import Run
 from sissr_jax.methods import trained_as
-from sissr_jax.studies.results import Result, result
+from sissr_jax.studies.names import without_folders
+from sissr_jax.studies.result_files import Result, note_method
+from sissr_jax.studies.results import Scorer
+from sissr_jax.studies.trust import Trusted
 from sissr_jax.training.loop import train_seeds
 
-logger = logging.getLogger(__name__)
 _AXES = ("backbone", "method", "scenario")
+_LONGEST_NAME = 100
 
 
 class Job(NamedTuple):
@@ -28,71 +30,74 @@ class Job(NamedTuple):
     config: Config
     methods: list[str]
 
+    @property
+    def cell(self) -> str:
+        """What it shares with its other seeds."""
+        return repr(self.config.changed({"seed": 0}))
 
-def plan(spec: str, settings: Settings, seeds: Sequence[int] = ()) -> list[Job]:
-    """Returns the trainings that a config's `get_grid` needs, in a fixed order.
 
-    A setting holds for every cell, so one that names an axis of the grid collapses that axis.
+def plan(
+    spec: str, settings: Settings, seeds: Sequence[int] = (), grid: Sequence[Settings] | None = None
+) -> list[Job]:
+    """Returns the trainings that a grid needs, in a fixed order.
+
+    A setting overrides the config's own grid, and so collapses that axis. A given `grid` overrides
+    the settings.
     """
     module, given = find_config(spec)
-    if not hasattr(module, "get_grid"):
+    given |= settings
+    if grid is not None:
+        cells = [(cell, given | dict(cell)) for cell in grid]
+    elif hasattr(module, "get_grid"):
+        cells = [(cell, cell | given) for cell in module.get_grid()]
+    else:
+        cells = [({}, given)] if seeds else []
+    if not cells:
         raise InputError(
-            f"{spec} has no grid. Define get_grid(), which returns a list of settings."
+            f"{spec} has no grid. Give seeds, or define get_grid() to return a list of settings."
         )
     jobs: dict[str, Job] = {}
-    for seed in [{"seed": seed} for seed in seeds] or [{}]:
-        for cell in module.get_grid():
-            chosen = cell | given | dict(settings) | seed
-            method = build_config(module, chosen).method
-            if trained_as(method) != method:
-                chosen |= {"method": trained_as(method)}
-            config = parse_config(build_config(module, chosen))
-            fields = config.flat()
-            words = [fields[axis] for axis in _AXES if fields[axis] != "none"]
-            words += [f"{k}={chosen[k]}" for k in cell if k not in (*_AXES, "seed")]
-            name = re.sub(r"[^\w.=+-]+", "_", "-".join([*words, f"seed{config.seed}"]))
-            job = jobs.setdefault(name, Job(name, config, []))
-            if job.config != config:
-                raise InputError(
-                    f"Two cells of the grid would share the folder {name}. Rename one."
-                )
-            if method not in job.methods:
-                job.methods.append(method)
-    return list(jobs.values())
+    for seed in [{"seed": int(seed)} for seed in seeds] or [{}]:
+        for cell, chosen in cells:
+            new = _job(module, chosen | seed, [key for key in cell if key not in (*_AXES, "seed")])
+            job = jobs.setdefault(repr((new.name, new.config)), new)
+            job.methods.extend(method for method in new.methods if method not in job.methods)
+    return _with_distinct_names(list(jobs.values()))
 
 
-def complete(job: Job, workdir: Path) -> list[Result]:
+def score(job: Job, run: Run, scorer: Scorer) -> list[Result]:
+    """Scores a job's finished run, as far as that is not done."""
+    for method in job.methods:
+        note_method(run, method)
+    return [scorer.result(run, method, Trusted.all_of(job.config)) for method in job.methods]
+
+
+def complete(job: Job, workdir: Path, scorer: Scorer) -> list[Result]:
     """Trains and scores one job, as far as that is not done."""
     (run,) = train_seeds(job.config, {workdir / job.name: job.config.seed})
-    return [result(run, method, trusted=True) for method in job.methods]
+    return score(job, run, scorer)
 
 
-def sweep(jobs: Sequence[Job], workdir: Path, together: bool | None = None) -> dict[str, str]:
-    """Trains and scores whatever is not done yet. Returns the error of each job that failed.
-
-    With `together`, jobs that differ only in their seed train in one `vmap`. That is the default
-    for narrowed networks on an accelerator.
-    """
-    if jobs:  # Missing data would fail every job, and is said once.
-        Experiment.from_config(jobs[0].config)
-    failures = {}
-    for number, job in enumerate(jobs, start=1):
-        logger.info("Run %d of %d: %s", number, len(jobs), job.name)
-        small = job.config.budget != "paper" and jax.default_backend() != "cpu"
-        twins = [other for other in jobs[number - 1 :] if _cell(other) == _cell(job)]
-        try:
-            if len(twins) > 1 and (small if together is None else together):
-                # A seed that diverges must fail alone, which it does when the others go in turn.
-                with contextlib.suppress(FloatingPointError):
-                    train_seeds(job.config, {workdir / t.name: t.config.seed for t in twins})
-            complete(job, workdir)
-        except Exception as error:
-            expected = isinstance(error, InputError | FloatingPointError | OSError)
-            logger.error("%s failed: %s", job.name, error, exc_info=not expected)
-            failures[job.name] = str(error)
-        jax.clear_caches()
-    return failures
+def _job(module: ModuleType, chosen: dict[str, object], varied: list[str]) -> Job:
+    method = build_config(module, chosen).method
+    if trained_as(method) != method:
+        chosen = chosen | {"method": trained_as(method)}
+    config = parse_config(build_config(module, chosen))
+    fields = config.flat()
+    words = [without_folders(fields[axis]) for axis in _AXES if fields[axis] != "none"]
+    words += [f"{key}={without_folders(chosen[key])}" for key in varied]
+    return Job(re.sub(r"[^\w.=+-]+", "_", "-".join(words)), config, [method])
 
 
-def _cell(job: Job) -> Config:
-    return job.config.changed({"seed": 0})
+def _with_distinct_names(jobs: list[Job]) -> list[Job]:
+    """Adds the seed, and a digest of the cell to a name that is too long or that another has."""
+    cells = collections.defaultdict(set)
+    for job in jobs:  # Some file systems ignore letter case.
+        cells[job.name.lower()].add(job.cell)
+    named = []
+    for job in jobs:
+        name = job.name
+        if len(cells[name.lower()]) > 1 or len(name) > _LONGEST_NAME:
+            name = f"{name[:_LONGEST_NAME]}-{hashlib.sha256(job.cell.encode()).hexdigest()[:6]}"
+        named.append(job._replace(name=f"{name}-seed{job.config.seed}"))
+    return named

@@ -1,94 +1,144 @@
-"""The test results of finished runs, computed once and kept in each run's folder."""
+"""The results of finished runs, computed once and kept in each run's folder."""
 
+import dataclasses
+import functools
 import logging
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from sissr_jax.errors import InputError
-from sissr_jax.evaluation.reopening import reopen
-from sissr_jax.files.atomic import replacing
+from sissr_jax.evaluation.experiment import Experiment
+from sissr_jax.evaluation.scoring import Evaluate, Rig, evaluator
 from sissr_jax.files.runs import RECORD, Run
-from sissr_jax.methods import WRAPPERS
-from sissr_jax.models import load_model
-from sissr_jax.studies.analysis import Analysis, analyse
+from sissr_jax.models import Model
+from sissr_jax.studies.analyst import Analyst
+from sissr_jax.studies.cost import Cost, multiply_accumulates, parameters_of
+from sissr_jax.studies.result_files import (
+    Origin,
+    Result,
+    find_result,
+    result_path,
+    score_name,
+    scored_methods,
+    write_result,
+)
+from sissr_jax.studies.trust import Trusted
 
 logger = logging.getLogger(__name__)
-FORMAT_VERSION = 2  # 1 has no stress tests.
+_NOTHING = Trusted()
+_KEPT_PROGRAMS = 8
 
 
-class Result(NamedTuple):
-    """The analysis of a run's best weights under one method."""
+class _Programs:
+    """The compiled programs of one method, which take the weights of any seed."""
 
-    run: Run
-    method: str
-    analysis: Analysis
+    def __init__(self, model: Model, rig: Rig) -> None:
+        self._model, self._rig = model, rig
+        self.apply = jax.jit(model.apply)
+        self.evaluator = functools.cache(self._evaluator)
 
+    @functools.cached_property
+    def macs(self) -> int:
+        return multiply_accumulates(self._model.apply, self._model.variables)
 
-def result(run: Run, method: str, *, trusted: bool = False) -> Result:
-    """Returns the stored result of a finished run, or computes it if it is missing or damaged.
-
-    With `trusted`, the caller vouches for the run's config, so that code which it names may run.
-    """
-    path = _path(run, method)
-    damaged = path.exists()
-    if damaged and (stored := _read(path)):
-        return Result(run, method, stored)
-    try:
-        analysis = _compute(run, method, trusted)
-    except InputError as error:
-        if damaged:
-            raise InputError(f"{path} is damaged, and cannot be computed anew: {error}") from error
-        raise
-    arrays = {k: np.asarray(v) for k, v in vars(analysis).items() if v is not None}
-    with replacing(path) as partial:
-        np.savez_compressed(partial, allow_pickle=False, format_version=FORMAT_VERSION, **arrays)
-    if damaged:
-        logger.info("%s was damaged, and has been computed anew.", path)
-    return Result(run, method, Analysis(**arrays))
+    def _evaluator(self, names: tuple[str, ...]) -> Evaluate:
+        return evaluator(self._model.apply, self._rig, names=names)
 
 
-def collect(folder: Path) -> tuple[list[Result], list[Run]]:
-    """Returns the results of a run, or of all runs below a folder, and the unfinished runs."""
-    runs = [Run.open(path.parent) for path in sorted(folder.glob(f"**/{RECORD}"))]
-    results, unfinished = [], []
-    for run in runs:
-        own = run.config.method
-        if run.saved_step() != run.final_step and not _path(run, own).exists():
-            unfinished.append(run)
-            continue
-        others = [method for method in WRAPPERS if method != own and _path(run, method).exists()]
-        results += [result(run, method) for method in (own, *others)]
-    if not results:
-        raise InputError(
-            f"{folder} holds no finished run. Name the workdir of a sweep or training."
-        )
-    return results, unfinished
+class Scorer:
+    """Finds results, or computes and stores them. Runs that are alike share their compilation."""
 
+    def __init__(self, split: str = "test") -> None:
+        self.split = split
+        self._analysts: dict[str, Analyst] = {}
+        self._programs: dict[str, _Programs] = {}
 
-def _compute(run: Run, method: str, trusted: bool) -> Analysis:
-    if trusted:
-        model = load_model(run.folder, method=method, backbone=run.config.backbone)
-        experiment = reopen(model, {"data.name": run.config.data.name})
-    else:
-        # The run's own method is not passed on, since that would vouch for code which it names.
-        model = load_model(run.folder, method=None if method == run.config.method else method)
-        experiment = reopen(model)
-    return analyse(model, experiment.rig, experiment.split("test"))
-
-
-def _read(path: Path) -> Analysis | None:
-    """Returns None for a damaged file. The archive has a CRC of each array."""
-    with path.open("rb") as file:
+    def result(
+        self, run: Run, method: str, trusted: Trusted = _NOTHING, measures: Sequence[str] = ()
+    ) -> Result:
+        """Returns the result of a finished run, with these measures beside the usual ones."""
+        stored = find_result(run, method, self.split)
+        if stored and all(stored.per_scene(name) is not None for name in measures):
+            return stored
+        path = result_path(run, method, self.split)
+        is_spoilt = not stored and path.exists()
         try:
-            arrays = dict(np.load(file))
-            if arrays.pop("format_version") <= FORMAT_VERSION:
-                return Analysis(**arrays)
-        except Exception:  # zipfile, zlib and numpy share no type for damage.
-            return None
-    raise InputError(f"{path} was written by a newer sissr. Upgrade to open it.")
+            result = self._compute(run, method, trusted, measures, stored)
+        except InputError as error:
+            if is_spoilt:
+                raise InputError(f"{path} is damaged or stale. {error}") from error
+            raise
+        write_result(result)
+        if is_spoilt:
+            logger.info("%s was damaged or stale, and has been computed anew.", path)
+        return result
+
+    def _compute(
+        self,
+        run: Run,
+        method: str,
+        trusted: Trusted,
+        measures: Sequence[str],
+        stored: Result | None,
+    ) -> Result:
+        model, experiment = trusted.open(run, method)
+        scenes = experiment.split(self.split)
+        analyst, programs = self._compiled(model, experiment)
+        result = stored
+        if not result or (result.cubes, result.scenes) != (experiment.digest, scenes.names):
+            network = functools.partial(programs.apply, model.variables)
+            analysis, seconds = analyst.analyse(network, scenes)
+            cost = Cost(parameters_of(model), programs.macs, seconds, jax.devices()[0].device_kind)
+            origin = Origin.of(run, method, self.split)
+            result = Result(run, origin, analysis, experiment.digest, scenes.names, cost)
+        if missing := tuple(name for name in measures if result.per_scene(name) is None):
+            more = programs.evaluator(missing)(model.variables, scenes, scenes.positions)
+            result.analysis.scores.update({score_name(n): more[n][:, 0] for n in missing})
+        return result
+
+    def _compiled(self, model: Model, experiment: Experiment) -> tuple[Analyst, _Programs]:
+        config, rig = model.config, experiment.rig
+        camera = [np.asarray(part).tolist() for part in rig.camera]
+        of_rig = repr((camera, rig.scenario, config.evaluate))
+        if of_rig not in self._analysts:
+            self._analysts[of_rig] = Analyst(rig)
+        of_method = repr((of_rig, dataclasses.replace(config, seed=0), model.provenance.code))
+        if of_method not in self._programs:
+            if len(self._programs) == _KEPT_PROGRAMS:
+                del self._programs[next(iter(self._programs))]
+            self._programs[of_method] = _Programs(model, rig)
+        return self._analysts[of_rig], self._programs[of_method]
 
 
-def _path(run: Run, method: str) -> Path:
-    return run.folder / "results" / f"{method.rpartition(':')[2]}.npz"
+def collect(
+    folder: Path, split: str = "test", trusted: Trusted = _NOTHING, measures: Sequence[str] = ()
+) -> tuple[list[Result], dict[Path, str]]:
+    """Returns the results of a run, or of all below a folder, and why any run is left out."""
+    runs = [Run.open(path.parent) for path in sorted(folder.glob(f"**/{RECORD}"))]
+    left_out = {run.folder: why for run in runs if (why := _why_unscored(run, split))}
+    scored = [run for run in runs if run.folder not in left_out]
+    if not scored:
+        reasons = "".join(f" ({path.name} {why})" for path, why in list(left_out.items())[:1])
+        raise InputError(
+            f"{folder} holds no finished run with {split} scenes{reasons}. Name the workdir of a "
+            "sweep or training."
+        )
+    scorer = Scorer(split)
+    results = [
+        scorer.result(run, method, trusted, measures)
+        for run in scored
+        for method in scored_methods(run)
+    ]
+    return results, left_out
+
+
+def _why_unscored(run: Run, split: str) -> str:
+    reached = run.saved_step()
+    if reached != run.final_step and not find_result(run, run.config.method, split):
+        return f"is unfinished, at step {reached or 0} of {run.final_step}"
+    if split == "validation" and not run.config.data.hold_out:
+        return "was trained on its validation scenes"
+    return ""

@@ -40,8 +40,8 @@ def train(config: ConfigDict | str, workdir: str | os.PathLike[str]) -> Model:
     return load_model(run.folder, method=run.config.method, backbone=run.config.backbone)
 
 
-def train_seeds(config: Config, seeds: Mapping[Path, int]) -> list[Run]:
-    """Trains a run in each folder with its seed. Those that are at the same step share a `vmap`."""
+def train_seeds(config: Config, seeds: Mapping[Path, int], together: bool = True) -> list[Run]:
+    """Trains a run in each folder with its seed: in turn, or in a `vmap` for those at one step."""
     own_folders = seeds if is_leader() else {}
     with contextlib.ExitStack() as locks:
         for folder in own_folders:
@@ -72,7 +72,8 @@ def train_seeds(config: Config, seeds: Mapping[Path, int]) -> list[Run]:
             names = ", ".join(str(run.folder) for run in group)
             devices = f"{jax.device_count()} {jax.default_backend()}"
             logger.info("%s, on %s: %s", names, devices, summary)
-            learner.finish(group)
+            for part in [group] if together else [[run] for run in group]:
+                learner.finish(part)
     return runs
 
 

@@ -57,6 +57,7 @@ class Trainer:
             static_argnums=4,
             out_shardings=devices.replicated(self.mesh),
         )
+        self._initialise = jax.jit(self._initial_state)  # Compiled once for all seeds.
 
         # What can be wrong with a user's network or loss shows here, before anything is written.
         self._shapes = jax.eval_shape(self._initial_state, jax.random.key(0))
@@ -180,7 +181,7 @@ class Trainer:
         elif self.start is not None:
             state = jax.jit(self._state_of)(self.start)
         else:
-            state = jax.jit(self._initial_state)(init_key)
+            state = self._initialise(init_key)
         everywhere = jax.jit(lambda *x: x, out_shardings=devices.replicated(self.mesh))
         state, key_data = everywhere(*to_host((state, jax.random.key_data(key))))
 

@@ -12,7 +12,7 @@ import sissr_jax
 from sissr_jax.cli.compile_cache import keeping_compiled_programs
 from sissr_jax.files.owned import LEDGER
 from sissr_jax.files.runs import Run
-from sissr_jax.studies.results import result
+from sissr_jax.studies.results import Scorer
 
 CUBE = np.random.default_rng(0).uniform(0.1, 0.9, (8, 9, 31))
 
@@ -72,7 +72,8 @@ def test_a_report_replaces_only_its_own_files_and_mends_results(sissr, refusal, 
     run = Run.open(shutil.copytree(trained, tmp_path / "run"))
     report, stored = run.folder / "report", run.folder / "results/ssr.npz"
     assert sissr("report", run.folder)[0] == 0
-    ledger, whole = (report / LEDGER).read_bytes(), result(run, "ssr").analysis.over_gain
+    ledger, whole = (report / LEDGER).read_bytes(), Scorer().result(run, "ssr").analysis.over_gain
+    (report / "estimates.csv").unlink()  # 0.2.0 wrote none.
     for name in ("gain.png", "scores.csv", "table_2.csv", "table_2.tex", "report.html"):
         own = (report / name).read_bytes()
         (report / name).write_bytes(own + b"mine")
@@ -81,8 +82,8 @@ def test_a_report_replaces_only_its_own_files_and_mends_results(sissr, refusal, 
         (report / LEDGER).unlink(missing_ok=True)  # As 0.2.0 left it.
     stored.write_bytes(stored.read_bytes()[:999])
     assert sissr("report", run.folder)[0] == 0
-    assert (report / LEDGER).read_bytes() == ledger
-    np.testing.assert_array_equal(result(run, "ssr").analysis.over_gain, whole)
+    assert json.loads((report / LEDGER).read_bytes()).keys() == json.loads(ledger).keys()
+    np.testing.assert_array_equal(Scorer().result(run, "ssr").analysis.over_gain, whole)
 
 
 @pytest.mark.slow

@@ -1,0 +1,100 @@
+"""Reports on a sweep or a run."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from sissr_jax import measures as known_measures
+from sissr_jax.errors import unknown
+from sissr_jax.evaluation.protocols import PROTOCOLS
+from sissr_jax.files.atomic import refuse_outputs
+from sissr_jax.reports.page import PAGE, Content, write_report
+from sissr_jax.reports.rows import Row, summarise
+from sissr_jax.reports.series import group
+from sissr_jax.reports.summary import for_terminal
+from sissr_jax.studies.results import collect
+from sissr_jax.studies.trust import Trusted
+
+_SPLITS = ("test", "validation")
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """What a report found. Printed, it is the main table.
+
+    Attributes:
+        page: The page that was written.
+        split: The scenes that were scored.
+        measures: The names of the table's measures.
+        rows: The table, with a row for each experiment.
+        left_out: The runs that have no row, and why.
+    """
+
+    page: Path
+    split: str
+    measures: list[str]
+    rows: list[Row]
+    left_out: dict[Path, str]
+
+    def __str__(self) -> str:
+        counts = " or ".join(map(str, sorted({row.scenes for row in self.rows})))
+        blocks = [f"Means over {self.split} scenes ({counts}), at gain 1"]
+        blocks.append(for_terminal(self.rows, self.measures))
+        if self.left_out:
+            reasons = (f"Left out: {run.name} {why}." for run, why in self.left_out.items())
+            blocks.append("\n".join(reasons))
+        return "\n\n".join(blocks)
+
+
+def report(
+    folder: str | os.PathLike[str],
+    output: str | os.PathLike[str] | None = None,
+    *,
+    measures: Sequence[str] | str = (),
+    split: str = "test",
+    baseline: str = "",
+    backbone: Sequence[str] | str = (),
+    method: Sequence[str] | str = (),
+    data: Sequence[str] | str = (),
+    force: bool = False,
+) -> Report:
+    """Writes the page and the tables of the runs below a folder. It scores those that need it.
+
+    Args:
+        folder: The workdir of a sweep or of a run, or any folder of runs.
+        output: Where to write. By default `report`, or `report-validation`, in that folder.
+        measures: Their names, or `"all"`. By default, those of the runs' protocols.
+        split: `test` or `validation`.
+        baseline: What the rows are tested against: a method, a backbone, `BACKBONE/METHOD`, a
+            variant such as `loss=mrae`, or a run's folder.
+        backbone: Backbones of your own that may run, as `my_file.py:name`. Stored results need
+            none.
+        method: Likewise, methods.
+        data: Likewise, data sets.
+        force: Whether to replace files that no earlier report wrote.
+    """
+    if split not in _SPLITS:
+        raise unknown("split", split, _SPLITS)
+    folder, names = Path(folder).expanduser(), _measure_names(measures)
+    if output:  # A page there may be of other runs. That in the default folder is rewritten.
+        output = Path(output).expanduser()
+        refuse_outputs([output / PAGE], [folder], force)
+    else:
+        output = folder / ("report" if split == "test" else f"report-{split}")
+    vouched = ([code] if isinstance(code, str) else code for code in (backbone, method, data))
+    results, left_out = collect(folder, split, Trusted(*vouched), names)
+    usual = (name for result in results for name in PROTOCOLS[result.origin.protocol].usual)
+    series, names = group(results), names or list(dict.fromkeys(usual))
+    rows = summarise(series, names, baseline)
+    content = Content(folder.resolve().name, split, series, names, rows, left_out)
+    return Report(write_report(content, output, force), split, names, rows, left_out)
+
+
+def _measure_names(measures: Sequence[str] | str) -> list[str]:
+    names = measures.split(",") if isinstance(measures, str) else list(measures)
+    if names == ["all"]:
+        return list(known_measures.MEASURES)
+    for name in names:
+        known_measures.get(name)  # Refuses an unknown one before any run is scored.
+    return list(dict.fromkeys(names))

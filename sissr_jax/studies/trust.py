@@ -1,0 +1,75 @@
+"""Opens runs with the code that a caller vouches for, and with no other."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from sissr_jax.config import Config
+from sissr_jax.errors import InputError
+from sissr_jax.evaluation.experiment import Experiment
+from sissr_jax.evaluation.reopening import reopen
+from sissr_jax.files.runs import Run
+from sissr_jax.models import Model, load_model
+from sissr_jax.registry import names_code
+from sissr_jax.user_code import code_digest
+
+
+@dataclasses.dataclass(frozen=True)
+class Trusted:
+    """The backbones, methods and data sets that may run, each as `my_file.py:name`."""
+
+    backbone: Sequence[str] = ()
+    method: Sequence[str] = ()
+    data: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for option, names in vars(self).items():
+            for name in names:
+                if not (names_code(name) and _file_of(name).is_file()):
+                    raise InputError(
+                        f"--{option} vouches for code of your own, as my_file.py:name, and there "
+                        f"is no such file in {name!r}. Check the path, or leave it out."
+                    )
+
+    @classmethod
+    def all_of(cls, config: Config) -> Self:
+        """Vouches for what a config names."""
+        named = config.backbone, config.method, config.data.name
+        return cls(*([name] if names_code(name) else [] for name in named))
+
+    def open(self, run: Run, method: str) -> tuple[Model, Experiment]:
+        """Returns a run's best weights under a method, and the experiment that scores them."""
+        backbone = self._choose(run, "backbone", run.config.backbone)
+        method = self._choose(run, "method", method)
+        data = self._choose(run, "data", run.config.data.name)
+        model = load_model(run.folder, method=method, backbone=backbone)
+        if model.caveats:
+            raise InputError(f"{run.folder} gets no result. {' '.join(model.caveats)}")
+        # Under another path it is still the run's own data set, with the run's rules.
+        model = dataclasses.replace(model, config=model.config.changed({"data.name": data}))
+        return model, reopen(model, {"data.name": data})
+
+    def _choose(self, run: Run, option: str, own: str) -> str:
+        """Returns what a run names, or the vouched code that it means. That may have moved."""
+        if not names_code(own):
+            return own
+        member = own.rpartition(":")[2]
+        namesakes = [name for name in getattr(self, option) if name.rpartition(":")[2] == member]
+        if not namesakes:
+            raise InputError(
+                f"{run.folder} has to be scored, and uses the {option} {own!r}. Opening a run "
+                f"never runs code that it names. If you trust that code, pass it as --{option}."
+            )
+        if trained := run.provenance.code.get(option):
+            namesakes = [name for name in namesakes if code_digest(name) == trained]
+            if not namesakes:
+                raise InputError(
+                    f"The code of the {option} {own!r} has changed since {run.folder} was "
+                    f"trained, so it cannot be scored. Pass the code as it was as --{option}."
+                )
+        return min(namesakes, key=lambda name: _file_of(name) != _file_of(own))
+
+
+def _file_of(name: str) -> Path:
+    return Path(name.rpartition(":")[0]).expanduser().resolve()
