@@ -29,6 +29,24 @@ def test_the_loss_of_ones_own(tiny, tmp_path):
     assert last["loss"] < first["loss"]
 
 
+def test_the_tutorial_shows_its_whole_script():
+    blocks = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text("utf-8"), re.S
+    )
+    _, code = (ROOT / "docs/examples/tutorial.py").read_text("utf-8").split("\n\n", 1)
+    assert "\n\n".join(blocks) == code
+
+
+@pytest.mark.slow
+def test_the_tutorial(tmp_path):
+    script = ROOT / "docs/examples/tutorial.py"
+    out = subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True)
+    errors = [float(error) for error in re.findall(r"MRAE at gain .*: (.*)", out)]
+    assert errors == pytest.approx([errors[0]] * 3, abs=0.011) and errors[0] < 30
+    assert "The new loss changes SAM by" in out
+    assert len(list(tmp_path.glob("runs/tutorial/*/results/sissr.npz"))) == 6
+
+
 def test_the_readmes_python(capsys, tmp_path, monkeypatch):
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
     monkeypatch.chdir(tmp_path)
