@@ -121,18 +121,12 @@ def make_steps(update: Update, sample: Sample) -> Callable[..., list[tuple[Train
     its new state, and its metrics with one value a step.
     """
 
-    def draw(pool: PyTree, key: PRNGKeyArray, indices: Array) -> tuple[Batch, PRNGKeyArray]:
-        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, indices)
-        batches = jax.vmap(sample, (0, None))(keys, pool)
-        return batches, jax.vmap(jax.random.fold_in, (0, None))(keys, _NETWORK_STREAM)
-
     def run(state: TrainState, drawn: tuple[Batch, PRNGKeyArray], indices: Array) -> tuple:
         def step(state: TrainState, inputs: tuple) -> tuple[TrainState, Metrics]:
             batch, key, index = inputs
             # A camera that never changes stays a constant, as a user's code may expect.
-            return update(
-                state, batch._replace(camera=getattr(sample, "camera", batch.camera)), key, index
-            )
+            camera = getattr(sample, "camera", batch.camera)
+            return update(state, batch._replace(camera=camera), key, index)
 
         if len(indices) > 1:
             state, metrics = jax.lax.scan(step, state, (*drawn, indices))
@@ -149,13 +143,23 @@ def make_steps(update: Update, sample: Sample) -> Callable[..., list[tuple[Train
         count: int,
     ) -> list[tuple[TrainState, Metrics]]:
         indices = first + jnp.arange(count)
-        drawn = [draw(pool, key, indices) for pool, key in zip(pools, keys, strict=True)]
+        drawn = [_draw(sample, pool, key, indices) for pool, key in zip(pools, keys, strict=True)]
         if len(states) == 1:
             return [run(states[0], drawn[0], indices)]
-        state, batches = (
-            jax.tree.map(lambda *x: jnp.stack(x), *trees) for trees in (states, drawn)
-        )
-        results = jax.vmap(run, (0, 0, None))(state, batches, indices)
+        results = jax.vmap(run, (0, 0, None))(_stacked(states), _stacked(drawn), indices)
         return [jax.tree.map(operator.itemgetter(i), results) for i in range(len(states))]
 
     return steps
+
+
+def _draw(
+    sample: Sample, pool: PyTree, key: PRNGKeyArray, indices: Array
+) -> tuple[Batch, PRNGKeyArray]:
+    """Returns the batch of each step, and the key of its network."""
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(key, indices)
+    batches = jax.vmap(sample, (0, None))(keys, pool)
+    return batches, jax.vmap(jax.random.fold_in, (0, None))(keys, _NETWORK_STREAM)
+
+
+def _stacked(trees: Sequence[PyTree]) -> PyTree:
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
