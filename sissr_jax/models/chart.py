@@ -18,12 +18,14 @@ CELLS = np.array([(column, row) for row in range(4) for column in range(6)], flo
 CORNERS = [0, 5, 23, 18]
 """Dark skin, bluish green, black and white."""
 
+FAR_OFF = 0.4
+"""A patch that misses the fit by more than this share has almost no say in it."""
+
 _REACH = 0.2  # From a patch's centre, as a share of the way to the next.
 _SAMPLES = 24  # Along each side of a patch.
 _FEWEST = 16
 _UNEVEN = 0.3
 _NO_CHART = 0.25  # The median patch of a chart misses by 0.1 or less, and in another order by 0.5.
-_FAR_OFF = 0.4
 _REMEDY = "Give the centres of its dark skin, bluish green, black and white patches, in this order."
 
 
@@ -112,7 +114,7 @@ def score_chart(chart: Chart, model: Model, camera: Camera) -> ChartScore:
         corrected.append(correction(chart.pixels[patch]))
     errors = patch_errors(np.array(corrected), spectra[patches], model, camera)
     by_name = {names[patch]: float(error) for patch, error in zip(patches, errors, strict=True)}
-    return ChartScore(chart.corners, by_name, [names[p] for p in patches[chart.misses > _FAR_OFF]])
+    return ChartScore(chart.corners, by_name, [names[p] for p in patches[chart.misses > FAR_OFF]])
 
 
 def patch_errors(

@@ -8,7 +8,7 @@ from types import ModuleType
 import numpy as np
 
 from sissr_jax.errors import InputError
-from sissr_jax.models.chart import CELLS, CORNERS, Chart, in_perspective, read_chart
+from sissr_jax.models.chart import CELLS, CORNERS, FAR_OFF, Chart, in_perspective, read_chart
 from sissr_jax.physics.camera import Camera
 
 _WIDTH = 1440  # The library works on landscape images of this width.
@@ -30,7 +30,12 @@ def find_chart(rgb: np.ndarray, clipped: np.ndarray, camera: Camera) -> Chart:
             "No ColorChecker was found. Give the centres of its dark skin, bluish green, black and "
             "white patches, as --chart X1,Y1,X2,Y2,X3,Y3,X4,Y4."
         )
-    return min(charts, key=lambda chart: float(np.median(chart.misses)))
+    return min(charts, key=_misfit)
+
+
+def _misfit(chart: Chart) -> float:
+    """A patch that could not be used counts as far off, or a grid that slips off would win."""
+    return float(np.minimum(chart.misses, FAR_OFF).sum() + FAR_OFF * np.sum(~chart.used))
 
 
 def _library() -> ModuleType:

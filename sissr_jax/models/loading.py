@@ -62,7 +62,8 @@ def load_model(
         built = Consistent(built)
     variables, caveats = jax.device_put(stored.variables), stored.caveats + _edits(stored, given)
     facts = {name: getattr(stored, name) for name in _PASSED_ON}
-    return Model(built, variables, stored.camera, config, caveats=caveats, **facts)
+    source = Path(run or "photo").expanduser()
+    return Model(built, variables, stored.camera, config, caveats=caveats, source=source, **facts)
 
 
 def open_model(source: str | os.PathLike[str] | None, checkpoint: str = "best") -> ModelFile:

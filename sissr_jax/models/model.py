@@ -40,6 +40,7 @@ class Model:
         notice: The terms of the weights.
         provenance: The user's code and the scenes that the weights come from.
         caveats: What anyone who scores it should be told, such as that its run is unfinished.
+        source: The name, file or run that it was opened by.
     """
 
     method: Method
@@ -53,6 +54,7 @@ class Model:
     notice: str = dataclasses.field(default="", repr=False)
     provenance: Provenance = dataclasses.field(default_factory=Provenance, repr=False)
     caveats: tuple[str, ...] = ()
+    source: Path | None = None
 
     @functools.cached_property
     def apply(self) -> Contextual:

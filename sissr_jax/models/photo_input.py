@@ -52,9 +52,9 @@ def setup_for(model: Model, camera: Name | None = None, light: Name | float | No
     rule = parse_encoding(guarded(model.encoding, model.camera))
     is_srgb = rule.raw == "srgb"
     if camera is None and light is None:
-        light_note = _DAYLIGHT if is_srgb and _takes_any_camera(model) else _AS_TRAINED
+        light_note = _DAYLIGHT if is_srgb and model.method.any_camera else _AS_TRAINED
         return Setup(model.camera, rule, "sRGB" if is_srgb else _AS_TRAINED, light_note)
-    if not _takes_any_camera(model):
+    if not model.method.any_camera:
         raise InputError(
             "This model was trained for one camera and light. Leave out --camera and --light, or "
             "use a model that takes any, as the shipped one does."
@@ -105,16 +105,12 @@ def _as_recorded(shot: Shot, model: Model, source: Camera, light: Name | float |
     own = Camera(source.wavelengths, source.response / white)
     own, rgb = own if light is None else own.under(light), photo.rgb / white
     light_note = _AS_RECORDED if light is None else setup.light_note
-    if _takes_any_camera(model) and same_bands(own.wavelengths, setup.camera.wavelengths):
+    if model.method.any_camera and same_bands(own.wavelengths, setup.camera.wavelengths):
         recorded = Setup(own, setup.encoding, _AS_RECORDED, light_note)
         return shot._replace(photo=photo._replace(rgb=rgb), setup=recorded)
     rgb = rgb @ _conversion(own, setup.camera).astype(np.float32)
     decoding = "another camera's linear RGB, converted to the model's"
     return shot._replace(photo=Photo(rgb, decoding, photo.clipped))
-
-
-def _takes_any_camera(model: Model) -> bool:
-    return getattr(model.method, "any_camera", False)
 
 
 def _light_note(light: Name | float | None) -> str:

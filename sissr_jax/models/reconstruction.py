@@ -96,11 +96,10 @@ def reconstruct_photo(
     if white is not None and chart is not None:
         raise InputError("A chart sets the white too. Give --white or --chart, not both.")
     path, paths, model = Path(photo), output_paths(Path(output), interval), model or load_model()
-    if interval and not getattr(model.method, "any_camera", False):
-        raise InputError("This model gives no intervals. Leave out --interval.")
-    inputs = [path, model.run, *table_files(camera, light)]
-    refuse_outputs([file for each in paths for file in cube_files(each)], inputs, force=True)
-    refuse_outputs(paths, [], force)
+    if interval and not model.has_intervals:
+        raise InputError("This model gives no intervals. Leave out --interval, or use photo.")
+    inputs = [path, model.source, *_table_files(camera, light)]
+    refuse_outputs([file for each in paths for file in cube_files(each)], inputs, force)
 
     calibrates = white is not None or chart is not None
     shot = read_shot(model, path, camera, light, linear=linear, find_clipped=calibrates)
@@ -113,17 +112,11 @@ def reconstruct_photo(
     notes["calibration"] = calibration
     quantity = "reflectance" if calibrates else model.quantity
 
-    def noted(cube: Cube, part: str) -> Cube:
-        all_notes = {"estimate": _ESTIMATES[part]} | notes
-        return dataclasses.replace(cube, quantity=quantity, notes=all_notes)
-
-    cube = noted(model.cube(rgb, setup.camera), "spectra")
-    parts = ("low", "high") if interval else ()
-    bounds = [noted(model.cube(rgb, setup.camera, part=p), p) for p in parts]  # type: ignore[call-arg]
     meter = _Meter(rgb, np.asarray(setup.camera.response))
-    _write(paths[0], cube, force, mat_version, meter.add)
-    for place, bound in zip(paths[1:], bounds, strict=True):
-        _write(place, bound, force, mat_version)
+    for place, (part, estimate) in zip(paths, _ESTIMATES.items(), strict=False):
+        cube = model.cube(rgb, setup.camera, part)
+        cube = dataclasses.replace(cube, quantity=quantity, notes={"estimate": estimate} | notes)
+        _write(place, cube, force, mat_version, meter.add if part == "spectra" else None)
     return Reconstruction(paths, cube.data.shape, notes, decoding, clipped, meter.misfit(), score)
 
 
@@ -132,7 +125,7 @@ def output_paths(output: Path, interval: bool) -> list[Path]:
     return [output, *interval_paths(output)] if interval else [output]
 
 
-def table_files(*names: Name | float | None) -> list[Path]:
+def _table_files(*names: Name | float | None) -> list[Path]:
     """Returns the files that the names of cameras and lights may stand for."""
     texts = [str(name).removeprefix("srgb:") for name in names if name is not None]
     if not texts:
@@ -143,9 +136,10 @@ def table_files(*names: Name | float | None) -> list[Path]:
 
 
 def _in_words(model: Model) -> str:
-    """Names what a model is made of, without the folders of the user's own code."""
-    method, backbone = (Path(name).name for name in (model.config.method, model.config.backbone))
-    return f"{method} ({backbone}) at step {model.step}, in sissr {sissr_jax.__version__}"
+    """Names a model without the user's folders, which the name of their own code may have too."""
+    name = model.source.absolute().name if model.source else "unnamed"
+    method = Path(model.config.method).name
+    return f"{name} ({method}, step {model.step}) in sissr {sissr_jax.__version__}"
 
 
 class _Meter:

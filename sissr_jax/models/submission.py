@@ -51,7 +51,7 @@ def write_submission(
             f"{describe(model.camera.wavelengths)}. Use a model for the challenge's bands."
         )
     names = _names(paths, challenge)
-    refuse_outputs([archive], [*paths, model.run], force)
+    refuse_outputs([archive], [*paths, model.source], force)
 
     with replacing(archive) as partial, tempfile.TemporaryDirectory() as folder:
         one_cube = Path(folder, "cube.mat")

@@ -8,9 +8,9 @@ from sissr_jax.physics.camera import Camera
 
 # These were chosen on simulated cameras, lights and tone curves.
 _SEGMENTS = 4
-_FAR_OFF = 0.2  # A patch that misses by more than this share counts less and less.
-_BEND_COST, _SLOPE_COST, _SATURATION_COST = 0.2, 0.01, 0.1
-_FLARE_COST, _FLARE_TINT_COST = 2.0, 4.0
+_DOUBTFUL = 0.2  # A patch that misses by more than this share counts less and less.
+_BEND_COST, _SLOPE_COST, _SATURATION_COST = 0.6, 0.01, 0.1
+_FLARE_COST, _FLARE_TINT_COST = 2.0, 12.0
 
 _DEEP_SHADOW = 0.016  # Half the reflectance of a chart's black.
 _TINY = 1e-30
@@ -79,7 +79,7 @@ def fit_correction(rgb: np.ndarray, spectra: np.ndarray, camera: Camera) -> Corr
     def costs(numbers: np.ndarray) -> np.ndarray:
         trial = unpacked(numbers)
         errors = np.einsum("pc,pcb->pb", trial(rgb) - targets, weights)
-        size = np.mean(errors**2, axis=-1, keepdims=True) / _FAR_OFF**2 + _TINY
+        size = np.mean(errors**2, axis=-1, keepdims=True) / _DOUBTFUL**2 + _TINY
         robust = errors * np.sqrt(np.log1p(size) / size)  # Squared, it is Cauchy's loss.
         return np.concatenate([robust.ravel(), _oddness(trial)])
 

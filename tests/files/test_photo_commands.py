@@ -116,8 +116,7 @@ def test_a_simulated_image_suits_any_model(sissr, name):
             photo, setup, _ = read_shot(model, Path(name))
             expected = SPECTRA @ setup.camera.response
             np.testing.assert_allclose(photo.rgb, expected, atol=2e-5 if model is exact else 3e-3)
-            is_told = getattr(model.method, "any_camera", False)
-            assert (photo.decoding == "linear") == (model is exact or is_told)
+            assert (photo.decoding == "linear") == (model is exact or model.method.any_camera)
 
 
 def test_simulate_fills_a_few_unknown_bands_and_tells_of_many(sissr, refusal):

@@ -1,5 +1,6 @@
 """`--camera`, `--light`, `--white` and `--interval`, and what the cube records."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,9 @@ from PIL import Image
 
 import sissr_jax as sj
 from sissr_jax.files import colour_tables
+from sissr_jax.files.intervals import find_interval
+from sissr_jax.models.photo_input import read_shot
+from sissr_jax.physics.bands import VISIBLE
 
 CASES = Path(__file__).parents[1] / "cases" / "photos"
 RAW, CURVES = CASES / "raw_own_camera.dng", CASES / "raw_own_camera.csv"
@@ -76,3 +80,89 @@ def test_a_model_for_one_camera_takes_no_other_and_has_no_interval(refusal, siss
 def test_only_formats_that_can_be_written_are_offered(refusal):
     said = refusal("reconstruct", "a.png", "-o", "cubes", "--format", "nc")
     assert "hdr" in said and "nc" not in said.partition("Choose")[2]
+
+
+@pytest.mark.parametrize("display", [(), ("--display",)])
+def test_a_picture_under_a_lamp_comes_back(sissr, model, display):
+    lamp, pale = model.camera.under("A"), 0.1 + SPECTRA  # These are inside sRGB.
+    expected = model.reconstruct(pale @ lamp.response, lamp)
+    sj.write_cube("scene.npz", sj.Cube(pale, VISIBLE))
+    assert sissr("simulate", "scene.npz", "-o", "a.png", "--camera=srgb:A", *display)[0] == 0
+
+    def comes_back(*options):
+        assert sissr("reconstruct", "a.png", "-o", "a.h5", "--force", *options)[0] == 0
+        return np.mean(np.abs(sj.read_cube("a.h5").data - expected) / expected) < 0.01
+
+    assert comes_back("--light=A") and comes_back("--camera=srgb:A")
+    assert not comes_back("--light=D65")
+    assert comes_back() != bool(display)  # A picture for display does not record its light.
+
+
+def test_a_linear_image_of_a_camera_gives_what_the_model_does(model):
+    camera = sj.load_camera("nikon5100").under("FL11")
+    rgb = np.float32(SPECTRA @ camera.response)
+    np.save("a.npy", rgb)
+    done = sj.reconstruct_photo("a.npy", "a.h5", camera="nikon5100", light="FL11")
+    np.testing.assert_allclose(sj.read_cube("a.h5").data, model.reconstruct(rgb, camera), atol=1e-5)
+    assert done.misfit.residual < 1e-4
+
+
+def test_raw_is_balanced_as_shot_unless_the_light_is_known(model):
+    plain = sj.read_photo(RAW, "linear").rgb
+    as_shot = sj.read_photo(RAW, "camera:as-shot").rgb
+    np.testing.assert_array_equal(read_shot(model, RAW, CURVES).photo.rgb, as_shot)
+
+    curves = np.asarray(sj.load_camera(CURVES, balance=False).response)
+    white = (560 / VISIBLE) ** 5 / np.expm1(1.4388e7 / (VISIBLE * 3000)) @ curves
+    found = read_shot(model, RAW, CURVES, 3000).photo.rgb
+    np.testing.assert_allclose(found, plain * white.max() / white, rtol=2e-3)
+
+    np.savetxt("peaks.csv", np.c_[VISIBLE, curves / curves.max(axis=0)], delimiter=",")
+    np.testing.assert_array_equal(read_shot(model, RAW, "peaks.csv", 3000).photo.rgb, as_shot)
+
+
+def test_a_finished_picture_is_no_cameras_signal(sissr, refusal):
+    Image.new("RGB", (4, 4), "teal").save("a.jpg")
+    for photo in ("a.jpg", CASES / "heic_p3.heic"):
+        assert "--camera is for raw" in refusal(
+            "reconstruct", photo, "-o", "a.h5", "--camera=nikon5100"
+        )
+    assert "--light" in refusal(
+        "reconstruct", "a.jpg", "-o", "a.h5", "--camera=srgb:A", "--light=A"
+    )
+    assert sissr("reconstruct", "a.jpg", "-o", "a.h5", "--camera=nikon5100", "--linear")[0] == 0
+
+
+@pytest.mark.parametrize("name", ["cube.hdr", "cube.mat"])
+def test_the_cube_and_its_bounds_record_what_was_assumed(sissr, tmp_path, name):
+    np.savetxt("lamp.csv", np.c_[VISIBLE, np.sqrt(VISIBLE)], delimiter=",")
+    options = ["--camera", CURVES, "--light", tmp_path / "lamp.csv", "--interval"]
+    status, out, _ = sissr("reconstruct", RAW, "-o", name, *options)
+    assert status == 0 and "cube_low" in out
+    cube = sj.read_cube(name)
+    low, high = (bound.loaded() for bound in find_interval(Path(name), cube))
+    assert (low.data <= cube.data).all() and (cube.data <= high.data).all()
+    assert (high.data > 1.05 * low.data).mean() > 0.5
+    for notes in (cube.notes, low.notes, high.notes):
+        assert set(notes) == {"estimate", "model", "camera", "light", "calibration"}
+        assert (notes["camera"], notes["light"]) == (CURVES.name, "lamp.csv")
+        assert notes["model"].startswith("photo ") and "/" not in str(notes)
+    assert "lower" in low.notes["estimate"] and "upper" in high.notes["estimate"]
+
+
+def test_bounds_are_guarded_like_any_output(refusal, trained):
+    for name in ("a.npy", "a_low.npy"):
+        np.save(name, np.full((4, 4, 3), 0.5))
+    Path("b_high.h5").write_text("mine")
+    shutil.copy(CURVES, "curves.csv")
+    Path("c_low.h5").symlink_to("curves.csv")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for cause, words in {
+        "--force": "a.npy -o b.h5",
+        "is the input a_low.npy": "a_low.npy -o a.npy --force",
+        "is the input curves.csv": "a.npy -o c.h5 --force --camera curves.csv",
+        "a_low.hdr": "a.npy a_low.npy -o .",
+        "interval": f"a.npy -o d.h5 --model {trained}",
+    }.items():
+        assert cause in refusal("reconstruct", *words.split(), "--interval")
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
