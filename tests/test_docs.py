@@ -38,7 +38,8 @@ def test_the_tutorial_shows_its_whole_script():
 
 
 @pytest.mark.slow
-def test_the_tutorial(tmp_path):
+def test_the_tutorial(tmp_path, monkeypatch):
+    monkeypatch.delenv("JAX_DISABLE_MOST_OPTIMIZATIONS")  # Here the steps outweigh compilation.
     script = ROOT / "docs/examples/tutorial.py"
     out = subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True)
     errors = [float(error) for error in re.findall(r"MRAE at gain .*: (.*)", out)]

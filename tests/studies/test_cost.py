@@ -3,7 +3,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from sissr_jax.backbones import MSTPlusPlus
+from sissr_jax.backbones import AWAN, MSTPlusPlus
 from sissr_jax.studies.cost import multiply_accumulates
 
 
@@ -35,5 +35,7 @@ def test_a_loop_counts_each_round_and_a_platforms_shortcut_does_not():
 
 
 @pytest.mark.slow
-def test_mst_plus_plus_has_the_products_of_its_authors_code():
-    assert count(MSTPlusPlus(bands=31), 256) / 1e9 == pytest.approx(22.19, rel=0.05)
+def test_the_counts_are_near_those_of_the_table_of_mst_plus_plus():
+    assert count(AWAN(width=96), 256) / 1e9 == pytest.approx(270.61, rel=0.001)
+    # The table's 23.05 is more than its code's convolutions and matrix products.
+    assert count(MSTPlusPlus(), 256) / 1e9 == pytest.approx(22.19, rel=0.02)
