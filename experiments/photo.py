@@ -1,18 +1,41 @@
-"""The shipped model. Its card is docs/model.md.
+"""The shipped model, or one for your own surfaces. docs/model.md describes both.
 
-sissr train --config photo --workdir runs/photo --config.data.source=CAVE
+    sissr train --config photo --workdir runs/leaves --config.data.source=leaves.csv
+
+A table of spectra, or a folder of tables, tunes the shipped weights. A library, which is a folder
+with `reflectances/train` and `reflectances/validation`, trains new ones.
 """
 
 from ml_collections import ConfigDict
 
-from . import cave
+from sissr_jax.config import Config
+from sissr_jax.data.surfaces import SURFACES, is_library
+from sissr_jax.errors import unknown
+
+# Large sets of like spectra count for less, and varied ones for more.
+_WEIGHTS = (
+    "earthlib_vegetation*0.15,earthlib_soil*0.25,earthlib_urban*0.5,earthlib_ground*0.5,"
+    "usgs_minerals*0.5,usgs_soils*0.5,usgs_vegetation*1.5,japan_natural*1.5,revigo_oil_paints*2,"
+    "iset_charts*2.5,rawtoaces*2.5,cie224*2"
+)
 
 
-def get_config(budget: str = "cpu") -> ConfigDict:
-    config = cave.get_config("compact", "sissr_plus", "photo", budget)
-    config.data.name = "cave_and_patches"
+def get_config(budget: str = "cpu", data_source: str = "") -> ConfigDict:
+    if budget not in ("tiny", "cpu", "paper"):
+        raise unknown("budget", budget, ("tiny", "cpu", "paper"))
+    config = ConfigDict(Config("none", "surface", "ideal", budget).nested())
     config.camera.name = "srgb"
-    if budget != "tiny":
-        config.train.update(steps=8000, batch=32, patch=12, learning_rate=6e-3)
-        config.train.update(validate_every=1000, checkpoint_every=1000, log_every=500)
-    return config
+    config.data.name = SURFACES
+    config.evaluate.floor = 1e-3
+    config.train.update(loss="mrae+0.1*interval", batch=128, patch=1)
+    config.train.update(optimizer="adamw(b2=0.99)", weight_decay=0.1, clip=100.0)
+    if is_library(data_source):
+        config.data.weights = _WEIGHTS
+        config.train.update(steps=8000, warmup=240, learning_rate=5e-3)
+        config.train.update(log_every=500, validate_every=8000, checkpoint_every=2000)
+    else:
+        config.train.update(init_from="photo", steps=300, warmup=10, learning_rate=1e-3)
+        config.train.update(log_every=50, validate_every=100, checkpoint_every=100)
+    if budget == "tiny":
+        config.train.update(steps=20, warmup=2, log_every=5, validate_every=10, checkpoint_every=10)
+    return config.lock()

@@ -47,6 +47,7 @@ class DataConfig:
     rules: int = 2  # The version of the rules by which a user's files are read and split.
     pool: int = 0  # Training cubes on the devices at a time; 0 is as many as suit their memory.
     refresh_every: int = 50  # Steps until one is replaced, if there are more.
+    weights: str = ""  # Of sets of surfaces, as in "own*2,cie224*0.5". Others have 1.
     encoding: str = ""  # This and the rest settle what a folder's files leave open.
     variable: str = ""
     band_axis: int | None = None

@@ -57,8 +57,13 @@ def find_config(spec: str) -> tuple[ModuleType, dict[str, object]]:
 
 
 def build_config(module: ModuleType, settings: Settings) -> ConfigDict:
-    """Calls a module's `get_config` and applies the settings. Text becomes the field's type."""
+    """Calls a module's `get_config` and applies the settings. Text becomes the field's type.
+
+    If it has an argument `data_source`, it is told the setting `data.source`.
+    """
     parameters = inspect.signature(module.get_config).parameters
+    if "data_source" in parameters and (source := settings.get("data.source")):
+        settings = {**settings, "data_source": Path(str(source)).expanduser()}
     arguments = {
         key: _convert(key, value, parameters[key].default)
         for key, value in settings.items()

@@ -41,6 +41,22 @@ class Batch(NamedTuple):
 Loss = Callable[[Prediction, Batch], dict[str, Array]]
 """Returns scalars by name, which a step adds up."""
 
+
+def interval(reference: Array, estimate: Array, low: Array | None, high: Array | None) -> Array:
+    """The pinball loss, in logarithms, of bounds that should leave 5% of values on each side.
+
+    It is in percent, like MRAE.
+    """
+    if low is None or high is None:
+        raise InputError("The loss interval needs a method with intervals, such as surface.")
+
+    def pinball(bound: Array, quantile: float) -> Array:
+        miss = jnp.log(reference / jnp.maximum(bound, 0.01 * reference))
+        return jnp.maximum(quantile * miss, (quantile - 1) * miss)
+
+    return 100 * (pinball(low, 0.05) + pinball(high, 0.95))
+
+
 LOSSES = (
     MEASURES
     | ALIGNED
@@ -52,6 +68,7 @@ LOSSES = (
     }
 )
 
+_CONTEXT = ("rgb", "camera", "low", "high")
 _WEIGHT = r"\s*(?:(?P<weight>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\*\s*)?"
 _END = r"(?:\s*\(.*?\))?)\s*(?:\+(?=\s*\S)|$)"
 _NAMED_TERM = re.compile(rf"{_WEIGHT}(?P<call>(?P<name>[A-Za-z_]\w*){_END}")
@@ -79,10 +96,9 @@ def for_training(spec: str, conditions: Conditions = DEFAULT) -> Loss:
     terms = _terms(spec, conditions)
 
     def loss(prediction: Prediction, batch: Batch) -> dict[str, Array]:
-        inputs, context = (
-            (batch.spectra, prediction.spectra),
-            {"rgb": batch.rgb, "camera": batch.camera},
-        )
+        inputs = batch.spectra, prediction.spectra
+        context: dict[str, object] = {"rgb": batch.rgb, "camera": batch.camera}
+        context |= {"low": prediction.low, "high": prediction.high}
         return {name: term(*inputs, **context) for name, term in terms.items()}
 
     return loss
@@ -106,7 +122,8 @@ def _terms(spec: str, conditions: Conditions) -> dict[str, Callable[..., Array]]
     terms: dict[str, Callable[..., Array]] = {}
     for number, (weight, call) in enumerate(split_terms(spec), start=1):
         name, arguments = split_call(call)
-        found, label = lookup("loss", name, LOSSES), name.rpartition(":")[2]
+        found = lookup("loss", name, LOSSES | {"interval": interval})
+        label = name.rpartition(":")[2]
         if isinstance(found, Measure):
             term = _of_measure(found, conditions, arguments)
         else:
@@ -132,7 +149,7 @@ def _of_function(
     function: Callable[..., Array], label: str, arguments: dict[str, object]
 ) -> Callable[..., Array]:
     signature = inspect.signature(function)
-    wanted = [name for name in list(signature.parameters)[2:] if name in ("rgb", "camera")]
+    wanted = [name for name in list(signature.parameters)[2:] if name in _CONTEXT]
     try:
         signature.bind("reference", "estimate", **dict.fromkeys(wanted), **arguments)
     except TypeError as error:

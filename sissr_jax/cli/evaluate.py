@@ -2,7 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from sissr_jax.cli import arguments
 
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--method", help="wrap the same weights otherwise, such as ssr_n, or FILE.py:NAME")
     add("--backbone", metavar="FILE.py:NAME", help="the run's backbone, if it is your own")
     add("--data", metavar="NAME", help="score on another data set, or FILE.py:NAME")
-    add("--source", metavar="PATH", help="where the cubes are, if not where the run found them")
+    add("--source", metavar="PATH", help="other cubes than the run's, or tables of spectra")
     add("--save", metavar="FOLDER", type=Path, help="write each scene's prediction there")
     add("--json", action="store_true", help="print JSON, with each scene's scores")
     arguments.add_force(parser)
@@ -50,8 +50,27 @@ def run(args: argparse.Namespace) -> None:
     scores = evaluate(args.model, settings=settings, **arguments.picked(args, *_OPTIONS))
     if args.json:
         print(text.to_json({"checkpoint": args.checkpoint} | scores.as_dict()))
+    elif "spectra" in scores.facts:
+        _print_sets(scores)
     else:
         _print_table(scores, args)
+
+
+def _print_sets(scores: "Scores") -> None:
+    from sissr_jax import measures
+    from sissr_jax.evaluation.scores import OF_INTERVALS
+    from sissr_jax.reports import text
+
+    counts = cast("dict[str, int]", scores.facts["spectra"])
+    header = [name if name in OF_INTERVALS else text.heading(measures.get(name)) for name in scores]
+    rows = [
+        [name, count, *(float(values[i, 0]) for values in scores.per_scene.values())]
+        for i, (name, count) in enumerate(counts.items())
+    ]
+    if len(rows) > 1:
+        rows.append(["mean", sum(counts.values()), *scores.values()])
+    print(f"{scores.facts['method']}, on simulated colours without noise")
+    print(text.table(["table", "spectra", *header], rows, labels=1))
 
 
 def _print_table(scores: "Scores", args: argparse.Namespace) -> None:

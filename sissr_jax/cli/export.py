@@ -24,6 +24,7 @@ def run(args: argparse.Namespace) -> None:
     refuse_outputs([args.output], [args.folder, args.notice], args.force)
     notice = args.notice.read_text("utf-8-sig", errors="replace") if args.notice else ""
     model = open_model(args.folder, args.checkpoint)
-    write_model(args.output, model._replace(consistent=args.consistent, notice=notice))
+    consistent = args.consistent or model.consistent
+    write_model(args.output, model._replace(consistent=consistent, notice=notice or model.notice))
     size = args.output.stat().st_size / 1e6
     print(f"Wrote {args.output} ({size:.2f} MB), for photos in the encoding {model.encoding}")

@@ -40,4 +40,4 @@ def run(args: argparse.Namespace) -> None:
     # On one host of a TPU slice, JAX would wait for the others.
     prefix = "JAX_PLATFORMS=cpu " if args.distributed or args.coordinator else ""
     command = shlex.join(["sissr", "evaluate", str(args.workdir), *code])
-    print(f"Score the test scenes with: {prefix}{command}")
+    print(f"Score it with: {prefix}{command}")

@@ -24,7 +24,6 @@ SPLITS = ("train", "validation", "test")
 BUILDERS = {
     "patches": ("sissr_jax.data_builders.patches", "Patches"),
     "cave": ("sissr_jax.data_builders.cave", "Cave"),
-    "cave_and_patches": ("sissr_jax.data_builders.cave_and_patches", "CaveAndPatches"),
     "ntire2020": ("sissr_jax.data_builders.ntire2020", "Ntire2020"),
     "arad_1k": ("sissr_jax.data_builders.arad_1k", "Arad1k"),
     "folder": ("sissr_jax.data_builders.folder", "Folder"),

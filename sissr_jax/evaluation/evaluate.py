@@ -8,17 +8,21 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from sissr_jax.config_files import Settings
+from sissr_jax.config import Config
+from sissr_jax.config_files import Settings, with_settings
+from sissr_jax.data.cameras import named_camera
 from sissr_jax.data.sets import Split
+from sissr_jax.data.surfaces import SURFACES, is_library
 from sissr_jax.errors import InputError
-from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.evaluation.reopening import reopen
 from sissr_jax.evaluation.scores import Scores
 from sissr_jax.evaluation.scoring import Rig, evaluator, unmatched_share
 from sissr_jax.evaluation.stress import stress_evaluator, stresses
+from sissr_jax.evaluation.surfaces import evaluate_tables
 from sissr_jax.files.atomic import refuse_outputs
 from sissr_jax.files.cube import Cube
 from sissr_jax.files.cubes import write_cube
+from sissr_jax.files.spectra_sets import holds_tables
 from sissr_jax.measures import MEASURES, USUAL_ALIGNED
 from sissr_jax.methods import SelfEnsemble, Wrapper
 from sissr_jax.models import Model, load_model
@@ -56,7 +60,8 @@ def evaluate(
         stress: Whether to run the stress tests instead of the gains.
         self_ensemble: Whether to average over the eight flips and turns.
         data: Another data set, with its own rule of scale.
-        source: Where the cubes are, if not where the run found them.
+        source: Where the cubes are, if not where the run found them. Or tables of spectra,
+            for a model that sees one pixel; the scores then include its intervals' cover and width.
         camera: Another camera, by name or file, which takes the images and which the method gets.
         scenario: Another scenario than the run's.
         protocol: `whole`, `ntire2020` or `ntire2022`.
@@ -73,15 +78,20 @@ def evaluate(
         raise InputError(f"A Model is open already. Give {', '.join(opening)} to `load_model`.")
     named = {"data.name": data, "data.source": source, "camera.name": camera, "scenario": scenario}
     named["evaluate.protocol"] = protocol
-    experiment = reopen(model, {k: v for k, v in named.items() if v} | dict(settings or {}))
-    scenes, facts = experiment.split(split), _facts(model, experiment) | {"split": split}
+    chosen = {key: value for key, value in named.items() if value} | dict(settings or {})
+    if tables := _tables(model, chosen):
+        if stress or exposure or save or gains is not None:
+            raise InputError("A table has no images. Leave out --gains, --stress and the like.")
+        return _on_tables(model, tables, chosen, split, _listed(measures) or ["mrae"])
+    experiment = reopen(model, chosen)
+    scenes, facts = experiment.split(split), _facts(model, experiment.config) | {"split": split}
     outputs = [Path(save, f"{name}.mat") for name in scenes.names] if save else []
     refuse_outputs(outputs, [model.run, *experiment.builder.files()] if save else [], force)
 
     is_consistent, rig = model.consistent, experiment.rig
     method = SelfEnsemble(model.method) if self_ensemble else model.method
     model = dataclasses.replace(model, method=method, camera=experiment.camera)
-    scores = _score(model, rig, scenes, _names(measures, rig), gains, exposure, stress)
+    scores = _score(model, rig, scenes, _listed(measures) or _usual(rig), gains, exposure, stress)
     if is_consistent:
         shares = unmatched_share(model.apply, rig)(model.variables, scenes, scenes.positions)
         facts["unmatched"] = float(shares["unmatched"].mean())
@@ -90,11 +100,39 @@ def evaluate(
     return dataclasses.replace(scores, facts=facts | {"self_ensemble": self_ensemble})
 
 
-def _names(measures: Sequence[str] | str, rig: Rig) -> Sequence[str]:
+def _tables(model: Model, settings: Settings) -> str:
+    """Returns the source if it holds tables of spectra: the one named, or else the run's own."""
+    if settings.get("data.name", SURFACES) != SURFACES:
+        return ""
+    if "data.source" not in settings:
+        return model.config.data.source if model.config.data.name == SURFACES else ""
+    source = str(Path(str(settings["data.source"])).expanduser())
+    is_asked = "data.name" in settings
+    return source if is_asked or is_library(source) or holds_tables(source) else ""
+
+
+def _on_tables(
+    model: Model, source: str, settings: Settings, split: str, names: Sequence[str]
+) -> Scores:
+    for key in settings:
+        if key not in ("data.name", "data.source") and not key.startswith("camera."):
+            raise InputError(f"{key} does not apply to a table of spectra. Leave it out.")
+    plain = {"data.name": SURFACES, "scenario": "ideal", "evaluate.protocol": "whole"}
+    config, camera = with_settings(model.config, plain | dict(settings)), model.camera
+    if any(key.startswith("camera.") for key in settings):
+        camera = named_camera(config.camera, camera.wavelengths)
+    scores = evaluate_tables(model, source, camera, split, names)
+    facts = _facts(model, config) | {"camera": settings.get("camera.name", "the model's")}
+    return dataclasses.replace(scores, facts=facts | scores.facts)
+
+
+def _listed(measures: Sequence[str] | str) -> Sequence[str]:
     names = measures.split(",") if isinstance(measures, str) else list(measures)
-    if names == ["all"]:
-        return list(MEASURES)
-    return names or rig.protocol.usual + (USUAL_ALIGNED if rig.is_measured else ())
+    return list(MEASURES) if names == ["all"] else names
+
+
+def _usual(rig: Rig) -> Sequence[str]:
+    return rig.protocol.usual + (USUAL_ALIGNED if rig.is_measured else ())
 
 
 def _score(
@@ -121,8 +159,7 @@ def _score(
     return Scores(score(model.variables, shots, scenes.positions), scenes.names, axis, cases, {})
 
 
-def _facts(model: Model, experiment: Experiment) -> dict[str, object]:
-    config = experiment.config
+def _facts(model: Model, config: Config) -> dict[str, object]:
     facts: dict[str, object] = {"method": config.method, "scenario": config.scenario}
     facts |= {"data": config.data.name, "camera": config.camera.name, "step": model.step}
     return facts | {"protocol": config.evaluate.protocol, "caveats": list(model.caveats)}

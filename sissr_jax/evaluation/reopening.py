@@ -11,6 +11,7 @@ from sissr_jax.config import Config
 from sissr_jax.config_files import Settings, load_config, parse_config, with_settings
 from sissr_jax.data.cameras import named_camera
 from sissr_jax.data.sets import SPLITS, Split, prepare
+from sissr_jax.data.surfaces import SURFACES
 from sissr_jax.errors import InputError
 from sissr_jax.evaluation.experiment import Experiment, Seen
 from sissr_jax.files.model_files import ModelFile
@@ -60,6 +61,8 @@ def reopen(model: Model, settings: Settings | None = None) -> Experiment:
         _require_same_cubes(Run.open(model.run), experiment)
     if config.scenario == MEASURED != model.config.scenario:
         _warn_of_the_misfit(experiment)
+    if config.data.name == "patches" and model.provenance.spectra:
+        logger.warning("The patches scenes are painted with spectra that this model has learnt.")
     return dataclasses.replace(experiment, seen=seen_scenes(model, experiment))
 
 
@@ -97,14 +100,16 @@ def _config(model: Model, settings: dict[str, object]) -> Config:
     # Only the user's own word starts a download, never a stored config.
     config = model.config.changed({"data.download": False})
     name = settings.get("data.name")
-    if not model.run:
+    has_scenes = model.run and config.data.name != SURFACES
+    if not has_scenes:
+        config = config.changed({"data.source": ""})
         name = name or ("folder" if "data.source" in settings else "patches")
     elif not name and names_code(config.data.name):
         raise InputError(
             f"{model.run} uses the data set {config.data.name!r}, and opening a run never runs "
             "code that it names. If you trust that code, pass it as --data."
         )
-    if name and (name != config.data.name or not model.run):
+    if name and (name != config.data.name or not has_scenes):
         config = config.changed(_rules_of(str(name), settings.get("scenario", config.scenario)))
     if "camera.name" in settings:
         config = config.changed({"camera.balance": True, "camera.gain": 1.0})

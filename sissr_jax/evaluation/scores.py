@@ -7,6 +7,8 @@ import numpy as np
 
 from sissr_jax import measures
 
+OF_INTERVALS = ("cover", "width")
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scores(Mapping[str, float]):
@@ -14,7 +16,7 @@ class Scores(Mapping[str, float]):
 
     Attributes:
         per_scene: Each measure, with shape (scenes, cases).
-        scenes: The name of each scene.
+        scenes: The name of each scene, or of each table of spectra.
         axis: What the cases are: `gain`, `exposure` or `stress`.
         cases: The factors, or the names of the stresses.
         facts: What was scored, and how.
@@ -36,7 +38,7 @@ class Scores(Mapping[str, float]):
 
     def as_dict(self) -> dict[str, object]:
         """Returns what `sissr evaluate --json` prints."""
-        units = {name: measures.get(name).unit for name in self}
+        units = {name: "" if name in OF_INTERVALS else measures.get(name).unit for name in self}
         scenes = {
             scene: {name: values[i].tolist() for name, values in self.per_scene.items()}
             for i, scene in enumerate(self.scenes)

@@ -76,13 +76,15 @@ def from_run(run: Run, checkpoint: str = "best") -> ModelFile:
         caveats.append(f"The training is unfinished, at step {saved.step} of {run.final_step}.")
     # This camera includes the light, so what it is pointed at is a reflectance.
     srgb = run.config.camera.name.partition(":")[0] == "srgb"
+    is_surface = run.config.method == "surface"
     return ModelFile(
         run.config,
         variables,
         run.camera,
         int(step),
         encoding=run.encoding or encoding_of(run.config, run.camera),
-        quantity="reflectance" if srgb else "unknown",
+        quantity="reflectance" if srgb or is_surface else "unknown",
+        consistent=is_surface,
         provenance=run.provenance,
         caveats=tuple(caveats),
         run=run.folder,

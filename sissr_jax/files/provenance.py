@@ -11,7 +11,9 @@ class Provenance:
         code: The digest of the user's code behind each config field that names some.
         scenes: The fingerprints of the `train` and `validation` scenes, with those of any model
             that the training started from. None if they were not recorded.
+        spectra: The fingerprints of the training spectra, joined, if it learnt from tables.
     """
 
     code: dict[str, str] = dataclasses.field(default_factory=dict)
     scenes: dict[str, list[str]] | None = None
+    spectra: str = ""

@@ -62,7 +62,9 @@ def claim(new: Run) -> None:
 
 def _changes(old: Run, new: Run) -> list[str]:
     before, now = old.config.flat(), new.config.flat()
-    is_longer = now["train.steps"] > before["train.steps"] > 0 and old.final_step == before["train.steps"]
+    is_longer = (
+        now["train.steps"] > before["train.steps"] > 0 and old.final_step == before["train.steps"]
+    )
     free = _MAY_CHANGE | ({"train.steps"} if is_longer else set())
     if fields := [
         key for key in sorted(before | now) if key not in free and before.get(key) != now.get(key)
@@ -73,7 +75,7 @@ def _changes(old: Run, new: Run) -> list[str]:
     ]:
         return [f"the code of {key} ({now[key]}) has changed" for key in edited]
     if old.data_digest != new.data_digest:
-        return ["data.source has other cubes"]
+        return ["data.source has other cubes or spectra"]
     if not np.allclose(old.camera.response, new.camera.response, 1e-4, 1e-9):
         return ["camera.name has other curves"]
     return []

@@ -1,7 +1,9 @@
-"""What a trainer learns from: the batches of an experiment, and its validation."""
+"""What a trainer learns from: batches of patches or of surfaces, and their validation."""
 
+import dataclasses
 from concurrent.futures import Executor
 
+import jax
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
@@ -9,10 +11,14 @@ from sissr_jax.config import Config
 from sissr_jax.data.patches import Sampler
 from sissr_jax.data.pool import PoolStream
 from sissr_jax.data.sets import Shot
+from sissr_jax.data.surface_batches import SurfacePool, SurfaceSampler
+from sissr_jax.data.surfaces import Surfaces, training_lights
+from sissr_jax.devices import make_mesh, replicated
 from sissr_jax.errors import InputError
 from sissr_jax.evaluation.experiment import Experiment
-from sissr_jax.methods import Network
-from sissr_jax.training.validation import Validation
+from sissr_jax.measures import Conditions
+from sissr_jax.methods import Network, Surface
+from sissr_jax.training.validation import SurfaceValidation, Validation
 
 
 class PatchFeed:
@@ -45,3 +51,39 @@ class PatchFeed:
 
         example = self._method.level(np.ones((2, 2, 3), np.float32), self._rig.camera)
         return PoolStream(self._scenes, config, reader, None if example is None else level)
+
+
+@dataclasses.dataclass(frozen=True)
+class FixedPool:
+    """Stands in for a `PoolStream` where all the data fits on each device."""
+
+    pool: SurfacePool
+    streams = False
+    refresh_every = 0
+
+    def at(self, step: int) -> SurfacePool:
+        """Returns the pool of every step."""
+        return self.pool
+
+
+class SurfaceFeed:
+    """Single colours, each with its own camera and light. It has the attributes of `PatchFeed`."""
+
+    def __init__(self, surfaces: Surfaces, method: Surface) -> None:
+        config = surfaces.config
+        if config.scenario != "ideal" or not config.data.hold_out:
+            raise InputError("Surfaces are learnt with scenario=ideal and data.hold_out=True.")
+        self.sample = SurfaceSampler(config.train.batch)
+        self.validate = SurfaceValidation(surfaces, method)
+        self.conditions = Conditions(floor=config.evaluate.floor)
+        self._pool = SurfacePool(
+            np.concatenate([*surfaces.train.values()]),
+            np.cumsum(surfaces.odds()).astype(np.float32),
+            surfaces.curves,
+            training_lights(),
+            np.asarray(surfaces.camera.response),
+        )
+
+    def pools(self, config: Config, key: PRNGKeyArray, reader: Executor) -> FixedPool:
+        """Returns the pool, which is the same for every seed."""
+        return FixedPool(jax.device_put(self._pool, replicated(make_mesh())))

@@ -13,15 +13,16 @@ from ml_collections import ConfigDict
 
 from sissr_jax.config import Config
 from sissr_jax.config_files import load_config, parse_config
+from sissr_jax.data.surfaces import SURFACES, Surfaces
 from sissr_jax.devices import is_leader, meet
 from sissr_jax.errors import InputError
 from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.files.provenance import Provenance
 from sissr_jax.files.runs import RECORD, Run, locked
-from sissr_jax.methods import Classical, Surface, assemble, trained_as
+from sissr_jax.methods import Classical, Network, Surface, assemble, trained_as
 from sissr_jax.models import Model, load_model
 from sissr_jax.training.claims import claim, code_digests
-from sissr_jax.training.feeds import PatchFeed
+from sissr_jax.training.feeds import PatchFeed, SurfaceFeed
 from sissr_jax.training.fitting import Fitter
 from sissr_jax.training.starting import Start, open_start
 from sissr_jax.training.trainer import Trainer
@@ -54,15 +55,13 @@ def train_seeds(config: Config, seeds: Mapping[Path, int], together: bool = True
         start = Start() if len(begun) == len(seeds) else open_start(config)
         convention = begun[0].config.convention if begun else start.convention
         config = dataclasses.replace(config, convention=convention)
-        experiment = Experiment.from_config(config)
-        learner, summary = _learner(experiment, start), experiment.summary()
-        provenance = Provenance(code_digests(config))
-        if len(begun) < len(seeds):
-            experiment.refuse_leaks()
-            provenance = Provenance(provenance.code, start.seen_with(experiment.learnt_scenes()))
+        data = _open_data(config)
+        learner, summary = _learner(data, start), data.summary()
+        is_new = len(begun) < len(seeds)
+        provenance = _provenance(data, start) if is_new else Provenance(code_digests(config))
         for folder, seed in own_folders.items():
             own = config.changed({"seed": seed})
-            claim(Run(folder, own, experiment.camera, experiment.digest, provenance))
+            claim(Run(folder, own, data.camera, data.digest, provenance))
         meet("claimed")
 
         runs = [Run.open(folder) for folder in seeds]
@@ -85,14 +84,33 @@ def _as_begun(config: Config, run: Run) -> Config:
     return config.changed(run.kept)
 
 
-def _learner(experiment: Experiment, start: Start) -> Trainer | Fitter:
-    config = experiment.config
+def _provenance(data: Experiment | Surfaces, start: Start) -> Provenance:
+    code = code_digests(data.config)
+    if isinstance(data, Surfaces):
+        scenes = start.seen_with({"train": [], "validation": []})
+        return Provenance(code, scenes, data.learnt_spectra(start.spectra))
+    data.refuse_leaks()
+    return Provenance(code, start.seen_with(data.learnt_scenes()))
+
+
+def _open_data(config: Config) -> Experiment | Surfaces:
+    if (config.data.name == SURFACES) != (config.method == "surface"):
+        raise InputError(
+            "The method surface learns from tables of spectra, and all others from cubes. Use "
+            "--config photo for tables, and --config folder for cubes."
+        )
+    return (Surfaces if config.data.name == SURFACES else Experiment).from_config(config)
+
+
+def _learner(data: Experiment | Surfaces, start: Start) -> Trainer | Fitter:
+    config = data.config
     as_trained = config.changed({"method": trained_as(config.method)})
-    method = assemble(as_trained, np.size(experiment.camera.wavelengths))
-    if isinstance(method, Surface):
-        raise InputError("The method surface learns from tables of spectra. Use --config photo.")
-    if not isinstance(method, Classical):
-        return Trainer(PatchFeed(experiment, method), method, config.train, start.variables)
-    if config.train.init_from or not config.data.hold_out:
-        raise InputError(f"{config.method} is fitted anew, and needs its validation scenes.")
-    return Fitter(experiment, method)
+    method = assemble(as_trained, np.size(data.camera.wavelengths))
+    match data, method:
+        case Surfaces(), Surface():
+            return Trainer(SurfaceFeed(data, method), method, config.train, start.variables)
+        case Experiment(), Network():
+            return Trainer(PatchFeed(data, method), method, config.train, start.variables)
+        case Experiment(), Classical() if config.data.hold_out and not config.train.init_from:
+            return Fitter(data, method)
+    raise InputError(f"{config.method} is fitted anew, and needs its validation scenes.")

@@ -9,10 +9,11 @@ from jaxtyping import PRNGKeyArray
 
 from sissr_jax.data.pool import PoolStream
 from sissr_jax.files.runs import Checkpoint, Run
+from sissr_jax.training.feeds import FixedPool
 from sissr_jax.training.metrics import Log
 from sissr_jax.training.states import kept_variables, to_checkpoint, to_host
 from sissr_jax.training.step import Metrics, TrainState
-from sissr_jax.training.validation import Validation, require_finite
+from sissr_jax.training.validation import Validator, require_finite
 
 
 @dataclasses.dataclass
@@ -23,7 +24,7 @@ class Progress:
     state: TrainState
     saved: Checkpoint
     key: PRNGKeyArray
-    pools: PoolStream
+    pools: PoolStream | FixedPool
     log: Log
     save: Callable[[Checkpoint], None]
     pending: list[Metrics] = dataclasses.field(default_factory=list)
@@ -36,9 +37,9 @@ class Progress:
         require_finite(means, step, self.run)
         return means
 
-    def validate(self, step: int, validation: Validation) -> dict[str, float]:
+    def validate(self, step: int, validation: Validator) -> dict[str, float]:
         """Returns the scores of the present weights, and keeps those if they are the best."""
-        variables = to_host(kept_variables(self.state))
+        variables = validation.calibrated(to_host(kept_variables(self.state)))
         scores = validation(variables)
         require_finite(scores, step, self.run)
         score = scores[validation.criterion]

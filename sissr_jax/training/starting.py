@@ -14,11 +14,12 @@ logger = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Start:
-    """Weights, the input convention that comes with them, and the scenes that they have seen."""
+    """Weights, the input convention that comes with them, and what they have learnt from."""
 
     variables: Variables | None = None
     convention: Plain = dataclasses.field(default_factory=dict)
     seen: Seen = dataclasses.field(default_factory=dict)
+    spectra: str = ""
 
     def seen_with(self, scenes: Seen) -> Seen:
         """Returns what the model will have seen after a training on more scenes."""
@@ -35,4 +36,5 @@ def open_start(config: Config) -> Start:
     was = stored.config.computed_as or stored.config.method
     if trained_as(was) != trained_as(config.method):
         logger.warning("These weights were trained as %s, and go on as %s.", was, config.method)
-    return Start(stored.variables, stored.config.convention, seen_scenes(stored))
+    learnt = seen_scenes(stored), stored.provenance.spectra
+    return Start(stored.variables, stored.config.convention, *learnt)

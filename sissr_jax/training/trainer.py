@@ -17,8 +17,8 @@ from sissr_jax import devices, losses
 from sissr_jax.config import TrainConfig
 from sissr_jax.errors import InputError
 from sissr_jax.files.runs import Checkpoint, Run
-from sissr_jax.methods import Network, Variables
-from sissr_jax.training.feeds import PatchFeed
+from sissr_jax.methods import Network, Surface, Variables
+from sissr_jax.training.feeds import PatchFeed, SurfaceFeed
 from sissr_jax.training.metrics import metrics_log
 from sissr_jax.training.optimizers import make_optimizer, make_schedule
 from sissr_jax.training.progress import Progress
@@ -42,10 +42,16 @@ class Trainer:
     """Trains a network on a feed, for one seed or several, from random weights or from `start`."""
 
     def __init__(
-        self, feed: PatchFeed, method: Network, train: TrainConfig, start: Variables | None = None
+        self,
+        feed: PatchFeed | SurfaceFeed,
+        method: Network | Surface,
+        train: TrainConfig,
+        start: Variables | None = None,
     ) -> None:
         self.feed, self.train, self.steps, self.start = feed, train, train.steps, start
-        self.method = dataclasses.replace(method, precision=train.precision)
+        if isinstance(method, Network):
+            method = dataclasses.replace(method, precision=train.precision)
+        self.method = method
         self.schedule, self.optimizer = make_schedule(train), make_optimizer(train)
         self.mesh = devices.make_mesh()
         micro_batch = train.micro_batch if train.micro_batch < train.batch else 0

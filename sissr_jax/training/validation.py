@@ -1,33 +1,53 @@
-"""Scores weights on the validation scenes while they train."""
+"""Scores weights on the validation scenes or surfaces while they train."""
 
+import abc
 import math
 
 import jax
 import numpy as np
 
 from sissr_jax import measures
+from sissr_jax.data.surfaces import Surfaces
 from sissr_jax.devices import add_over_hosts
 from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.evaluation.scoring import evaluator
+from sissr_jax.evaluation.surfaces import FLOOR, needed_widening, predict_sets, set_scores
+from sissr_jax.files.lights import load_conditions
 from sissr_jax.files.runs import Run
-from sissr_jax.methods import Method, Variables
+from sissr_jax.losses import Prediction
+from sissr_jax.methods import Method, Surface, Variables
+from sissr_jax.methods.surface import with_widening
 
 
-class Validation:
-    """Called with variables, it returns the mean scores. Each host takes a share of the scenes."""
+class Validator(abc.ABC):
+    """Called with variables, it returns their scores. The `criterion` picks the best weights."""
 
-    def __init__(self, experiment: Experiment, method: Method) -> None:
-        select = experiment.config.train.select
+    def __init__(self, select: str) -> None:
         self._best = measures.get(select).best
         self.criterion = f"validation/{select}"
-        self._names = list(dict.fromkeys([*measures.USUAL, select]))
-        self._scenes = experiment.split("validation")
-        self._score = evaluator(method.bind(experiment.camera), experiment.rig, names=self._names)
-        experiment.rig.protocol.crop(np.empty((*self._scenes.sizes.min(axis=0), 0)))  # type: ignore[arg-type]
 
     def prefers(self, score: float, other: float) -> bool:
         """Tells whether a score of the criterion is better than another."""
         return score < other if self._best == "low" else score > other
+
+    def calibrated(self, variables: Variables) -> Variables:
+        """Returns the variables with whatever is set on validation rather than trained."""
+        return variables
+
+    @abc.abstractmethod
+    def __call__(self, variables: Variables) -> dict[str, float]: ...
+
+
+class Validation(Validator):
+    """The mean scores of the scenes. Each host takes a share of them."""
+
+    def __init__(self, experiment: Experiment, method: Method) -> None:
+        select = experiment.config.train.select
+        super().__init__(select)
+        self._names = list(dict.fromkeys([*measures.USUAL, select]))
+        self._scenes = experiment.split("validation")
+        self._score = evaluator(method.bind(experiment.camera), experiment.rig, names=self._names)
+        experiment.rig.protocol.crop(np.empty((*self._scenes.sizes.min(axis=0), 0)))  # type: ignore[arg-type]
 
     def __call__(self, variables: Variables) -> dict[str, float]:
         sums = {name: np.zeros(()) for name in self._names}
@@ -36,6 +56,32 @@ class Validation:
             sums = {name: values.sum() for name, values in scores.items()}
         sums = add_over_hosts(sums)
         return {f"validation/{name}": float(sums[name]) / len(self._scenes) for name in self._names}
+
+
+class SurfaceValidation(Validator):
+    """The mean scores of the sets, as the config's camera sees them. It calibrates intervals."""
+
+    def __init__(self, surfaces: Surfaces, method: Surface) -> None:
+        select, camera = surfaces.config.train.select, surfaces.camera
+        super().__init__(select)
+        self._sets, self._camera, self._names = surfaces.validation, camera, ("mrae", select)
+        conditions = load_conditions(camera.wavelengths)
+        self._conditions = conditions._replace(response=camera.response, floor=FLOOR)
+        self._predict = jax.jit(lambda variables, rgb: method.predict(variables, rgb, camera)[0])
+
+    def calibrated(self, variables: Variables) -> Variables:
+        found = self._found(with_widening(variables, 1.0))
+        return with_widening(variables, needed_widening(self._sets, found))
+
+    def __call__(self, variables: Variables) -> dict[str, float]:
+        rows = [
+            set_scores(self._sets[name], found, self._names, self._conditions)
+            for name, found in self._found(variables).items()
+        ]
+        return {f"validation/{name}": float(np.mean([x[name] for x in rows])) for name in rows[0]}
+
+    def _found(self, variables: Variables) -> dict[str, Prediction]:
+        return predict_sets(lambda rgb: self._predict(variables, rgb), self._sets, self._camera)
 
 
 def require_finite(metrics: dict[str, float], step: int, run: Run) -> None:
