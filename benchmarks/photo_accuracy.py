@@ -1,90 +1,146 @@
-"""Scores a model for sRGB against colour-science's four ways from a colour to a reflectance.
+"""Prints the tables of docs/model.md: the shipped model beside four other ways to a reflectance.
 
-    python benchmarks/photo_accuracy.py CAVE [--munsell munsell_1269.csv] [--split validation]
+    python benchmarks/photo_accuracy.py LIBRARY --munsell munsell_1269.csv --cave CAVE
 
-The images are simulated and free of noise. Jakob's method optimises each colour, so all methods are
-also scored on one random sample of pixels.
+Beside its training data, the library holds `reflectances/test`, `sensitivities/test.csv` and
+`lights/test.csv`. All colours are simulated, and free of noise.
 """
 
 import argparse
 import warnings
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import colour
 import numpy as np
-from sissr_jax.data_builders.patches import palettes
 
-import sissr_jax
-from sissr_jax.config_files import load_config, parse_config
+import sissr_jax as sj
+from sissr_jax.config_files import parse_config
+from sissr_jax.data.surfaces import split_of
 from sissr_jax.evaluation.experiment import Experiment
-from sissr_jax.files.spectra import read_spectra
-from sissr_jax.measures import Conditions, mrae
+from sissr_jax.evaluation.surfaces import predict_sets, set_scores
+from sissr_jax.files.spectra_sets import Sets, read_sets
 from sissr_jax.physics.bands import VISIBLE
 from sissr_jax.physics.colour import XYZ_TO_SRGB
-from sissr_jax.reports import text
 
-FLOOR = Conditions(floor=1e-3)
+OLD_MODEL = Path(__file__).parents[1] / "tests/stored/0.2.0/photo.npz"
+SAMPLED = 200
+"""Otsu and Smits go colour by colour, so they get this many random pixels of a scene."""
+
+Row = dict[str, float]
 
 
-def smits(rgb: np.ndarray) -> colour.SpectralDistribution:
+def otsu(rgb: np.ndarray) -> np.ndarray:
+    found = colour.recovery.XYZ_to_sd_Otsu2018(rgb @ np.linalg.inv(XYZ_TO_SRGB))
+    return np.interp(VISIBLE, found.wavelengths, found.values)
+
+
+def smits(rgb: np.ndarray) -> np.ndarray:
     """Puts the ten bins at their centres, which scores better than colour-science's own placing."""
     values = colour.recovery.RGB_to_sd_Smits1999(rgb).values
-    return colour.SpectralDistribution(values, np.linspace(397, 703, 10))
+    return np.interp(VISIBLE, np.linspace(397, 703, 10), values)
 
 
-def rivals() -> dict[str, Callable[[np.ndarray], Any]]:
-    to_xyz, recovery = np.linalg.inv(XYZ_TO_SRGB), colour.recovery
-    return {
-        "Smits": smits,
-        "Mallett": recovery.RGB_to_sd_Mallett2019,
-        "Otsu": lambda rgb: recovery.XYZ_to_sd_Otsu2018(rgb @ to_xyz),
-        "Jakob": lambda rgb: recovery.XYZ_to_sd_Jakob2019(rgb @ to_xyz),
-    }
-
-
-def recovered(name: str, colours: np.ndarray) -> np.ndarray:
+def one_by_one(truth: np.ndarray, rgb: np.ndarray) -> Row:
     with warnings.catch_warnings(action="ignore"):
-        found = map(rivals()[name], colours.astype(float))
-        return np.array([np.interp(VISIBLE, sd.wavelengths, sd.values) for sd in found])
+        ways = {"Otsu": otsu, "Smits": smits}
+        return {name: mrae(truth, [*map(way, rgb.astype(float))]) for name, way in ways.items()}
+
+
+def mrae(truth: np.ndarray, spectra: object) -> float:
+    return set_scores(truth, sj.Prediction(np.asarray(spectra)))["mrae"]  # type: ignore[arg-type]
+
+
+class Contest:
+    """Scores the two models and a Wiener filter, whose prior is the mean over the training sets."""
+
+    def __init__(self, library: str, model: str | None) -> None:
+        self.new, self.old = sj.load_model(model), sj.load_model(OLD_MODEL)
+        self.srgb = np.asarray(self.new.camera.response)
+        train = read_sets(split_of(library, "train")).values()
+        self.prior = np.mean([x.T.astype(float) @ x / len(x) for x in train], axis=0)
+
+    def wiener(self, response: np.ndarray) -> np.ndarray:
+        return np.linalg.solve(response.T @ self.prior @ response, response.T @ self.prior)
+
+    def on_sets(self, sets: Sets, response: np.ndarray) -> dict[str, Row]:
+        """0.2.0 sees each colour as a flat image, through the best matrix to sRGB."""
+        camera, wiener = sj.Camera(VISIBLE, response), self.wiener(response)
+
+        def old(rgb: np.ndarray) -> sj.Prediction:
+            images = (rgb @ wiener @ self.srgb)[:, None, None]
+            return sj.Prediction(self.old.reconstruct(images)[:, 0, 0])
+
+        new_found = predict_sets(lambda rgb: self.new.predict(rgb, camera), sets, camera)
+        old_found = predict_sets(old, sets, camera)
+        return {
+            name: set_scores(truth, new_found[name])
+            | {"0.2.0": mrae(truth, old_found[name].spectra)}
+            | {"Wiener": mrae(truth, truth @ response @ wiener)}
+            for name, truth in sets.items()
+        }
+
+    def in_srgb(self, sets: Sets) -> dict[str, Row]:
+        rows = self.on_sets(sets, self.srgb)
+        return {name: rows[name] | one_by_one(x, x @ self.srgb) for name, x in sets.items()}
+
+    def on_scene(self, cube: np.ndarray, lamp: bool) -> Row:
+        """A lamp is a 32x32 corner at 8 times white. The scene is scored away from it."""
+        rgb, counts = cube @ self.srgb, np.ones(cube.shape[:2], bool)
+        if lamp:
+            rgb[:32, :32], counts[:48, :48] = 8, False
+        found = sj.Prediction(*(np.asarray(part)[counts] for part in self.new.predict(rgb)))
+        old = np.asarray(self.old.reconstruct(rgb))[counts]
+        truth, rgb = cube[counts], rgb[counts]
+        row = set_scores(truth, found) | {"0.2.0": mrae(truth, old)}
+        row["Wiener"] = mrae(truth, rgb @ self.wiener(self.srgb))
+        some = np.random.default_rng(0).choice(len(truth), SAMPLED, replace=False)
+        return row | one_by_one(truth[some], rgb[some])
+
+
+def unseen_responses(library: str) -> list[np.ndarray]:
+    """Puts each test camera under one test light, spread evenly over their table."""
+    (curves,) = read_sets(Path(library, "sensitivities/test.csv")).values()
+    (lights,) = read_sets(Path(library, "lights/test.csv")).values()
+    cameras = curves.reshape(-1, 3, len(VISIBLE))
+    lit = [(own * lights[i * len(lights) // len(cameras)]).T for i, own in enumerate(cameras)]
+    return [response / response.sum(axis=0) for response in lit]
+
+
+def mean(rows: list[Row]) -> Row:
+    return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
+
+
+def show(title: str, rows: dict[str, Row]) -> None:
+    header = list(next(iter(rows.values())))
+    print(f"\n| {title} | {' | '.join(header)} |\n|---|{'--:|' * len(header)}")
+    for name, row in rows.items():
+        cells = (f"{value:.3f}" for value in row.values())
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cave")
+    parser.add_argument("library")
+    parser.add_argument("--munsell", help="a table of the Munsell chips")
+    parser.add_argument("--cave", help="the folder or zip of CAVE")
     parser.add_argument("--model", help="default: the shipped one")
-    parser.add_argument("--munsell", type=Path, help="default: the reflectances of `patches`")
-    parser.add_argument("--split", default="test")
-    parser.add_argument("--pixels", type=int, default=200, help="of each scene")
-    parser.add_argument("--rivals", nargs="*", default=list(rivals()))
     args = parser.parse_args()
+    contest, sets = Contest(args.library, args.model), read_sets(split_of(args.library, "test"))
 
-    model, random = sissr_jax.load_model(args.model, consistent=True), np.random.default_rng(0)
-    config = load_config("cave", {"camera.name": "srgb", "data.source": args.cave})
-    whole, sampled = [], []
-    for cube, _ in Experiment.from_config(parse_config(config)).split(args.split):
-        rgb = cube @ np.asarray(model.camera.response)
-        estimate = np.asarray(model.reconstruct(rgb))
-        at = tuple(random.integers(cube.shape[:2], size=(args.pixels, 2)).T)
-        others = [recovered(name, rgb[at]) for name in args.rivals]
-        whole.append(float(mrae(cube, estimate, FLOOR)))
-        sampled.append([mrae(cube[at], spectra, FLOOR) for spectra in (estimate[at], *others)])
+    rows = contest.in_srgb(sets)
+    rows["mean"] = mean([*rows.values()])
+    show("From sRGB", rows | (contest.in_srgb(read_sets(args.munsell)) if args.munsell else {}))
 
-    chips = palettes()[args.split]
-    if args.munsell:
-        table = read_spectra(args.munsell)
-        chips = sissr_jax.resample(table.values, table.wavelengths, VISIBLE)
-    colours = (chips @ np.asarray(model.camera.response)).astype(np.float32)
-    flat = np.asarray(model.reconstruct(np.tile(colours[:, None, None], (1, 8, 8, 1))))[:, 4, 4]
-    on_chips = [flat, *(recovered(name, colours) for name in args.rivals)]
+    each = [contest.on_sets(sets, response) for response in unseen_responses(args.library)]
+    rows = {name: mean([own[name] for own in each]) for name in sets}
+    show(f"From {len(each)} unseen cameras and lights", rows | {"mean": mean([*rows.values()])})
 
-    rows = [
-        [f"CAVE {args.split}, {args.pixels} pixels a scene", *np.mean(sampled, 0).tolist()],
-        [f"{len(chips)} flat patches", *(float(mrae(chips, x, FLOOR)) for x in on_chips)],
-    ]
-    print(text.table(["MRAE (%)", "sissr", *args.rivals], rows))
-    print(f"On all pixels of those scenes, sissr scores {np.mean(whole):.2f}.")
+    if args.cave:
+        config = sj.load_config("cave", {"camera.name": "srgb", "data.source": args.cave})
+        scenes = [cube for cube, _ in Experiment.from_config(parse_config(config)).split("test")]
+        cases = {"even light": False, "with a lamp": True}
+        rows = {k: mean([contest.on_scene(x, lamp) for x in scenes]) for k, lamp in cases.items()}
+        show("CAVE's test scenes", rows)
 
 
 if __name__ == "__main__":

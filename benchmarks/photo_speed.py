@@ -1,43 +1,76 @@
-"""Times the shipped model against the PyTorch MST++, and measures the command on large photos.
+"""Times `sissr reconstruct` on large JPEGs, beside the least that any such command would take.
 
-python benchmarks/photo_speed.py
+    python benchmarks/photo_speed.py [--megapixels 12 48] [--rounds 3]
+
+That floor is a process which imports JAX, decodes the photo and writes as many bytes. The two take
+turns, each round starts without compiled programs, and the best round of each counts.
 """
 
 import argparse
-import math
 import os
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import matplotlib as mpl
-from contestant import Case
 from PIL import Image
-from racing import Entry, race, rate
+
+FLOOR = """
+import sys, jax, numpy, PIL.Image
+height, width, _ = numpy.asarray(PIL.Image.open(sys.argv[1])).shape
+rows = numpy.ones((50, width, 31), numpy.float32)
+with open(sys.argv[2], "wb") as file:
+    for start in range(0, height, 50):
+        file.write(rows[: height - start].data)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    gigabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s ({self.cpu_seconds:.1f} s of CPU), {self.gigabytes:.2f} GB"
+
+
+def cost(*arguments: str) -> Cost:
+    """Runs Python with the arguments, and then the path of a cube in an empty folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, *arguments, f"{folder}/cube.hdr"]
+        cold = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/compiled"}
+        quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+        start = time.perf_counter()
+        child = os.posix_spawn(sys.executable, command, cold, file_actions=quiet)
+        _, status, usage = os.wait4(child, 0)
+        seconds = time.perf_counter() - start
+    if status:
+        raise SystemExit(f"{command} failed.")
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, peak / 1e9)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--torch-python", default=sys.executable, help="one that has torch")
+    parser.add_argument("--megapixels", type=float, nargs="+", default=[12, 48])
+    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
 
-    ours, theirs = Case("", "infer", (1, 1200, 1600)), Case("mst_plus_plus", "infer", (1, 256, 256))
-    entries = Entry("photo", sys.executable, ours), Entry("torch", args.torch_python, theirs)
-    fast, slow = race(entries, 5)
-    ratio = math.prod(ours.shape) / fast.seconds / (math.prod(theirs.shape) / slow.seconds)
-    print(f"Shipped model {rate(ours, fast)}, MST++ {rate(theirs, slow)}: {ratio:.1f}x")
-
-    photo = Image.open(Path(mpl.get_data_path(), "sample_data", "grace_hopper.jpg"))
-    for size in ((4000, 3000), (8000, 6000)):
+    sample = Image.open(Path(mpl.get_data_path(), "sample_data", "grace_hopper.jpg"))
+    for megapixels in args.megapixels:
+        unit = round((megapixels * 1e6 / 12) ** 0.5)
         with tempfile.TemporaryDirectory() as folder:
-            photo.resize(size).save(f"{folder}/a.jpg", quality=90)
-            command = ["-m", "sissr_jax", "reconstruct", f"{folder}/a.jpg", "-o", f"{folder}/a.hdr"]
-            start = time.perf_counter()
-            child = os.posix_spawn(sys.executable, [sys.executable, *command], os.environ)
-            _, status, usage = os.wait4(child, 0)
-            seconds, peak = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
-            print(f"{math.prod(size) / 1e6:g} Mpx: status {status}, {seconds:.0f} s, {peak:.2f} GB")
+            photo = f"{folder}/photo.jpg"
+            sample.resize((4 * unit, 3 * unit)).save(photo, quality=90)
+            rounds = [
+                (cost("-c", FLOOR, photo), cost("-m", "sissr_jax", "reconstruct", photo, "-o"))
+                for _ in range(args.rounds)
+            ]
+        floor, command = map(min, zip(*rounds, strict=True))
+        ratio = command.seconds / floor.seconds
+        print(f"{megapixels:g} Mpx: {command}. The floor: {floor}. Ratio: {ratio:.2f}")
 
 
 if __name__ == "__main__":

@@ -91,7 +91,11 @@ class Cube:
         step = max(_BLOCK_VALUES // (width * bands), 1)
         first, stop, _ = rows.indices(height)
         for start in range(first, stop, step):
-            yield start, self.data[start : min(start + step, stop)]
+            own = slice(start, min(start + step, stop), 1)
+            if isinstance(self.data, Rows):  # In the order that it comes in, which spares a copy.
+                yield start, np.asarray(self.data.read(own), self.data.dtype)
+            else:
+                yield start, self.data[own]
 
     def loaded(self) -> "Cube":
         """Returns the cube with all its values in memory."""

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Real
 
 from sissr_jax.losses import Prediction
-from sissr_jax.methods.method import Apply, Around, Contextual, Variables
+from sissr_jax.methods.method import Apply, Around, Contextual, Values, Variables
 from sissr_jax.methods.wrappers import Signals, Spectra
 from sissr_jax.physics.camera import Camera, as_float, project
 from sissr_jax.physics.scale import polar
@@ -52,6 +52,11 @@ class Consistent(Around):
         low, high = jnp.minimum(prediction.low, matched), jnp.maximum(prediction.high, matched)
         return Prediction(matched, low, high), variables
 
+    def tabulate(
+        self, variables: Variables, colours: np.ndarray, camera: Camera
+    ) -> list[np.ndarray] | None:
+        return self.inner.tabulate(variables, colours, camera)
+
 
 def match_rgb(
     spectra: Real[ArrayLike, "*pixels bands"], rgb: Signals, response: Real[ArrayLike, "bands 3"]
@@ -85,15 +90,15 @@ def match_rgb(
     return matched.reshape(jnp.shape(spectra)) * (length / unit)
 
 
-def linear_step(
-    start: Float[Array, "pixels bands"],
-    target: Float[Array, "pixels 3"],
-    response: Float[Array, "bands 3"],
-) -> Float[Array, "pixels bands"]:
-    """The least relative change that gives spectra near 1 their colours. It may go below zero."""
+def linear_step(start: Values, target: Values, response: Values) -> Values:
+    """The least relative change that gives spectra near 1 their colours. It may go below zero.
+
+    Numpy arrays stay in numpy.
+    """
     freedom = _freedom(start)
-    step = _solve(project(freedom, _products(response)), 0.0, target - project(start, response))
-    return start + freedom * project(step, response.T)
+    with jax.default_matmul_precision("highest"):
+        step = _solve(freedom @ _products(response), 0.0, target - start @ response)
+        return start + freedom * (step @ response.T)
 
 
 def residual(
@@ -163,12 +168,12 @@ def _search(start: Array, target: Array, response: Array) -> Array:
     return at(jnp.where(search.least[:, None] <= MATCH_TOLERANCE**2 / 4, search.best, 0))
 
 
-def _freedom(start: Array) -> Array:
+def _freedom(start: Values) -> Values:
     """How readily each band changes: in proportion to its value, and a little at zero."""
     return start + 1e-3
 
 
-def _products(response: Array) -> Array:
+def _products(response: Values) -> Values:
     """The upper triangle of each band's outer product."""
     rows, columns = np.triu_indices(3)
     return response[:, rows] * response[:, columns]
@@ -178,11 +183,13 @@ def _squared(x: Array) -> Array:
     return x[:, 0] ** 2 + x[:, 1] ** 2 + x[:, 2] ** 2
 
 
-def _solve(upper: Array, damping: Array | float, vector: Array) -> Array:
+def _solve(upper: Values, damping: Array | float, vector: Values) -> Values:
     """Solves a damped, symmetric 3x3 system in each row by elimination, which XLA can fuse."""
-    (a, b, c, d, e, f), (u, v, w) = jax.lax.optimization_barrier((upper.T, vector.T))
+    xp = upper.__array_namespace__()
+    barrier = (lambda x: x) if xp is np else jax.lax.optimization_barrier
+    (a, b, c, d, e, f), (u, v, w) = barrier((upper.T, vector.T))
     a, d, f = a + damping, d + damping, f + damping
-    d, e, v = jnp.maximum(d - b / a * b, 1e-7 * d), e - b / a * c, v - b / a * u
-    z = (w - c / a * u - e / d * v) / jnp.maximum(f - c / a * c - e / d * e, 1e-7 * f)
+    d, e, v = xp.maximum(d - b / a * b, 1e-7 * d), e - b / a * c, v - b / a * u
+    z = (w - c / a * u - e / d * v) / xp.maximum(f - c / a * c - e / d * e, 1e-7 * f)
     y = (v - e * z) / d
-    return jax.lax.optimization_barrier(jnp.stack([(u - b * y - c * z) / a, y, z])).T
+    return barrier(xp.stack([(u - b * y - c * z) / a, y, z])).T

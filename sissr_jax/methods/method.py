@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from sissr_jax.losses import Prediction
@@ -12,6 +13,9 @@ from sissr_jax.physics.camera import Camera, as_float
 
 Variables = Any
 """A pytree of weights. For a network, `params` are trained and the rest is its state."""
+
+Values = Array | np.ndarray
+"""For a function that computes with the library of its input."""
 
 Apply = Callable[..., Array]
 """A pure function `apply(variables, rgb)` that returns spectra."""
@@ -74,6 +78,15 @@ class Method(abc.ABC):
     def has_intervals(self) -> bool:
         """Whether its predictions have `low` and `high`."""
         return False
+
+    def tabulate(
+        self, variables: Variables, colours: np.ndarray, camera: Camera
+    ) -> list[np.ndarray] | None:
+        """Returns the parts of the prediction in numpy, if a table of them can stand for it.
+
+        They project back exactly, or are NaN where `predict` must be asked instead.
+        """
+        return None
 
     def bind(self, camera: Camera) -> Contextual:
         """Returns `apply(variables, rgb)` for one camera."""

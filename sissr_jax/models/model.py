@@ -9,7 +9,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, ArrayLike, PyTree
 
 from sissr_jax.config import Config
 from sissr_jax.errors import InputError, unknown
@@ -18,7 +18,7 @@ from sissr_jax.files.provenance import Provenance
 from sissr_jax.losses import Prediction
 from sissr_jax.methods import Consistent, Contextual, Method, Variables
 from sissr_jax.methods.images import box_mean
-from sissr_jax.models import tiling
+from sissr_jax.models import table, tiling
 from sissr_jax.physics.camera import Camera
 
 logger = logging.getLogger(__name__)
@@ -77,7 +77,11 @@ class Model:
         A model that sees one pixel at a time also takes a colour, or a list of them. A pixel that
         is not finite gets NaN, and no other does.
         """
-        return self._compiled(self.variables, self._checked(jnp.asarray(linear_rgb)), camera, None)
+        rgb = self._checked(jnp.asarray(linear_rgb))
+        if tables := self._tables(rgb, camera):
+            colours = np.asarray(rgb, np.float32)
+            return Prediction(*(jnp.asarray(own(colours)) for own in tables.values()))
+        return self._compiled(self.variables, rgb, camera, None)
 
     def reconstruct(self, linear_rgb: ArrayLike, camera: Camera | None = None) -> Array:
         """Returns the spectra of `predict`.
@@ -85,8 +89,10 @@ class Model:
         One image goes in tiles where those give the same result and save memory or compilation.
         """
         rgb = self._checked(jnp.asarray(linear_rgb))
+        if tables := self._tables(rgb, camera):
+            return jnp.asarray(tables["spectra"](np.asarray(rgb, np.float32)))
         is_large = self.method.reach is not None and rgb.size > 3 * tiling.whole_pixels()
-        is_one_image = rgb.ndim == 3 and not isinstance(rgb, jax.core.Tracer)
+        is_one_image = rgb.ndim == 3 and _is_concrete((rgb, camera, self.variables))
         if is_one_image and (is_large or self.method.pads_once):
             with jax.ensure_compile_time_eval():
                 return jnp.asarray(self.cube(rgb, camera).data[:])
@@ -106,8 +112,32 @@ class Model:
         rgb = np.asarray(self._checked(np.asarray(linear_rgb)), np.float32)
         if rgb.ndim != 3:
             raise InputError(f"A cube is made of one image, not of shape {rgb.shape}.")
-        height, width, _ = rgb.shape
-        tiles = tiling.plan(self.method.reach, self.method.pads_once, height, width)
+        wavelengths = np.asarray((camera or self.camera).wavelengths)
+        tables = self._tables(rgb, camera)
+        read = (lambda rows: tables[part](rgb[rows])) if tables else self._tiled(rgb, camera, part)
+        data = Rows((*rgb.shape[:2], len(wavelengths)), np.dtype(np.float32), read)
+        return Cube(data, wavelengths, self.quantity)
+
+    def _tables(self, rgb: Array | np.ndarray, camera: Camera | None) -> dict[str, table.Table]:
+        """Returns a table for each part, if the method has them and there are enough pixels."""
+        if rgb.size < 3 * table.LEAST_PIXELS or not _is_concrete((rgb, camera, self.variables)):
+            return {}
+        white = np.asarray((camera or self.camera).response, np.float32).sum(axis=0)
+        parts = self.method.tabulate(self.variables, table.corners(white), camera or self.camera)
+
+        def exact(part: str, colours: np.ndarray) -> Array:
+            with jax.ensure_compile_time_eval():
+                return getattr(self._compiled(self.variables, colours, camera, None), part)
+
+        return {
+            part: table.Table(values, white, functools.partial(exact, part))
+            for part, values in zip(Prediction._fields, parts or (), strict=False)
+        }
+
+    def _tiled(
+        self, rgb: np.ndarray, camera: Camera | None, part: str
+    ) -> Callable[[slice], np.ndarray]:
+        tiles = tiling.plan(self.method.reach, self.method.pads_once, *rgb.shape[:2])
         if self.method.reach is None and tiles.overlap:
             logger.info("This network sees the whole image, so tiles change its result.")
         known = rgb if np.isfinite(rgb).all() else np.nan_to_num(rgb, posinf=0, neginf=0)
@@ -116,10 +146,8 @@ class Model:
         def run(tile: np.ndarray) -> Array:
             return getattr(self._compiled(self.variables, tile, camera, level), part)
 
-        wavelengths = np.asarray((camera or self.camera).wavelengths)
-        read = tiling.Tiled(run, rgb, len(wavelengths), tiles).__getitem__
-        data = Rows((height, width, len(wavelengths)), np.dtype(np.float32), read)
-        return Cube(data, wavelengths, self.quantity)
+        bands = np.size((camera or self.camera).wavelengths)
+        return tiling.Tiled(run, rgb, bands, tiles).__getitem__
 
     @functools.cached_property
     def _compiled(self) -> Callable[..., Prediction]:
@@ -146,6 +174,10 @@ class Model:
                 f"The image is {rgb.dtype}. Divide it by its white level, and undo any sRGB curve."
             )
         return rgb
+
+
+def _is_concrete(tree: PyTree) -> bool:
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 def _neighbours(rgb: Array, known: Array) -> Array:

@@ -129,6 +129,8 @@ def raw_array(
 
 def planes(block: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Returns rows of a cube with their bands first, moved in pieces that fit the CPU's cache."""
+    if block.dtype == dtype and block.transpose(2, 0, 1).flags.c_contiguous:
+        return block.transpose(2, 0, 1)
     pixels = block.reshape(-1, block.shape[-1])
     moved = np.empty(pixels.shape[::-1], dtype)
     step = max(2**16 // block.shape[-1], 256)
