@@ -11,7 +11,9 @@ import warnings
 from pathlib import Path
 
 import colour
+import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 import sissr_jax as sj
 from sissr_jax.config_files import parse_config
@@ -23,6 +25,7 @@ from sissr_jax.physics.bands import VISIBLE
 from sissr_jax.physics.colour import XYZ_TO_SRGB
 
 OLD_MODEL = Path(__file__).parents[1] / "tests/stored/0.2.0/photo.npz"
+SRGB = np.asarray(sj.load_camera("srgb").response)
 SAMPLED = 200
 """Otsu and Smits go colour by colour, so they get this many random pixels of a scene."""
 
@@ -30,8 +33,12 @@ Row = dict[str, float]
 
 
 def otsu(rgb: np.ndarray) -> np.ndarray:
-    found = colour.recovery.XYZ_to_sd_Otsu2018(rgb @ np.linalg.inv(XYZ_TO_SRGB))
-    return np.interp(VISIBLE, found.wavelengths, found.values)
+    """Solves for the published clusters on our own bands, so that it too projects back."""
+    clusters = colour.recovery.otsu2018.DATASET_REFERENCE_OTSU2018
+    basis, centre = clusters.cluster(colour.XYZ_to_xy(rgb @ np.linalg.inv(XYZ_TO_SRGB)))
+    ours = np.isin(clusters.shape.wavelengths, VISIBLE)
+    basis, centre = basis[:, ours], centre[ours]
+    return np.clip(centre + np.linalg.solve((basis @ SRGB).T, rgb - centre @ SRGB) @ basis, 0, 1)
 
 
 def smits(rgb: np.ndarray) -> np.ndarray:
@@ -46,8 +53,9 @@ def one_by_one(truth: np.ndarray, rgb: np.ndarray) -> Row:
         return {name: mrae(truth, [*map(way, rgb.astype(float))]) for name, way in ways.items()}
 
 
-def mrae(truth: np.ndarray, spectra: object) -> float:
-    return set_scores(truth, sj.Prediction(np.asarray(spectra)))["mrae"]  # type: ignore[arg-type]
+def mrae(truth: np.ndarray, spectra: ArrayLike) -> float:
+    """A rival's negative values count as zero, which is to its advantage."""
+    return set_scores(truth, sj.Prediction(jax.device_put(np.maximum(spectra, 0))))["mrae"]
 
 
 class Contest:
@@ -55,7 +63,6 @@ class Contest:
 
     def __init__(self, library: str, model: str | None) -> None:
         self.new, self.old = sj.load_model(model), sj.load_model(OLD_MODEL)
-        self.srgb = np.asarray(self.new.camera.response)
         train = read_sets(split_of(library, "train")).values()
         self.prior = np.mean([x.T.astype(float) @ x / len(x) for x in train], axis=0)
 
@@ -67,7 +74,7 @@ class Contest:
         camera, wiener = sj.Camera(VISIBLE, response), self.wiener(response)
 
         def old(rgb: np.ndarray) -> sj.Prediction:
-            images = (rgb @ wiener @ self.srgb)[:, None, None]
+            images = (rgb @ wiener @ SRGB)[:, None, None]
             return sj.Prediction(self.old.reconstruct(images)[:, 0, 0])
 
         new_found = predict_sets(lambda rgb: self.new.predict(rgb, camera), sets, camera)
@@ -80,19 +87,19 @@ class Contest:
         }
 
     def in_srgb(self, sets: Sets) -> dict[str, Row]:
-        rows = self.on_sets(sets, self.srgb)
-        return {name: rows[name] | one_by_one(x, x @ self.srgb) for name, x in sets.items()}
+        rows = self.on_sets(sets, SRGB)
+        return {name: rows[name] | one_by_one(x, x @ SRGB) for name, x in sets.items()}
 
     def on_scene(self, cube: np.ndarray, lamp: bool) -> Row:
         """A lamp is a 32x32 corner at 8 times white. The scene is scored away from it."""
-        rgb, counts = cube @ self.srgb, np.ones(cube.shape[:2], bool)
+        rgb, counts = cube @ SRGB, np.ones(cube.shape[:2], bool)
         if lamp:
             rgb[:32, :32], counts[:48, :48] = 8, False
         found = sj.Prediction(*(np.asarray(part)[counts] for part in self.new.predict(rgb)))
         old = np.asarray(self.old.reconstruct(rgb))[counts]
         truth, rgb = cube[counts], rgb[counts]
         row = set_scores(truth, found) | {"0.2.0": mrae(truth, old)}
-        row["Wiener"] = mrae(truth, rgb @ self.wiener(self.srgb))
+        row["Wiener"] = mrae(truth, rgb @ self.wiener(SRGB))
         some = np.random.default_rng(0).choice(len(truth), SAMPLED, replace=False)
         return row | one_by_one(truth[some], rgb[some])
 

@@ -34,8 +34,10 @@ def get_config(budget: str = "cpu", data_source: str = "") -> ConfigDict:
         config.train.update(steps=8000, warmup=240, learning_rate=5e-3)
         config.train.update(log_every=500, validate_every=8000, checkpoint_every=2000)
     else:
-        config.train.update(init_from="photo", steps=300, warmup=10, learning_rate=1e-3)
-        config.train.update(log_every=50, validate_every=100, checkpoint_every=100)
+        # General samples stay in the mix, or colours that the table lacks would get worse.
+        config.data.weights = "rawtoaces*0.35,cie224*0.35"
+        config.train.update(init_from="photo", steps=200, warmup=10, learning_rate=1e-3)
+        config.train.update(log_every=50, validate_every=200, checkpoint_every=200)
     if budget == "tiny":
         config.train.update(steps=20, warmup=2, log_every=5, validate_every=10, checkpoint_every=10)
     return config.lock()
