@@ -103,18 +103,6 @@ def in_jax(case: Case) -> Contestant:
     return contestant(step)
 
 
-def shipped_model(case: Case) -> Contestant:
-    """A real photo, repeated to the case's size, from linear RGB to the rows of its cube."""
-    import matplotlib as mpl
-
-    import sissr_jax
-
-    photo = sissr_jax.read_photo(Path(mpl.get_data_path(), "sample_data", "grace_hopper.jpg")).rgb
-    margins = [(0, n) for n in np.subtract((*case.shape[1:], 3), photo.shape)]
-    model, rgb = sissr_jax.load_model(), np.pad(photo, margins, "wrap")
-    return Contestant("sissr", lambda: [x.shape for _, x in model.cube(rgb).blocks()])
-
-
 def in_torch(case: Case, *, compiled: bool = False) -> Contestant:
     import torch
     from torch_twins import TWINS
@@ -176,5 +164,5 @@ def serve(contestant: Contestant) -> None:
 
 if __name__ == "__main__":
     framework, case = sys.argv[1], Case(*json.loads(sys.argv[2]))
-    makers = {"jax": in_jax, "photo": shipped_model, "torch": in_torch}
+    makers = {"jax": in_jax, "torch": in_torch}
     serve(makers[framework](case) if framework in makers else in_torch(case, compiled=True))

@@ -36,7 +36,7 @@ def otsu(rgb: np.ndarray) -> np.ndarray:
     """Solves for the published clusters on our own bands, so that it too projects back."""
     clusters = colour.recovery.otsu2018.DATASET_REFERENCE_OTSU2018
     basis, centre = clusters.cluster(colour.XYZ_to_xy(rgb @ np.linalg.inv(XYZ_TO_SRGB)))
-    ours = np.isin(clusters.shape.wavelengths, VISIBLE)
+    ours = np.isin(colour.recovery.SPECTRAL_SHAPE_OTSU2018.wavelengths, VISIBLE)
     basis, centre = basis[:, ours], centre[ours]
     return np.clip(centre + np.linalg.solve((basis @ SRGB).T, rgb - centre @ SRGB) @ basis, 0, 1)
 
@@ -95,7 +95,7 @@ class Contest:
         rgb, counts = cube @ SRGB, np.ones(cube.shape[:2], bool)
         if lamp:
             rgb[:32, :32], counts[:48, :48] = 8, False
-        found = sj.Prediction(*(np.asarray(part)[counts] for part in self.new.predict(rgb)))
+        found = jax.tree.map(lambda part: np.asarray(part)[counts], self.new.predict(rgb))
         old = np.asarray(self.old.reconstruct(rgb))[counts]
         truth, rgb = cube[counts], rgb[counts]
         row = set_scores(truth, found) | {"0.2.0": mrae(truth, old)}

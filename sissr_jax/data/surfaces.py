@@ -142,7 +142,7 @@ def _curves(source: str, own: Camera) -> np.ndarray:
         # Curves with negative lobes, such as sRGB's, could see nothing of some lights.
         physical = [own] if np.min(own.response) >= 0 else []
         cameras, copies = of([*map(load_camera, colour_tables.CAMERAS), *physical]), 1
-    return np.float32(cameras + of(map(load_camera, colour_tables.OBSERVERS)) * copies)
+    return np.array(cameras + of(map(load_camera, colour_tables.OBSERVERS)) * copies, np.float32)
 
 
 def _weights(text: str) -> dict[str, float]:

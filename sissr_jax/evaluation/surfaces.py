@@ -1,6 +1,7 @@
 """Scores a model that sees one pixel on tables of spectra, and calibrates its intervals."""
 
 import logging
+import operator
 from collections.abc import Callable, Sequence
 
 import jax
@@ -53,7 +54,7 @@ def predict_sets(
     found, start = {}, 0
     for name, spectra in sets.items():
         rows, start = slice(start, start + len(spectra)), start + len(spectra)
-        found[name] = Prediction(*(None if part is None else part[rows] for part in whole))
+        found[name] = jax.tree.map(operator.itemgetter(rows), whole)
     return found
 
 
@@ -85,7 +86,8 @@ def needed_widening(sets: Sets, found: dict[str, Prediction]) -> float:
     candidates, covers = np.geomspace(0.1, 10, 1000), []
     for name, truth in sets.items():
         counts = truth >= FLOOR
-        true, centre, low, high = np.log(np.maximum([truth, *found[name]], 1e-12))[:, counts]
+        values = np.array([truth, *found[name]])[:, counts]
+        true, centre, low, high = np.log(np.maximum(values, 1e-12))
         reach = np.where(true < centre, centre - low, high - centre)
         needed = np.sort(np.abs(true - centre) / np.maximum(reach, 1e-12))
         covers.append(np.searchsorted(needed, candidates) / len(needed))

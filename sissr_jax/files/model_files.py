@@ -85,6 +85,7 @@ def from_run(run: Run, checkpoint: str = "best") -> ModelFile:
         encoding=run.encoding or encoding_of(run.config, run.camera),
         quantity="reflectance" if srgb or is_surface else "unknown",
         consistent=is_surface,
+        notice=run.provenance.notice,
         provenance=run.provenance,
         caveats=tuple(caveats),
         run=run.folder,

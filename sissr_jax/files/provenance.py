@@ -12,8 +12,10 @@ class Provenance:
         scenes: The fingerprints of the `train` and `validation` scenes, with those of any model
             that the training started from. None if they were not recorded.
         spectra: The fingerprints of the training spectra, joined, if it learnt from tables.
+        notice: The terms of the weights that the training started from.
     """
 
     code: dict[str, str] = dataclasses.field(default_factory=dict)
     scenes: dict[str, list[str]] | None = None
     spectra: str = ""
+    notice: str = ""

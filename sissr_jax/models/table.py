@@ -46,7 +46,8 @@ class Table:
         # A cube's few rows are on their way to a file, which most often stores band after band.
         is_block = len(colours) < LEAST_PIXELS
         result = np.empty((len(colours), bands), np.float32, "F" if is_block else "C")
-        starts, is_missed = np.arange(0, 3 * _AT_ONCE + 1, 3, np.int32), np.empty(len(result), bool)
+        is_missed = np.empty(len(result), bool)
+        starts = 3 * np.arange(_AT_ONCE + 1, dtype=np.int32)
         for start in range(0, len(colours), _AT_ONCE):
             own = slice(start, start + _AT_ONCE)
             weights, places = _locate(colours[own], self.white)

@@ -88,9 +88,9 @@ def _provenance(data: Experiment | Surfaces, start: Start) -> Provenance:
     code = code_digests(data.config)
     if isinstance(data, Surfaces):
         scenes = start.seen_with({"train": [], "validation": []})
-        return Provenance(code, scenes, data.learnt_spectra(start.spectra))
+        return Provenance(code, scenes, data.learnt_spectra(start.spectra), start.notice)
     data.refuse_leaks()
-    return Provenance(code, start.seen_with(data.learnt_scenes()))
+    return Provenance(code, start.seen_with(data.learnt_scenes()), start.spectra, start.notice)
 
 
 def _open_data(config: Config) -> Experiment | Surfaces:

@@ -14,12 +14,13 @@ logger = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Start:
-    """Weights, the input convention that comes with them, and what they have learnt from."""
+    """Weights, their input convention, what they have learnt from, and their terms."""
 
     variables: Variables | None = None
     convention: Plain = dataclasses.field(default_factory=dict)
     seen: Seen = dataclasses.field(default_factory=dict)
     spectra: str = ""
+    notice: str = ""
 
     def seen_with(self, scenes: Seen) -> Seen:
         """Returns what the model will have seen after a training on more scenes."""
@@ -36,5 +37,5 @@ def open_start(config: Config) -> Start:
     was = stored.config.computed_as or stored.config.method
     if trained_as(was) != trained_as(config.method):
         logger.warning("These weights were trained as %s, and go on as %s.", was, config.method)
-    learnt = seen_scenes(stored), stored.provenance.spectra
+    learnt = seen_scenes(stored), stored.provenance.spectra, stored.notice
     return Start(stored.variables, stored.config.convention, *learnt)

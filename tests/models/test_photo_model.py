@@ -8,6 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sissr_jax as sj
+from sissr_jax.data.surfaces import were_learnt
+from sissr_jax.files.colour_tables import colour_science
+from sissr_jax.physics.bands import VISIBLE
 
 COLOURS = np.random.default_rng(0).random((24, 3), np.float32)
 
@@ -75,6 +78,26 @@ def test_the_gradient_is_finite_at_black_and_obeys_eulers_theorem(plain):
     rgb = jnp.asarray(COLOURS).at[0].set(0)
     value, gradient = jax.jit(jax.value_and_grad(lambda x: plain.reconstruct(x).sum()))(rgb)
     assert np.sum(gradient * rgb) == pytest.approx(float(value), rel=1e-4)
+
+
+def test_it_keeps_its_accuracy_on_samples_that_it_was_not_trained_on(model):
+    """NIST's saturated samples each differ by 2.7% or more from every training spectrum."""
+    samples = colour_science().quality.datasets.SDS_VS["NIST CQS 9.0"].values()
+    truth = np.array([np.interp(VISIBLE, sd.wavelengths, sd.values) for sd in samples])
+    assert not were_learnt(truth, model.provenance.spectra).any()
+    truth = np.resize(truth, (24, 31))
+    spectra, low, high = np.array(model.predict(np.float32(truth @ model.camera.response)))[:, :15]
+    truth = truth[:15]
+    assert np.mean(np.abs(spectra / truth - 1)) < 0.07
+    assert np.mean((low <= truth) & (truth <= high)) > 0.9
+    assert np.mean(np.log(high / low)) < 0.6
+
+
+def test_it_keeps_the_scores_of_its_card(model, shared):
+    scores = sj.evaluate(model, source=shared / "data")
+    assert sum(scores.facts["spectra"].values()) == 4314
+    assert scores["mrae"] < 11.3 and scores["width"] < 0.43
+    assert 0.88 < scores["cover"] < 0.93 and scores.per_scene["cover"].min() > 0.8
 
 
 def test_a_model_without_intervals_says_so(model, request):

@@ -1,0 +1,115 @@
+"""Training and scoring on tables of spectra."""
+
+import json
+
+import jax
+import numpy as np
+import pytest
+
+import sissr_jax as sj
+from sissr_jax.config_files import parse_config
+from sissr_jax.data.surface_batches import SurfacePool, SurfaceSampler
+from sissr_jax.data.surfaces import Surfaces, training_lights
+from sissr_jax.evaluation.surfaces import needed_widening, set_scores
+from sissr_jax.files.spectra_sets import holds_tables, read_sets
+from sissr_jax.physics.bands import VISIBLE
+
+
+def write_table(path, count, seed=0, wavelengths=VISIBLE, scale=1):
+    """Simulated surfaces, which all have a dip at 650 nm that the shipped model cannot expect."""
+    slope, level = np.random.default_rng(seed).uniform(0.1, 0.4, (2, count, 1))
+    dip = 1 - 0.6 * np.exp(-(((wavelengths - 650) / 25) ** 2))
+    spectra = (level + slope * (wavelengths - 400) / 300) * dip
+    path.parent.mkdir(parents=True, exist_ok=True)
+    np.savetxt(path, np.vstack([wavelengths, scale * spectra]), "%.6g", ",")
+    return path
+
+
+def surfaces_of(source, **settings):
+    return Surfaces.from_config(
+        parse_config(sj.load_config("photo", {"data.source": source} | settings))
+    )
+
+
+def test_a_tuned_model_beats_the_shipped_one_and_keeps_its_credits(sissr, refusal, tmp_path):
+    own, other = (write_table(tmp_path / f"{seed}.csv", 60, seed) for seed in (0, 1))
+    run, file = tmp_path / "run", tmp_path / "own.npz"
+    assert sissr("train", "--config=photo", f"--config.data.source={own}", "--workdir", run)[0] == 0
+    assert sissr("export", run, "-o", file)[0] == 0
+    tuned, shipped = sj.load_model(file), sj.load_model()
+    assert tuned.consistent and tuned.notice == shipped.notice
+
+    after, before = (sj.evaluate(model, source=other) for model in (tuned, shipped))
+    assert after["mrae"] < before["mrae"] / 2 and after["width"] < before["width"]
+    assert 0.8 < after["cover"] < 0.97
+    held_out = json.loads(sissr("evaluate", run, "--json")[1])
+    assert held_out["spectra"] == {"0": 12}
+    assert held_out["results"][0]["cover"] == pytest.approx(0.9, abs=0.01)
+    assert "no images" in refusal("evaluate", file, "--source", other, "--stress")
+
+
+@pytest.mark.slow
+def test_a_library_trains_anew_and_goes_on_without_its_test_files(tmp_path):
+    for seed, split in enumerate(("train", "validation")):
+        write_table(tmp_path / f"reflectances/{split}/a.csv", 20, seed)
+    (tmp_path / "reflectances/test").mkdir()
+    (tmp_path / "reflectances/test/a.csv").write_bytes(b"\0damaged")
+    for steps in (20, 30):
+        config = sj.load_config(
+            "photo:budget=tiny", {"data.source": tmp_path, "train.steps": steps}
+        )
+        assert not config.train.init_from
+        sj.train(config, tmp_path / "run")
+    assert sj.load_model(tmp_path / "run", checkpoint="last").step == 30
+    with pytest.raises(sj.InputError, match="trained on all"):
+        sj.evaluate(tmp_path / "run", source=tmp_path / "reflectances/train")
+
+
+def test_percent_on_other_bands_reads_like_fractions(tmp_path):
+    write_table(tmp_path / "plain.csv", 6)
+    write_table(tmp_path / "fine.txt", 6, wavelengths=np.arange(405.0, 900, 10 / 3), scale=100)
+    (tmp_path / "readme.txt").write_text("Measured on a Monday.")
+    sets = read_sets(tmp_path)
+    assert list(sets) == ["fine", "plain"] and holds_tables(tmp_path)
+    np.testing.assert_allclose(sets["fine"], sets["plain"], atol=0.01)
+    (tmp_path / "cube.hdr").touch()
+    assert not holds_tables(tmp_path)
+
+
+def test_the_held_out_part_does_not_depend_on_the_order_or_on_repeats(tmp_path):
+    head, *rows = write_table(tmp_path / "a.csv", 20).read_text().splitlines()
+    (tmp_path / "b.csv").write_text("\n".join([head, *rows[::-1], *rows]))
+    first, second = (surfaces_of(tmp_path / name).validation["own"] for name in ("a.csv", "b.csv"))
+    assert len(first) == 4
+    np.testing.assert_array_equal(np.unique(first, axis=0), np.unique(second, axis=0))
+
+
+def test_mistakes_are_named(tmp_path):
+    with pytest.raises(sj.InputError, match="covers 450-700"):
+        surfaces_of(write_table(tmp_path / "a.csv", 9, wavelengths=VISIBLE[5:]))
+    with pytest.raises(sj.InputError, match="needs 5 or more"):
+        surfaces_of(write_table(tmp_path / "a.csv", 3))
+    with pytest.raises(sj.InputError, match=r"own\*2"):
+        surfaces_of(write_table(tmp_path / "a.csv", 9), **{"data.weights": "own=2"}).odds()
+    with pytest.raises(sj.InputError, match="no file"):
+        surfaces_of(tmp_path / "absent.csv")
+    with pytest.raises(sj.InputError, match="learns from tables"):
+        sj.train("demo:method=surface", tmp_path / "run")
+
+
+def test_a_batch_follows_the_odds_and_has_white_cameras(camera):
+    spectra = np.float32([[1e-3] * 31, [0.5] * 31])
+    curves, odds = camera.response.T[None], np.float32([0.25, 1])
+    pool = SurfacePool(spectra, odds, curves, training_lights(), 3 * camera.response)
+    batch = jax.jit(SurfaceSampler(1000))(jax.random.key(0), pool)
+    assert np.mean(batch.spectra[:, 15] < 0.02) == pytest.approx(0.25, abs=0.05)
+    np.testing.assert_allclose(batch.camera.response.sum(axis=1), 1, rtol=1e-5)
+    seen = np.einsum("pb,pbc->pc", batch.spectra, batch.camera.response)
+    np.testing.assert_allclose(batch.rgb, seen, rtol=1e-5)
+
+
+def test_the_widening_of_normal_errors_is_their_quantile():
+    truth, ones = np.exp(np.random.default_rng(0).normal(0, 0.1, (999, 31))), np.ones((999, 31))
+    found = sj.Prediction(ones, ones * np.exp(-0.1), ones * np.exp(0.1))
+    assert needed_widening({"a": truth}, {"a": found}) == pytest.approx(1.645, rel=0.02)
+    assert set_scores(truth, found)["cover"] == pytest.approx(0.683, abs=0.01)
