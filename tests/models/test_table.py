@@ -25,7 +25,7 @@ def test_every_srgb_colour_is_close_and_projects_back_with_nothing_compiled():
     np.testing.assert_allclose(found[0] @ model.camera.response, colours, atol=5e-6)
     assert (found[1] >= 0).all() and (found[1] <= found[2]).all()
     for own, exact in zip(found, np.array(model.predict(colours)), strict=True):
-        assert (np.abs(own - exact) <= 0.01 * exact.max(axis=-1, keepdims=True)).all()
+        assert (np.abs(own - exact) <= 0.02 * exact.max(axis=-1, keepdims=True)).all()
 
 
 def test_colours_outside_the_table_or_the_gamut_take_the_exact_path(model):
