@@ -141,7 +141,8 @@ def _curves(source: str, own: Camera) -> np.ndarray:
     else:
         # Curves with negative lobes, such as sRGB's, could see nothing of some lights.
         physical = [own] if np.min(own.response) >= 0 else []
-        cameras, copies = of([*map(load_camera, colour_tables.CAMERAS), *physical]), 1
+        built_in = [load_camera(name, quiet=True) for name in colour_tables.CAMERAS]
+        cameras, copies = of(built_in + physical), 1
     return np.array(cameras + of(map(load_camera, colour_tables.OBSERVERS)) * copies, np.float32)
 
 

@@ -28,6 +28,7 @@ def load_camera(
     wavelengths: ArrayLike = VISIBLE,
     *,
     balance: bool = True,
+    quiet: bool = False,
 ) -> Camera:
     """Returns a camera on these bands. It is blind where its curves have no data, and says so.
 
@@ -35,6 +36,7 @@ def load_camera(
         name: One of `NAMES`, `srgb:LIGHT` (see `load_light`; D65 by default), or a file of curves.
         wavelengths: The band centres in nm.
         balance: Whether each channel is scaled to sum to 1, so that a flat spectrum of 1 is white.
+        quiet: Whether to say nothing of blind bands.
     """
     name, grid = os.fspath(name), np.asarray(wavelengths, float)
     kind, _, light = name.partition(":")
@@ -47,7 +49,7 @@ def load_camera(
             "a camera for these bands."
         )
     camera = Camera(grid, (response / response.sum(axis=0) if balance else response).astype("f4"))
-    if unseen := blind_ranges(camera):
+    if not quiet and (unseen := blind_ranges(camera)):
         logger.info("The camera %s cannot see %s: those bands can only be guessed.", name, unseen)
     return camera
 
