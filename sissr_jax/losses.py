@@ -108,14 +108,22 @@ def split_terms(spec: str) -> list[tuple[float, str]]:
     """Returns each term's weight and text. A plus may also be part of a file's path."""
     terms, place = list[tuple[float, str]](), 0
     while place < len(spec) or not terms:
-        named, in_file = _NAMED_TERM.match(spec, place), _FILE_TERM.match(spec, place)
-        is_file = in_file and Path(in_file["file"]).expanduser().is_file()
-        match = in_file if is_file and not (named and named["name"] in LOSSES) else named or in_file
+        match = _term_at(spec, place)
         if not match:
             raise InputError(f"Cannot read the loss {spec!r}. Write it like 'mrae+0.1*sam'.")
         terms.append((float(match["weight"] or 1), match["call"]))
         place = match.end()
     return terms
+
+
+def _term_at(spec: str, place: int) -> re.Match[str] | None:
+    """In `a+b/my.py:f`, `a` is a term, unless no loss is called so and `a+b` is a folder."""
+    named, in_file = _NAMED_TERM.match(spec, place), _FILE_TERM.match(spec, place)
+    if named and named["name"] in LOSSES:
+        return named
+    if in_file and Path(in_file["file"]).expanduser().is_file():
+        return in_file
+    return named or in_file
 
 
 def _terms(spec: str, conditions: Conditions) -> dict[str, Callable[..., Array]]:
@@ -139,8 +147,9 @@ def _weighted(term: Callable[..., Array], weight: float) -> Callable[..., Array]
 def _of_measure(
     measure: Measure, conditions: Conditions, arguments: dict[str, object]
 ) -> Callable[..., Array]:
-    for name in arguments.keys() - {"floor", "peak"}:
-        raise unknown(f"argument of {measure.label}", name, ("floor", "peak"))
+    for name in arguments:
+        if name not in ("floor", "peak"):
+            raise unknown(f"argument of {measure.label}", name, ("floor", "peak"))
     own = conditions._replace(**arguments)  # type: ignore[arg-type]
     return lambda reference, estimate, **_: measure.loss(reference, estimate, own)
 
@@ -165,6 +174,12 @@ def _of_function(
         known = jnp.isfinite(reference)
         cubes = jnp.where(known, reference, 1), jnp.where(known, estimate, 1)
         given = {name: value for name, value in context.items() if name in wanted}
-        return function(*cubes, **given, **arguments)
+        value = function(*cubes, **given, **arguments)
+        if value is None or isinstance(value, tuple | list | dict):
+            raise InputError(
+                f"The loss {label} returns a {type(value).__name__}. Return one number or array; "
+                "to log several terms, write a function for each and add them in the config."
+            )
+        return value
 
     return term

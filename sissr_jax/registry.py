@@ -1,19 +1,22 @@
 """Finds what a config string names: an entry of a table, or `my_file.py:my_name`."""
 
 import ast
+import contextlib
 import functools
 import hashlib
+import importlib
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from sissr_jax.errors import InputError, unknown
-from sissr_jax.user_code import local_files
+from sissr_jax.user_code import local_modules, package_of
 
 _CALL = re.compile(r"((?:.*\.py:)?\w+)\s*(\(.*\))", re.DOTALL)
+_being_imported: list[Path] = []
 
 
 def names_code(name: str) -> bool:
@@ -24,9 +27,11 @@ def names_code(name: str) -> bool:
 def lookup(kind: str, name: str, table: Mapping[str, object]) -> Any:
     """Returns `table[name]`, or the object that a name like `my_file.py:my_loss` points to."""
     if not names_code(name):
-        if name not in table:
-            raise unknown(kind, name, table)
-        return table[name]
+        if name in table:
+            return table[name]
+        if ":" in name or name.endswith(".py"):
+            raise InputError(f"Cannot read the {kind} {name!r}. Name your own as my_file.py:name.")
+        raise unknown(kind, name, table)
     path, _, member = name.rpartition(":")
     module = import_file(Path(path).expanduser().resolve())
     if not hasattr(module, member):
@@ -51,19 +56,51 @@ def import_file(path: Path) -> ModuleType:
     """Runs a Python file and returns it as a module. It runs again only after an edit."""
     if not path.is_file():
         raise InputError(f"There is no Python file {path}. Check the path.")
-    return _run(path, tuple(file.read_bytes() for file in local_files(path)))
+    if path in _being_imported:
+        refuse_work_on_import()
+    files = [path, *local_modules(path).values()]
+    return _run(path, tuple(file.read_bytes() for file in files))
+
+
+def refuse_work_on_import() -> None:
+    """Stops a script that starts its work again while it is imported for a definition."""
+    if _being_imported:
+        raise InputError(
+            f"{_being_imported[-1]} starts its work when it is imported to find your code. Put "
+            'that work under `if __name__ == "__main__":`.'
+        )
 
 
 @functools.cache
 def _run(path: Path, sources: tuple[bytes, ...]) -> ModuleType:
-    if str(path.parent) not in sys.path:  # So that it can import the files beside it.
-        sys.path.append(str(path.parent))
-    neighbours = {str(file) for file in local_files(path)[1:]}
-    for name, module in list(sys.modules.items()):
-        if isinstance(module, ModuleType) and vars(module).get("__file__") in neighbours:
-            del sys.modules[name]  # It may be from before the edit.
+    _forget_namesakes(local_modules(path))
+    root, package = package_of(path)
     name = f"{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
     module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
-    exec(compile(sources[0], path, "exec"), vars(module))
+    module.__file__, module.__package__ = str(path), package
+    with _importing(path, [str(path.parent), str(root)]):
+        exec(compile(sources[0], path, "exec"), vars(module))
     return module
+
+
+def _forget_namesakes(modules: Iterable[str]) -> None:
+    """A module of the same name may be from before an edit, or from another folder."""
+    tops = {name.partition(".")[0] for name in modules} - sys.stdlib_module_names
+    for name in [name for name in sys.modules if name.partition(".")[0] in tops]:
+        del sys.modules[name]
+    importlib.invalidate_caches()
+
+
+@contextlib.contextmanager
+def _importing(path: Path, folders: list[str]) -> Iterator[None]:
+    """Puts folders first, as for a script. Then they go last, for imports inside functions."""
+    sys.path[:0] = folders
+    _being_imported.append(path)
+    try:
+        yield
+    finally:
+        _being_imported.pop()
+        for folder in folders:
+            sys.path.remove(folder)
+            if folder not in sys.path:
+                sys.path.append(folder)

@@ -65,3 +65,47 @@ def test_a_plus_in_a_path_is_no_sum(tmp_path, monkeypatch):
     assert [call for _, call in losses.split_terms("sam+mst++/my.py:f")] == ["sam", "mst++/my.py:f"]
     with pytest.raises(InputError, match="Did you mean 'mrae'"):
         losses.get("mare+mst++/my.py:f")
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def test_two_folders_each_get_their_own_neighbour(tmp_path):
+    for number in (1, 2):
+        files = {"net.py": "from sissr_test_layers import f", "sissr_test_layers.py": f"f={number}"}
+        write(tmp_path / str(number), files)
+    assert [lookup("loss", f"{tmp_path}/{number}/net.py:f", {}) for number in (1, 2)] == [1, 2]
+
+
+@pytest.mark.parametrize("module", ["..layers", "sissr_test_lab.layers"])
+def test_a_file_in_a_package_imports_from_it_and_follows_its_edits(tmp_path, module):
+    package = tmp_path / "sissr_test_lab"
+    files = {"nets/net.py": f"from {module} import f", "layers.py": "from .deep import f"}
+    write(package, files | {"deep.py": "f = 1", "__init__.py": "", "nets/__init__.py": ""})
+    name = f"{package}/nets/net.py:f"
+    before = code_digest(name)
+    assert lookup("loss", name, {}) == 1
+    write(package, {"deep.py": "f = 22"})
+    assert code_digest(name) != before and lookup("loss", name, {}) == 22
+
+
+def test_a_digest_is_the_same_in_every_python(tmp_path):
+    write(tmp_path, {"my.py": "def f(x: dict):\n    return f\"{x['a']:>{x['b']}}\", b'', None"})
+    assert code_digest(f"{tmp_path}/my.py:f") == "ccd843303bd79f6b"
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("import sissr_jax\nsissr_jax.losses.get(f'{__file__}:f')", "__main__"),
+        ("import sissr_jax\nsissr_jax.train('demo', f'{__file__}.run')", "__main__"),
+        ("def f(a, b):\n    return a - b, a + b", "returns a tuple"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named(tmp_path, source, message):
+    write(tmp_path, {"my.py": source})
+    with pytest.raises(InputError, match=message):
+        losses.get(f"{tmp_path}/my.py:f")(3.0, 1.0)

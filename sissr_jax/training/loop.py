@@ -21,6 +21,7 @@ from sissr_jax.files.provenance import Provenance
 from sissr_jax.files.runs import RECORD, Run, locked
 from sissr_jax.methods import Classical, Network, Surface, assemble, trained_as
 from sissr_jax.models import Model, load_model
+from sissr_jax.registry import refuse_work_on_import
 from sissr_jax.training.claims import claim, code_digests
 from sissr_jax.training.feeds import PatchFeed, SurfaceFeed
 from sissr_jax.training.fitting import Fitter
@@ -43,6 +44,7 @@ def train(config: ConfigDict | str, workdir: str | os.PathLike[str]) -> Model:
 
 def train_seeds(config: Config, seeds: Mapping[Path, int], together: bool = True) -> list[Run]:
     """Trains a run in each folder with its seed: in turn, or in a `vmap` for those at one step."""
+    refuse_work_on_import()
     own_folders = seeds if is_leader() else {}
     with contextlib.ExitStack() as locks:
         for folder in own_folders:
