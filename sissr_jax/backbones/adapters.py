@@ -6,7 +6,7 @@ Its variables are a plain dict: `params`, and any state, such as batch statistic
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import TYPE_CHECKING
 
 import flax.linen as nn
@@ -23,12 +23,13 @@ _SWITCHES = {"train": True, "training": True, "is_training": True, "deterministi
 
 @dataclasses.dataclass(frozen=True)
 class Linen:
-    """A Linen module. It gets `train=` if its call names that."""
+    """A Linen module. It gets `train=` if its call, or else one of its fields, names that."""
 
     module: nn.Module
 
     def init(self, key: PRNGKeyArray, rgb: Array) -> PyTree:
-        return dict(self.module.init(key, rgb, **self._switches(training=False)))
+        module, switches = self._switched(training=False)
+        return dict(module.init(key, rgb, **switches))
 
     def __call__(
         self, variables: PyTree, rgb: Array, key: PRNGKeyArray | None
@@ -36,12 +37,15 @@ class Linen:
         """Returns the output and the new state. A key means training."""
         state = [name for name in variables if name != "params"]
         rngs = {"params": jax.random.key(0) if key is None else key}  # All streams fall back on it.
-        switches = self._switches(training=key is not None)
-        return self.module.apply(variables, rgb, rngs=rngs, mutable=state, **switches)
+        module, switches = self._switched(training=key is not None)
+        return module.apply(variables, rgb, rngs=rngs, mutable=state, **switches)
 
-    def _switches(self, training: bool) -> dict:
-        named = inspect.signature(self.module.__call__).parameters
-        return {name: on == training for name, on in _SWITCHES.items() if name in named}
+    def _switched(self, training: bool) -> tuple[nn.Module, dict]:
+        """Returns the module for a mode, and the arguments that its call takes for it."""
+        of_call = _switches(inspect.signature(self.module.__call__).parameters, training)
+        fields = {field.name for field in dataclasses.fields(self.module)} - of_call.keys()
+        of_module = _switches(fields, training)
+        return self.module.clone(**of_module) if of_module else self.module, of_call
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,8 +82,13 @@ class Nnx:
             nnx.replace_by_pure_dict(state, collection)
         nnx.update(module, state)
         (module.eval if key is None else module.train)()
-        output, after = module(rgb), _variables_of(module)
+        switches = _switches(inspect.signature(module).parameters, training=key is not None)
+        output, after = module(rgb, **switches), _variables_of(module)
         return output, {name: after[name] for name in variables if name != "params"}
+
+
+def _switches(names: Container[str], training: bool) -> dict:
+    return {name: on == training for name, on in _SWITCHES.items() if name in names}
 
 
 def _variables_of(module: "nnx.Module") -> PyTree:

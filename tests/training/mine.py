@@ -63,3 +63,20 @@ class InNnx(nnx.Module):
 
     def __call__(self, rgb):
         return self.layers(rgb)
+
+
+class ByField(nn.Module):
+    bands: int
+    deterministic: bool = True
+
+    @nn.compact
+    def __call__(self, rgb):
+        return nn.Dense(self.bands)(nn.Dropout(0.5, deterministic=self.deterministic)(rgb))
+
+
+class ByArgument(nnx.Module):
+    def __init__(self, bands, *, rngs):
+        self.drop, self.head = nnx.Dropout(0.5, rngs=rngs), nnx.Linear(3, bands, rngs=rngs)
+
+    def __call__(self, rgb, train=False):
+        return self.head(self.drop(rgb, deterministic=not train))

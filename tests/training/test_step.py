@@ -135,3 +135,16 @@ def test_dropout_that_is_always_on_trains_and_predicts(batch):
 
 def test_a_method_knows_its_reach_only_if_both_parts_say_theirs():
     assert (network("InNnx", rate=0.1).reach, network("InLinen").reach) == (1, None)
+
+
+@pytest.mark.parametrize("name", ["ByField", "ByArgument"])
+def test_the_switch_may_be_a_field_or_an_argument_of_an_nnx_call(batch, name):
+    method = network(name)
+    variables = method.init(KEY, batch.rgb, batch.camera)
+    kernel = next(x for x in jax.tree.leaves(variables) if x.ndim == 2)
+    in_training, in_use = (
+        method.predict(variables, batch.rgb, batch.camera, key=key)[0].spectra
+        for key in (KEY, None)
+    )
+    np.testing.assert_allclose(in_use, batch.rgb @ kernel, atol=1e-5)
+    assert not np.allclose(in_training, in_use, atol=1e-3)
