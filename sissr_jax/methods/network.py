@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 import flax.linen as nn
 import jax
+import numpy as np
+from flax.traverse_util import flatten_dict
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from sissr_jax.backbones import Convention, in_precision
@@ -106,6 +108,21 @@ class Network(Method):
     @property
     def _adapter(self) -> Backbone:
         return self.backbone if isinstance(self.backbone, Nnx) else Linen(self.backbone)
+
+
+def require_fit(variables: Variables, like: Variables, source: object) -> None:
+    """Refuses weights of another network than the one that is to take them."""
+    given, wanted = (
+        {path: np.shape(leaf) for path, leaf in flatten_dict(tree, sep="/").items()}
+        for tree in (variables, like)
+    )
+    for path in sorted(given.keys() | wanted.keys()):
+        if given.get(path) != wanted.get(path):
+            raise InputError(
+                f"The weights of {source} do not fit this network: {path} is "
+                f"{given.get(path, 'absent')} there and {wanted.get(path, 'absent')} here. Give "
+                "it the same backbone, options and bands."
+            )
 
 
 def _require_shape(output: Array, wanted: tuple[int, ...]) -> None:

@@ -17,11 +17,13 @@ from sissr_jax.methods import (
     WRAPPERS,
     Consistent,
     Method,
+    Network,
     SelfEnsemble,
     Wrapper,
     assemble,
     trained_as,
 )
+from sissr_jax.methods.network import require_fit
 from sissr_jax.models.model import Model
 from sissr_jax.registry import names_code
 from sissr_jax.user_code import code_digest
@@ -56,6 +58,8 @@ def load_model(
     wrap = None if isinstance(method, str) else method
     module = None if isinstance(backbone, str) else backbone
     built: Method = assemble(config, np.size(stored.camera.wavelengths), wrap, module)
+    if isinstance(built, Network) and (module or _may_differ(config, stored.config)):
+        _require_fit(built, stored, run)
     if self_ensemble:
         built = SelfEnsemble(built)
     if stored.consistent if consistent is None else consistent:
@@ -99,6 +103,17 @@ def _config(stored: Config, given: Mapping[str, object], source: object) -> Conf
     if new != old and (is_other_training or STANDALONE.keys() & {old, new}):
         raise InputError(f"{source} was trained as {old}, and {new} needs other weights. Train it.")
     return stored.changed(names | {"computed_as": ""})
+
+
+def _may_differ(config: Config, trained: Config) -> bool:
+    return config.backbone != trained.backbone or names_code(config.backbone)
+
+
+def _require_fit(network: Network, stored: ModelFile, source: object) -> None:
+    side = stored.config.train.patch
+    rgb = jax.ShapeDtypeStruct((1, side, side, 3), np.float32)
+    shapes = jax.eval_shape(network.init, jax.random.key(0), rgb, stored.camera)
+    require_fit(stored.variables, shapes, source)
 
 
 def _name_of(code: object) -> str:

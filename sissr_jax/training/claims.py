@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import shutil
+from pathlib import Path
 
 import numpy as np
 
@@ -17,20 +18,17 @@ logger = logging.getLogger(__name__)
 
 # The cubes are compared by content, and a micro-batch changes only the rounding.
 _MAY_CHANGE = {"data.source", "data.download", "train.micro_batch"}
+_MAY_NAME_CODE = ("backbone", "method", "train.optimizer", "train.select", "train.loss")
 
 
 def code_digests(config: Config) -> dict[str, str]:
     """Returns the digest of the user's code behind each field that names some."""
-    fields = config.flat()
-    calls = {
-        key: [fields[key]] for key in ("backbone", "method", "train.optimizer", "train.select")
-    }
-    calls["train.loss"] = [call for _, call in losses.split_terms(config.train.loss)]
-    digests = {
-        key: [code_digest(split_call(call)[0]) for call in own if names_code(call)]
-        for key, own in calls.items()
-    }
-    return {key: "+".join(own) for key, own in digests.items() if own}
+    digests = {}
+    for key in _MAY_NAME_CODE:
+        names = [split_call(call)[0] for _, call in _calls(config, key)]
+        if own := [code_digest(name) for name in names if names_code(name)]:
+            digests[key] = "+".join(own)
+    return digests
 
 
 def claim(new: Run) -> None:
@@ -43,7 +41,7 @@ def claim(new: Run) -> None:
         return
     old = Run.open(new.folder)
     changes, reached = _changes(old, new), old.saved_step() or 0
-    if changes and old.has_not_begun():
+    if old.has_not_begun() and (changes or old.config != new.config):
         old.discard()
         new.create()
         return
@@ -62,20 +60,40 @@ def claim(new: Run) -> None:
 
 def _changes(old: Run, new: Run) -> list[str]:
     before, now = old.config.flat(), new.config.flat()
-    is_longer = (
-        now["train.steps"] > before["train.steps"] > 0 and old.final_step == before["train.steps"]
-    )
-    free = _MAY_CHANGE | ({"train.steps"} if is_longer else set())
-    if fields := [
-        key for key in sorted(before | now) if key not in free and before.get(key) != now.get(key)
-    ]:
-        return [f"{key} was {before.get(key)!r} and is now {now.get(key)!r}" for key in fields]
-    if edited := [
-        key for key, own in old.provenance.code.items() if own != new.provenance.code.get(key)
-    ]:
+    free = _free_fields(old, new)
+    fields = [key for key in sorted(before | now) if before.get(key) != now.get(key)]
+    if bound := [key for key in fields if key not in free]:
+        return [f"{key} was {before.get(key)!r} and is now {now.get(key)!r}" for key in bound]
+    digests = old.provenance.code
+    if edited := [key for key in digests if digests[key] != new.provenance.code.get(key)]:
         return [f"the code of {key} ({now[key]}) has changed" for key in edited]
     if old.data_digest != new.data_digest:
         return ["data.source has other cubes or spectra"]
     if not np.allclose(old.camera.response, new.camera.response, 1e-4, 1e-9):
         return ["camera.name has other curves"]
     return []
+
+
+def _free_fields(old: Run, new: Run) -> set[str]:
+    """Returns the fields that may differ: more steps, and the paths of files that have moved."""
+    free = set(_MAY_CHANGE)
+    steps = old.config.train.steps
+    has_schedule = 0 < steps == old.final_step  # An import or a classical fit has none.
+    if has_schedule and new.config.train.steps > steps:
+        free.add("train.steps")
+    if Path(old.config.camera.name).name == Path(new.config.camera.name).name:
+        free.add("camera.name")  # Its curves are compared, as the digests of code are.
+    for key in old.provenance.code:
+        if _without_files(old.config, key) == _without_files(new.config, key):
+            free.add(key)
+    return free
+
+
+def _calls(config: Config, key: str) -> list[tuple[float, str]]:
+    """Returns the weight and text of each thing that a field names. Only a loss has several."""
+    text = config.flat()[key]
+    return losses.split_terms(text) if key == "train.loss" else [(1.0, text)]
+
+
+def _without_files(config: Config, key: str) -> list[tuple[float, str]]:
+    return [(weight, call.split(".py:", 1)[-1]) for weight, call in _calls(config, key)]

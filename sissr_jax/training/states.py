@@ -2,10 +2,8 @@
 
 import jax
 import numpy as np
-from flax.traverse_util import flatten_dict
 from jaxtyping import PyTree
 
-from sissr_jax.errors import InputError
 from sissr_jax.files.runs import Checkpoint
 from sissr_jax.methods import Variables
 from sissr_jax.training.step import TrainState
@@ -31,21 +29,6 @@ def from_checkpoint(saved: Checkpoint, like: TrainState) -> TrainState:
     if trained is None:
         return TrainState(saved.last, optimizer)
     return TrainState(trained, optimizer, saved.last)
-
-
-def require_fit(variables: Variables, like: Variables, source: object) -> None:
-    """Refuses weights of another network than the one that is to take them."""
-    given, wanted = (
-        {path: np.shape(leaf) for path, leaf in flatten_dict(tree, sep="/").items()}
-        for tree in (variables, like)
-    )
-    for path in sorted(given.keys() | wanted.keys()):
-        if given.get(path) != wanted.get(path):
-            raise InputError(
-                f"The weights of {source} do not fit this network: {path} is "
-                f"{given.get(path, 'absent')} there and {wanted.get(path, 'absent')} here. Give "
-                "it the same backbone, options and bands."
-            )
 
 
 def to_host(tree: PyTree) -> PyTree:

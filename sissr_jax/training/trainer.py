@@ -18,11 +18,12 @@ from sissr_jax.config import TrainConfig
 from sissr_jax.errors import InputError
 from sissr_jax.files.runs import Checkpoint, Run
 from sissr_jax.methods import Network, Surface, Variables
+from sissr_jax.methods.network import require_fit
 from sissr_jax.training.feeds import PatchFeed, SurfaceFeed
 from sissr_jax.training.metrics import metrics_log
 from sissr_jax.training.optimizers import make_optimizer, make_schedule
 from sissr_jax.training.progress import Progress
-from sissr_jax.training.states import from_checkpoint, require_fit, to_host
+from sissr_jax.training.states import from_checkpoint, to_host
 from sissr_jax.training.step import TrainState, make_steps, make_update, spread
 
 logger = logging.getLogger(__name__)
@@ -90,7 +91,8 @@ class Trainer:
     ) -> int:
         """Returns the step reached. A mere log is written one dispatch late, so nothing waits."""
         train, stride = self.train, self._stride(seeds[0])
-        logged, late, leaving = (step, time.perf_counter()), None, False
+        logged, leaving = (step, time.perf_counter()), False
+        late = None  # The step and the count of dispatches of a log that is still to be written.
         while step < self.steps and not leaving:
             count = min(stride - step % stride, self.steps - step)
             self._advance(seeds, step, count)
@@ -104,8 +106,9 @@ class Trainer:
                 logged = self._log(seeds, step, len(seeds[0].pending), logged, bar, validates)
             elif step % train.log_every == 0:
                 late = step, len(seeds[0].pending)
-            for seed in seeds if saves else ():
-                seed.checkpoint(step)
+            if saves:
+                for seed in seeds:
+                    seed.checkpoint(step)
         return step
 
     def _advance(self, seeds: list[Progress], step: int, count: int) -> None:
@@ -118,8 +121,9 @@ class Trainer:
             seed.pending.append(metrics)
         # The host stays one dispatch ahead, so the device never waits. On a CPU, where a step
         # can take many seconds, it does not, so that SIGTERM never has to wait for two.
-        ahead = 0 if jax.default_backend() == "cpu" and self._work > 1e10 else 1
-        jax.block_until_ready(seeds[0].pending[: len(seeds[0].pending) - ahead][-1:])
+        is_slow = jax.default_backend() == "cpu" and self._work > 1e10
+        pending = seeds[0].pending
+        jax.block_until_ready(pending[-1:] if is_slow else pending[-2:-1])
 
     def _log(
         self,

@@ -71,6 +71,21 @@ def test_an_edit_is_noticed_but_no_comment_or_unrelated_function(own, sissr):
         code.write_text(source)
 
 
+def test_moved_code_resumes_but_not_with_other_arguments(own, tmp_path):
+    run, _, config = own
+    folder, moved = shutil.copytree(run, tmp_path / "run"), shutil.copy(MINE, tmp_path / "net.py")
+    settings = {"backbone": f"{moved}:InNnx", "train__loss": f"mrae+{moved}:back(power=2)"}
+    assert sj.train(config(**settings), folder).config.backbone == f"{moved}:InNnx"
+    with pytest.raises(sj.InputError, match=r"train\.loss was"):
+        sj.train(config(**settings | {"train__loss": f"mrae+{moved}:back(power=3)"}), folder)
+
+
+@pytest.mark.parametrize("backbone", ["compact", f"{MINE}:InLinen"])
+def test_another_network_than_that_of_the_weights_is_refused(own, backbone):
+    with pytest.raises(sj.InputError, match="do not fit this network"):
+        sj.load_model(own[0], backbone=backbone)
+
+
 def test_a_run_is_extended_and_its_old_results_go(trained, tiny, tmp_path):
     folder = shutil.copytree(trained, tmp_path / "run")
     (folder / "results").mkdir(exist_ok=True)
