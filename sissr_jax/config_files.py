@@ -86,7 +86,10 @@ def build_config(module: ModuleType, settings: Settings) -> ConfigDict:
 
 def parse_config(fields: ConfigDict) -> Config:
     """Checks a user's config. Its paths become absolute, so that a run can be opened anywhere."""
-    return _with_absolute_paths(Config.parse(fields.to_dict()))
+    config = Config.parse(fields.to_dict())
+    if config.data.name == "patches" and config.data.source:
+        raise InputError("The patches scenes read no data.source. For cubes, use --config folder.")
+    return _with_absolute_paths(config)
 
 
 def with_settings(config: Config, settings: Settings) -> Config:

@@ -89,7 +89,9 @@ def _print_table(scores: "Scores", args: argparse.Namespace) -> None:
         print(f"Scored by the protocol {facts['protocol']}.")
     if facts["data"] == "patches":
         print("These are the simulated patches scenes. Name others with --source.")
-    if "unmatched" in facts:
+    if facts["data"] == "folder" and args.source and args.split != "all":
+        print(f"That is the {args.split} split of {args.source}. --split all scores every scene.")
+    if facts.get("unmatched"):
         print(f"No non-negative spectrum was found for {facts['unmatched']:.2%} of the pixels.")
     for caveat in facts["caveats"]:  # type: ignore[attr-defined]
         print(caveat)

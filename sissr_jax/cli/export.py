@@ -24,6 +24,10 @@ def run(args: argparse.Namespace) -> None:
     refuse_outputs([args.output], [args.folder, args.notice], args.force)
     notice = args.notice.read_text("utf-8-sig", errors="replace") if args.notice else ""
     model = open_model(args.folder, args.checkpoint)
+    if model.run and model.provenance.scenes is None and not model.provenance.spectra:
+        from sissr_jax.evaluation.reopening import with_seen_scenes
+
+        model = with_seen_scenes(model)
     consistent = args.consistent or model.consistent
     write_model(args.output, model._replace(consistent=consistent, notice=notice or model.notice))
     size = args.output.stat().st_size / 1e6

@@ -73,7 +73,10 @@ class Experiment:
         scenes = self._whole_split(name)
         if not scenes:
             where = self.builder.source or self.config.data.name
-            raise InputError(f"{where} has no {name} scene. See docs/data.md on splits.")
+            raise InputError(
+                f"{where} has no {name} scene. See docs/data.md on splits, or score every scene "
+                "with --split all."
+            )
         earlier = SPLITS[: SPLITS.index(name)] if name in SPLITS else ()
         known = [own for split in earlier for own in self.seen.get(split, [])]
         if not known:

@@ -59,7 +59,7 @@ def reopen(model: Model, settings: Settings | None = None) -> Experiment:
         _notice_edited_curves(model)
     if model.run and _is_as_trained(model.config, config, settings):
         _require_same_cubes(Run.open(model.run), experiment)
-    if config.scenario == MEASURED != model.config.scenario:
+    if config.scenario == MEASURED and model.config.scenario != MEASURED:
         _warn_of_the_misfit(experiment)
     if config.data.name == "patches" and model.provenance.spectra:
         logger.warning("The patches scenes are painted with spectra that this model has learnt.")
@@ -82,6 +82,12 @@ def seen_scenes(model: Model | ModelFile, current: Experiment | None = None) -> 
     return {}
 
 
+def with_seen_scenes(model: ModelFile) -> ModelFile:
+    """Returns the model of a run with the record of its scenes, which an early run lacks."""
+    provenance = dataclasses.replace(model.provenance, scenes=seen_scenes(model) or None)
+    return model._replace(provenance=provenance)
+
+
 def _prepared_again(config: Config, digest: str) -> "CubeBuilder | None":
     if names_code(config.data.name):
         return None
@@ -101,6 +107,8 @@ def _config(model: Model, settings: dict[str, object]) -> Config:
     config = model.config.changed({"data.download": False})
     name = settings.get("data.name")
     has_scenes = model.run and config.data.name != SURFACES
+    if not name and config.data.name == "patches" and settings.get("data.source"):
+        name = "folder"  # The patches read no source.
     if not has_scenes:
         config = config.changed({"data.source": ""})
         name = name or ("folder" if "data.source" in settings else "patches")
@@ -111,6 +119,8 @@ def _config(model: Model, settings: dict[str, object]) -> Config:
         )
     if name and (name != config.data.name or not has_scenes):
         config = config.changed(_rules_of(str(name), settings.get("scenario", config.scenario)))
+    if name == "patches":
+        config = config.changed({"data.source": ""})
     if "camera.name" in settings:
         config = config.changed({"camera.balance": True, "camera.gain": 1.0})
     return with_settings(config, settings)

@@ -11,6 +11,7 @@ import scipy.io
 from PIL import Image
 
 import sissr_jax as sj
+from sissr_jax.evaluation.reopening import reopen
 from sissr_jax.files.provenance import Provenance
 from sissr_jax.physics.bands import VISIBLE
 
@@ -38,6 +39,23 @@ def test_no_route_scores_a_seen_scene_as_a_test_scene(sissr, trained, mixed, tmp
     (mixed / "testing/new.npy").unlink()
     with pytest.raises(sj.InputError, match="trained or chosen on all test scenes"):
         sj.evaluate(trained, **options)
+
+
+def test_a_source_is_never_passed_over_for_the_patches(trained, mixed):
+    model = sj.load_model(trained)
+    model = dataclasses.replace(model, config=model.config.changed({"data.name": "patches"}))
+    assert reopen(model, {"data.source": mixed}).split("test").names == ["testing/new"]
+    with pytest.raises(sj.InputError, match=r"read no data\.source"):
+        sj.load_config("demo", {"data.source": mixed})
+
+
+def test_the_export_of_a_run_without_a_record_of_its_scenes_gets_one(sissr, trained, tmp_path):
+    folder = shutil.copytree(trained, tmp_path / "run")
+    record = json.loads((folder / "run.json").read_text())
+    scenes = record.pop("provenance")["scenes"]
+    (folder / "run.json").write_text(json.dumps(record))
+    sissr("export", folder, "-o", tmp_path / "m.npz")
+    assert sj.load_model(tmp_path / "m.npz").provenance.scenes == scenes
 
 
 def test_a_training_scene_in_another_split_is_refused(refusal, mixed, tmp_path):
