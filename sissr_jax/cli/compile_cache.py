@@ -21,6 +21,8 @@ def keeping_compiled_programs() -> Iterator[None]:
         return
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
     os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
+    # By default only programs that took a second are kept, but a command has many that take less.
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
     show = warnings.showwarning
 
     def mend_or_show(message: Warning | str, *details: object, **more: object) -> None:
