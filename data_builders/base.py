@@ -27,7 +27,7 @@ from sissr_jax.files.cube import Cube
 from sissr_jax.physics.bands import VISIBLE
 
 logger = logging.getLogger(__name__)
-_ROUTINE = ("Using custom data configuration", "has no dataset_info.json")  # tfds warns of these.
+_ROUTINE = ("Using custom data configuration", "Variant folder")  # tfds warns of these.
 logging.getLogger("absl").addFilter(lambda x: not any(text in str(x.msg) for text in _ROUTINE))
 MAX_RECORD_BYTES = 2**31 - 2**20  # A record is one protocol buffer.
 

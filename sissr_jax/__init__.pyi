@@ -5,6 +5,7 @@ from . import methods as methods
 from .config_files import load_config as load_config
 from .errors import InputError as InputError
 from .evaluation.evaluate import evaluate as evaluate
+from .evaluation.exporting import export_model as export_model
 from .evaluation.gains import exposure_sweep as exposure_sweep
 from .evaluation.gains import gain_sweep as gain_sweep
 from .files.cameras import load_camera as load_camera

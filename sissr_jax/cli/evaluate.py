@@ -85,6 +85,10 @@ def _print_table(scores: "Scores", args: argparse.Namespace) -> None:
     header = [scores.axis, *(text.heading(measures.get(name)) for name in scores)]
     rows = [list(row.values()) for row in scores.rows()]
     print(text.table(header, [[x if args.stress else f"{x:g}", *rest] for x, *rest in rows]))
+    if args.camera:
+        print(f"Taken with the camera {args.camera}.")
+    if args.self_ensemble:
+        print("Averaged over the eight flips and turns.")
     if facts["protocol"] != "whole":
         print(f"Scored by the protocol {facts['protocol']}.")
     if facts["data"] == "patches":

@@ -17,18 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax.files.atomic import refuse_outputs
-    from sissr_jax.files.model_files import write_model
-    from sissr_jax.models.loading import open_model
+    from sissr_jax import export_model
 
-    refuse_outputs([args.output], [args.folder, args.notice], args.force)
-    notice = args.notice.read_text("utf-8-sig", errors="replace") if args.notice else ""
-    model = open_model(args.folder, args.checkpoint)
-    if model.run and model.provenance.scenes is None and not model.provenance.spectra:
-        from sissr_jax.evaluation.reopening import with_seen_scenes
-
-        model = with_seen_scenes(model)
-    consistent = args.consistent or model.consistent
-    write_model(args.output, model._replace(consistent=consistent, notice=notice or model.notice))
-    size = args.output.stat().st_size / 1e6
+    options = arguments.picked(args, "checkpoint", "consistent", "notice", "force")
+    model = export_model(args.folder, args.output, **options)
+    size = args.output.expanduser().stat().st_size / 1e6
     print(f"Wrote {args.output} ({size:.2f} MB), for photos in the encoding {model.encoding}")

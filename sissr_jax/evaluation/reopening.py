@@ -82,12 +82,6 @@ def seen_scenes(model: Model | ModelFile, current: Experiment | None = None) -> 
     return {}
 
 
-def with_seen_scenes(model: ModelFile) -> ModelFile:
-    """Returns the model of a run with the record of its scenes, which an early run lacks."""
-    provenance = dataclasses.replace(model.provenance, scenes=seen_scenes(model) or None)
-    return model._replace(provenance=provenance)
-
-
 def _prepared_again(config: Config, digest: str) -> "CubeBuilder | None":
     if names_code(config.data.name):
         return None

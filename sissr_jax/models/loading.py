@@ -73,8 +73,11 @@ def load_model(
 def open_model(source: str | os.PathLike[str] | None, checkpoint: str = "best") -> ModelFile:
     """Reads what a run, a model file or a shipped model stores, and logs its caveats."""
     if source is None or (source in SHIPPED and not Path(source).exists()):
-        return read_model(SHIPPED[str(source or "photo")])
-    path = Path(source).expanduser()
+        path = SHIPPED[str(source or "photo")]
+    else:
+        path = Path(source).expanduser()
+    if path.is_file() and checkpoint != "best":
+        raise InputError("A model file holds one set of weights. Leave out the checkpoint.")
     if not path.exists():
         raise InputError(f"{source} is not a run, a model file or the name photo. Check the path.")
     stored = read_model(path) if path.is_file() else from_run(Run.open(path), checkpoint)

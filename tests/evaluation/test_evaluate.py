@@ -49,13 +49,15 @@ def test_a_source_is_never_passed_over_for_the_patches(trained, mixed):
         sj.load_config("demo", {"data.source": mixed})
 
 
-def test_the_export_of_a_run_without_a_record_of_its_scenes_gets_one(sissr, trained, tmp_path):
+def test_the_export_of_a_run_without_a_record_of_its_scenes_gets_one(trained, tmp_path):
     folder = shutil.copytree(trained, tmp_path / "run")
     record = json.loads((folder / "run.json").read_text())
     scenes = record.pop("provenance")["scenes"]
     (folder / "run.json").write_text(json.dumps(record))
-    sissr("export", folder, "-o", tmp_path / "m.npz")
+    sj.export_model(folder, tmp_path / "m.npz")
     assert sj.load_model(tmp_path / "m.npz").provenance.scenes == scenes
+    with pytest.raises(sj.InputError, match="one set of weights"):
+        sj.load_model(tmp_path / "m.npz", checkpoint="last")
 
 
 def test_a_training_scene_in_another_split_is_refused(refusal, mixed, tmp_path):
