@@ -71,7 +71,7 @@ def test_evaluate_options(sissr, trained):
         (["sweep", "--config=cave", "--workdir=run", "--index=1"], "--index must be"),
         (["evaluate", "."], "is not a run"),
         (["evaluate", ".", "--gains=1,0"], "'0' is not a number above 0"),
-        (["evaluate", ".", "--gain=1"], "unrecognized arguments"),
+        (["evaluate", ".", "--gain=1"], "Unknown option --gain=1"),
         (["report", "."], "no finished run"),
         (["import", "unet", "absent.pth", "--workdir=run"], "no file absent.pth"),
     ],
