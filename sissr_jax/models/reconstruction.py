@@ -149,9 +149,12 @@ class _Meter:
         self.rgb, self.response, self.sums = rgb, response, np.zeros((4, len(rgb)))
 
     def add(self, spectra: np.ndarray, rows: slice) -> None:
-        rgb = self.rgb[rows]
-        miss = (spectra @ self.response - rgb).astype(float)
-        errors, signals = (np.einsum("...c,...c", x, x) for x in (miss, rgb.astype(float)))
+        # With the channels first, every step runs along long rows.
+        rgb = self.rgb[rows].reshape(-1, 3).T.astype(float, order="C")
+        miss = self.response.T @ spectra.reshape(-1, len(self.response)).T - rgb
+        errors, signals = (
+            np.einsum("cp,cp->p", x, x).reshape(len(spectra), -1) for x in (miss, rgb)
+        )
         known = np.isfinite(signals)
         wrong = (errors > MATCH_TOLERANCE**2 * signals) & (signals > 0)
         self.sums[:, rows] = [x.sum(axis=-1, where=known) for x in (errors, signals, wrong, known)]
@@ -174,10 +177,12 @@ def _write(
     def read(rows: slice) -> np.ndarray:  # Some formats ask for all rows at once.
         result = np.empty((rows.stop - rows.start, *cube.data.shape[1:]), np.float32)
         for start, block in cube.blocks(rows):
-            result[start - rows.start :][: len(block)] = block
             if watch:
                 watch(block, slice(start, start + len(block)))
             bar.update(len(block))
+            if len(block) == len(result):  # It keeps its order in memory, and is not copied.
+                return block
+            result[start - rows.start :][: len(block)] = block
         return result
 
     shape = cube.data.shape

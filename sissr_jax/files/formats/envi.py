@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import math
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -100,15 +101,23 @@ def write(path: Path, cube: Cube, interleave: str | None = None) -> None:
 
 
 def _write_values(path: Path, cube: Cube, dtype: np.dtype, interleave: str) -> None:
+    """Each block is written while the next is read or computed."""
     height, width, _ = cube.data.shape
-    with path.open("wb") as file:
+
+    def put(start: int, block: np.ndarray) -> None:
+        if interleave != "bsq":
+            file.write(np.ascontiguousarray(block.transpose(_ORDERS[interleave]), dtype).data)
+            return
+        for band, plane in enumerate(planes(block, dtype)):
+            file.seek((band * height + start) * width * dtype.itemsize)
+            file.write(plane.data)
+
+    with path.open("wb") as file, ThreadPoolExecutor(1) as writer:
+        written = writer.submit(lambda: None)
         for start, block in cube.blocks():
-            if interleave != "bsq":
-                file.write(np.ascontiguousarray(block.transpose(_ORDERS[interleave]), dtype).data)
-                continue
-            for band, plane in enumerate(planes(block, dtype)):
-                file.seek((band * height + start) * width * dtype.itemsize)
-                file.write(plane.data)
+            written.result()
+            written = writer.submit(put, start, block)
+        written.result()
 
 
 def _layout(path: Path, header: Mapping[str, str]) -> _Layout:
