@@ -155,6 +155,7 @@ def serve(contestant: Contestant) -> None:
     first, warm = seconds(1), seconds(1)
     print(max(first - warm, 0), flush=True)
     for _ in sys.stdin:
+        seconds(1)  # After a pause, a virtual machine may have taken its pages back.
         print(seconds(max(round(TURN_SECONDS / warm), 1)), flush=True)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     host_bytes = peak if sys.platform == "darwin" else peak * 1024

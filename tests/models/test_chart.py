@@ -199,7 +199,7 @@ def test_without_the_extra_there_is_a_remedy(refusal, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "colour_checker_detection.detection", None)
     np.save(tmp_path / "a.npy", picture(TRUE))
     said = refusal("reconstruct", tmp_path / "a.npy", "-o", tmp_path / "b.h5", "--chart=auto")
-    assert "sissr[chart]" in said
+    assert ".[chart]" in said
 
 
 @pytest.fixture(scope="module")
