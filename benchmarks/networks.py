@@ -4,7 +4,7 @@
     python benchmarks/networks.py --device cuda  # float32 and bfloat16, at the paper's batches
 
 The contestants take turns, and each one's best round counts. A matrix product is timed between the
-rounds: a case during which its rate fell gets no ratio, and then the run gets no mean.
+rounds: a case during which its rate keeps falling gets no ratio, and then the run gets no mean.
 """
 
 import argparse
@@ -112,9 +112,8 @@ def compare(args: argparse.Namespace, precision: str) -> None:
     heats = []
     with started(Entry("jax", args.jax_python[0], product)) as gauge:
         for case in cases(args.backbones, args.device, precision):
-            before = len(gauge.rounds)
             results = race([Entry(*who, case) for who in sides], args.rounds, gauge)
-            heats.append(Heat(case, results, gauge.rounds[before:]))
+            heats.append(Heat(case, results, gauge.rounds[-args.rounds - 1 :]))
             rates = ", ".join(rate(case, result) for result in results)
             print(f"{case.backbone} {case.task}: {rates}", file=sys.stderr)
         gauge.finish()

@@ -83,13 +83,23 @@ def started(entry: Entry) -> Iterator[Runner]:
 
 
 def race(entries: Sequence[Entry], rounds: int, gauge: Runner | None = None) -> list[Result]:
-    """Gives each entry a turn in every round. The gauge has one before and after each round."""
+    """Gives each entry a turn in every round. The gauge has one before and after each round.
+
+    While the gauge is unsteady the race goes on, for up to four times as long. Only the last
+    `rounds` count, for all entries alike.
+    """
     with contextlib.ExitStack() as stack:
         runners = [stack.enter_context(started(entry)) for entry in entries]
-        gauges = [gauge] if gauge else []
-        for runner in gauges + (runners + gauges) * rounds:
-            runner.take_turn()
-        return [runner.finish() for runner in runners]
+        if gauge:
+            gauge.take_turn()
+        for done in range(1, 4 * rounds + 1):
+            for runner in [*runners, gauge] if gauge else runners:
+                runner.take_turn()
+            readings = gauge.rounds if gauge else [1.0]
+            if done >= rounds and steady(readings[-rounds - 1 :], min(readings)):
+                break
+        results = [runner.finish() for runner in runners]
+    return [result._replace(rounds=result.rounds[-rounds:]) for result in results]
 
 
 def steady(gauge_seconds: Sequence[float], best: float) -> bool:

@@ -45,7 +45,7 @@ def _library() -> ModuleType:
             from colour_checker_detection.detection import common
     except ModuleNotFoundError:
         raise InputError(
-            "--chart auto needs an extra. Run pip install '.[chart]' in the clone, or give the corners."
+            "--chart auto needs an extra. Run pip install '.[chart]', or give the corners."
         ) from None
     except ImportError as error:
         raise InputError(
