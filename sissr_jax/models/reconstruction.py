@@ -23,7 +23,7 @@ from sissr_jax.models.model import Model
 from sissr_jax.models.photo_input import Name, read_shot
 
 _ESTIMATES = {
-    "spectra": "Estimated from three colour channels, not measured.",
+    "spectra": "These spectra were estimated from three colour channels.",
     "low": "The lower bound of a 90% interval, which leaves out noise and errors of colour.",
     "high": "The upper bound of a 90% interval, which leaves out noise and errors of colour.",
 }
