@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
-TEST_TOOLS := beartype hypothesis openpyxl pytest scikit-image
+TEST_TOOLS := beartype hdf5storage hypothesis openpyxl pytest scikit-image
 
 # An environment of another Python than the one asked for is made anew.
 ifneq ($(origin PYTHON),file)

@@ -33,10 +33,10 @@ for option, value in COMPILING.items():
 
 
 @pytest.fixture(scope="session")
-def common_folder(tmp_path_factory, worker_id):
+def common_folder(tmp_path_factory):
     """A temporary folder that all workers of this run see."""
     own = tmp_path_factory.getbasetemp()
-    return own if worker_id == "master" else own.parent
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -5,6 +5,7 @@ import json
 import shutil
 
 import h5py
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.io
@@ -133,7 +134,7 @@ def test_the_recipe_of_mst_plus_plus_is_its_authors():
 def test_the_ntire2022_scores_are_those_of_numpy(sissr, camera, tmp_path):
     random, source = np.random.default_rng(0), tmp_path / "arad"
     for number in (1, 2, 314, 901, 902):
-        blocks = np.exp(random.normal(-1, 0.6, (33, 34, 3))) @ camera.response.T * 8 + 0.01
+        blocks = np.exp(random.normal(-1, 0.6, (33, 34, 3))) @ camera.response.T * 24 + 0.01
         cube = np.kron(blocks, np.ones((8, 8, 1))).astype("f4")
         sj.write_cube(
             source / f"ARAD_1K_{number:04}.mat", sj.Cube(cube, VISIBLE), mat_version="7.3"
@@ -151,7 +152,8 @@ def test_the_ntire2022_scores_are_those_of_numpy(sissr, camera, tmp_path):
         with h5py.File(source / f"ARAD_1K_{number:04}.mat") as file:
             truth = np.float64(file["cube"]).T[128:-128, 128:-128]
         rgb = np.asarray(Image.open(source / f"ARAD_1K_{number:04}.jpg"), "f4")
-        found = model.method.backbone.apply(model.variables, (rgb - rgb.min()) / np.ptp(rgb))
+        stretched = jnp.asarray((rgb - rgb.min()) / np.ptp(rgb))
+        found = model.method.backbone.apply(model.variables, stretched)
         found = np.float64(found)[128:-128, 128:-128]
         assert truth.max() > 1
         cosine = np.sum(truth * found, -1) / np.linalg.norm(truth, axis=-1)

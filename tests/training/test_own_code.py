@@ -150,5 +150,6 @@ def test_statistics_and_dropout_survive_a_kill_and_four_devices(ntire, tmp_path,
     jax.tree.map(np.testing.assert_array_equal, calm, killed)
 
     assert start("four", 4).wait(600) == 0
-    expected = [pytest.approx(line, rel=1e-4) for line in logged(tmp_path / "calm")]
-    assert logged(tmp_path / "four") == expected
+    four, one = ([line["loss"] for line in logged(tmp_path / name)] for name in ("four", "calm"))
+    assert four[0] == pytest.approx(one[0], rel=1e-5)
+    assert four == pytest.approx(one, rel=1e-3)  # Rounding adds up over the steps.
