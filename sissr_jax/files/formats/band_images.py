@@ -131,7 +131,7 @@ def write(path: Path, cube: Cube) -> None:
         new.mkdir()
         for band in range(data.shape[-1]):
             tifffile.imwrite(encoded := io.BytesIO(), data[..., band])
-            (new / f"band_{band + 1:04}.tif").write_bytes(encoded.getbuffer())
+            (new / f"band_{band + 1:04}.tif").write_bytes(encoded.getvalue())
         (new / SIDECAR).write_text(json.dumps(known, default=np.ndarray.tolist))
         if path.exists():
             aside = tempfile.TemporaryDirectory(dir=path.parent, prefix=".")

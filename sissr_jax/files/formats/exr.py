@@ -69,7 +69,7 @@ def write(path: Path, cube: Cube) -> None:
             header[name] = json.dumps(fact.tolist()) if isinstance(fact, np.ndarray) else str(fact)
     # The library does not report a write that fails as it closes its file.
     OpenEXR.File(header, channels).write(encoded := io.BytesIO())
-    path.write_bytes(encoded.getbuffer())
+    path.write_bytes(encoded.getvalue())
 
 
 def _centre(channel: re.Match[str]) -> float:

@@ -130,8 +130,9 @@ def _classic_arrays(path: Path) -> dict[str, LazyArray]:
         with netcdf_file(path, mmap=True) as file:
             return np.array(file.variables[name].data[index])
 
-    # The library warns if it is closed while an error still refers to its memory map.
-    with warnings.catch_warnings(action="ignore"), netcdf_file(path, mmap=True) as file:
+    # The library warns of a memory map that an error still refers to, whenever that is collected.
+    warnings.filterwarnings("ignore", "Cannot close a netcdf_file", RuntimeWarning)
+    with netcdf_file(path, mmap=True) as file:
         arrays = {key: LazyArray.of(value) for key, value in file._attributes.items()}
         for name, variable in file.variables.items():
             axes = tuple(Dimension(dimension, dimension) for dimension in variable.dimensions)
