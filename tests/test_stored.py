@@ -85,6 +85,10 @@ def test_an_unfinished_run_resumes_to_the_weights_that_its_release_reached(relea
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(
+    jax.__version_info__[:2] != (0, 10),
+    reason="JAX 0.10 trained the stored models; with 0.12, their own release does not repeat them",
+)
 @pytest.mark.parametrize("method", MODELS)
 def test_a_tiny_training_gives_the_model_that_it_gave_in_the_last_release(method, copy_of):
     folder = copy_of("0.2.0")
