@@ -29,7 +29,8 @@ test-lowest: $(READY)
 	$(BIN)/uv pip install --quiet --python "$$lowest" --resolution lowest-direct -e . && \
 	$(BIN)/uv pip freeze --quiet --python "$$lowest" --exclude-editable >"$$lowest/held.txt" && \
 	$(BIN)/uv pip install --quiet --python "$$lowest" -c "$$lowest/held.txt" $(TEST_TOOLS) && \
-	"$$lowest/bin/pytest" -m "not slow" tests/test_dependencies.py tests/files
+	"$$lowest/bin/pytest" -m "not slow" tests/test_dependencies.py tests/files tests/measuring \
+		tests/optics tests/runs
 
 lint: $(READY)
 	$(BIN)/ruff check

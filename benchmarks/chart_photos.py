@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from sissr_jax import InputError, Model, load_model
-from sissr_jax.files.colour_tables import colour_checker
-from sissr_jax.models.chart import (
+from sissr_jax.colour_tables import colour_checker
+from sissr_jax.photos.chart import (
     CELLS,
     CORNERS,
     in_perspective,
@@ -22,9 +22,9 @@ from sissr_jax.models.chart import (
     read_chart,
     score_chart,
 )
-from sissr_jax.models.chart_search import find_chart
-from sissr_jax.models.photo_input import Shot, read_shot
-from sissr_jax.models.white import White, white_gains
+from sissr_jax.photos.chart_search import find_chart
+from sissr_jax.photos.inputs import Shot, read_shot
+from sissr_jax.photos.white import White, white_gains
 
 GREY = 20  # Neutral 6.5, which is neither dark nor near clipping.
 

@@ -20,8 +20,8 @@ from sissr_jax.config_files import parse_config
 from sissr_jax.data.surfaces import split_of
 from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.evaluation.surfaces import predict_sets, set_scores
-from sissr_jax.files.spectra import read_spectra
-from sissr_jax.files.spectra_sets import Sets, read_sets
+from sissr_jax.files.tables.spectra import read_spectra
+from sissr_jax.files.tables.spectra_sets import Sets, read_sets
 from sissr_jax.physics.bands import VISIBLE, resample
 from sissr_jax.physics.colour import XYZ_TO_SRGB
 

@@ -19,11 +19,11 @@ import tensorflow_datasets as tfds
 from tqdm import tqdm
 
 from sissr_jax.config import DataConfig
+from sissr_jax.cube import Cube
 from sissr_jax.data.fingerprints import fingerprint
 from sissr_jax.data.sets import SPLITS
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import needing_room
-from sissr_jax.files.cube import Cube
 from sissr_jax.physics.bands import VISIBLE, describe, same_bands
 
 logger = logging.getLogger(__name__)

@@ -14,8 +14,8 @@ import numpy as np
 import tensorflow_datasets as tfds
 from PIL import Image
 
+from sissr_jax.cube import Cube
 from sissr_jax.errors import InputError
-from sissr_jax.files.cube import Cube
 
 from .base import SPLITS, CubeBuilder, Scene
 

@@ -11,7 +11,7 @@ import tensorflow_datasets as tfds
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.cubes import open_cube
-from sissr_jax.files.images import read_linear_rgb
+from sissr_jax.files.images.linear import read_linear_rgb
 
 from .base import SPLITS, CubeBuilder, Scene
 

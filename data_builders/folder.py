@@ -11,14 +11,14 @@ from typing import Self
 import numpy as np
 import tensorflow_datasets as tfds
 
+from sissr_jax.cube import Cube
 from sissr_jax.errors import InputError
-from sissr_jax.files import images
-from sissr_jax.files.cube import Cube
 from sissr_jax.files.cubes import FORMATS, cube_files, open_cube
-from sissr_jax.files.formats.arrays import HARVARD_NOTES
-from sissr_jax.files.formats.band_images import read_band
-from sissr_jax.files.formats.band_names import band_files
-from sissr_jax.files.formats.envi_header import DATA_SUFFIXES, envi_files
+from sissr_jax.files.cubes.arrays import HARVARD_NOTES
+from sissr_jax.files.cubes.band_images import read_band
+from sissr_jax.files.cubes.band_names import band_files
+from sissr_jax.files.cubes.envi_header import DATA_SUFFIXES, envi_files
+from sissr_jax.files.images import linear
 from sissr_jax.files.wavelengths import can_be_visible, parse_grid, required
 from sissr_jax.physics.bands import VISIBLE, describe, same_bands
 
@@ -55,7 +55,7 @@ class Folder(CubeBuilder):
             if image := _image_beside(path):
                 encoding = self.reading.encoding
                 read_image = functools.partial(
-                    images.read_linear_rgb, image, encoding, "data.encoding"
+                    linear.read_linear_rgb, image, encoding, "data.encoding"
                 )
             splits[split].append(Scene(name, functools.partial(self._read, path), read_image))
         return splits
@@ -167,7 +167,7 @@ def _holds_bands(folder: Path) -> bool:
 
 def _image_beside(cube: Path) -> Path | None:
     stem = (cube.name if cube.is_dir() else cube.stem).lower()
-    wanted = [f"{stem}_rgb{suffix}" for suffix in images.SUFFIXES]
+    wanted = [f"{stem}_rgb{suffix}" for suffix in linear.SUFFIXES]
     wanted += [f"{stem}{suffix}" for suffix in (".png", ".jpg", ".jpeg")]
     present = {path.name.lower(): path for path in cube.parent.iterdir()}
     return next((present[name] for name in wanted if name in present), None)

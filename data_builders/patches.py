@@ -7,8 +7,8 @@ import numpy as np
 import scipy.ndimage
 import tensorflow_datasets as tfds
 
-from sissr_jax.files.colour_tables import reflectances
-from sissr_jax.files.cube import Cube
+from sissr_jax.colour_tables import reflectances
+from sissr_jax.cube import Cube
 
 from .base import SPLITS, CubeBuilder, Scene
 

@@ -13,7 +13,7 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 import sissr_jax as sj
-from sissr_jax.files.runs import Run
+from sissr_jax.runs.run import Run
 from sissr_jax.studies.results import collect
 
 pytestmark = pytest.mark.usefixtures("full_precision")

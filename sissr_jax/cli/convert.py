@@ -10,7 +10,7 @@ from sissr_jax.cli import arguments
 from sissr_jax.errors import InputError
 
 if TYPE_CHECKING:
-    from sissr_jax.files.cube import Cube
+    from sissr_jax.cube import Cube
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.cubes import cube_files, open_cube, write_cube
-    from sissr_jax.files.formats.facts import in_words
+    from sissr_jax.files.cubes.facts import in_words
     from sissr_jax.files.tables import split_choice
     from sissr_jax.files.wavelengths import parse_grid, required
 
@@ -79,8 +79,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _calibrated(counts: "Cube", args: argparse.Namespace) -> "Cube":
-    from sissr_jax.files.counts import calibrate
-    from sissr_jax.files.references import open_reference
+    from sissr_jax.measuring.counts import calibrate
+    from sissr_jax.measuring.references import open_reference
 
     if args.quantity not in (None, "reflectance"):
         raise InputError(f"--white gives reflectance. Leave out --quantity {args.quantity}.")
@@ -91,7 +91,7 @@ def _calibrated(counts: "Cube", args: argparse.Namespace) -> "Cube":
 
 
 def _number_or_path(text: str) -> float | Path:
-    from sissr_jax.files.cells import to_cell
+    from sissr_jax.files.tables.cells import to_cell
 
     number = to_cell(text, line=0).number
     return Path(text) if number is None else number

@@ -31,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.cubes import cube_files
-    from sissr_jax.files.extraction import extract
     from sissr_jax.files.tables import split_choice
+    from sissr_jax.measuring.extraction import extract
     from sissr_jax.reports.regions import check_name, write_regions
 
     named = (*args.cubes, args.mask or args.points, args.light)

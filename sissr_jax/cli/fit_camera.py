@@ -23,11 +23,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.atomic import refuse_outputs
-    from sissr_jax.files.camera_files import read_patches
-    from sissr_jax.files.cameras import save_camera
     from sissr_jax.files.cubes import cube_files, read_cube
-    from sissr_jax.files.images import read_pairs
-    from sissr_jax.files.spectra import read_chart_spectra
+    from sissr_jax.files.images.linear import read_pairs
+    from sissr_jax.files.tables.sensitivities import read_patches
+    from sissr_jax.files.tables.spectra import read_chart_spectra
+    from sissr_jax.optics.cameras import save_camera
     from sissr_jax.physics.calibration import Pair, fit_camera
 
     inputs = [file for cube, image in args.pair or () for file in (*cube_files(cube), image)]

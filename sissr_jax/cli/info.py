@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.cubes import open_cube
-    from sissr_jax.files.statistics import statistics
+    from sissr_jax.measuring.statistics import statistics
     from sissr_jax.physics.bands import describe
     from sissr_jax.reports import text
 

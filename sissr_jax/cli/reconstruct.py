@@ -11,7 +11,7 @@ from sissr_jax.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from sissr_jax.models import Model
-    from sissr_jax.models.reconstruction import Reconstruction
+    from sissr_jax.photos.reconstruction import Reconstruction
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
         _submit(args)
         return 0
 
-    from sissr_jax.models.reconstruction import reconstruct_photo
+    from sissr_jax.photos.reconstruction import reconstruct_photo
 
     outputs = _outputs(args.photos, args.output, args.format)
     _guard(outputs, args)
@@ -107,7 +107,7 @@ def _model(args: argparse.Namespace) -> "Model":
 
 def _submit(args: argparse.Namespace) -> None:
     from sissr_jax.files.atomic import refuse_outputs
-    from sissr_jax.models.submission import write_submission
+    from sissr_jax.photos.submission import write_submission
 
     given = [
         name.replace("_", "-")
@@ -159,7 +159,7 @@ def _guard(outputs: list[Path], args: argparse.Namespace) -> None:
     """Keeps each cube from replacing an input, or the cube of another photo."""
     from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.cubes import cube_files
-    from sissr_jax.models.reconstruction import output_paths
+    from sissr_jax.photos.reconstruction import output_paths
 
     paths = [path for output in outputs for path in output_paths(output, args.interval)]
     name, count = collections.Counter(path.name.lower() for path in paths).most_common(1)[0]

@@ -36,10 +36,10 @@ def run(args: argparse.Namespace) -> None:
 
     from sissr_jax.data.photography import photograph
     from sissr_jax.files.atomic import refuse_outputs
-    from sissr_jax.files.cameras import load_camera
     from sissr_jax.files.cubes import cube_files, open_cube
-    from sissr_jax.files.images import write_image
+    from sissr_jax.files.images.linear import write_image
     from sissr_jax.files.wavelengths import required
+    from sissr_jax.optics.cameras import load_camera
     from sissr_jax.physics.colour import encode_srgb
     from sissr_jax.physics.scenarios import Scenario
 

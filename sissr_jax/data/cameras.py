@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sissr_jax.config import CameraConfig
 from sissr_jax.data.sets import Split
 from sissr_jax.errors import InputError
-from sissr_jax.files.cameras import load_camera
+from sissr_jax.optics.cameras import load_camera
 from sissr_jax.physics.calibration import fit_camera, fit_gains, sample_pair
 from sissr_jax.physics.camera import Camera
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from sissr_jax.cube import MAX_INTERPOLATED, Cube
 from sissr_jax.errors import InputError
-from sissr_jax.files.cube import MAX_INTERPOLATED, Cube
 from sissr_jax.physics.camera import Camera
 from sissr_jax.physics.scenarios import Scenario, simulate
 

@@ -8,17 +8,17 @@ from typing import Self
 
 import numpy as np
 
+from sissr_jax import colour_tables
 from sissr_jax.config import Config
 from sissr_jax.data.cameras import named_camera
 from sissr_jax.data.spectrum_fingerprints import extended, has_all_splits, hashes, were_learnt
 from sissr_jax.errors import InputError, unknown
-from sissr_jax.files import colour_tables
-from sissr_jax.files.cameras import load_camera
-from sissr_jax.files.lights import load_light
-from sissr_jax.files.runs import Run
-from sissr_jax.files.spectra_sets import Sets, read_sets
+from sissr_jax.files.tables.spectra_sets import Sets, read_sets
+from sissr_jax.optics.cameras import load_camera
+from sissr_jax.optics.illuminants import load_light
 from sissr_jax.physics.bands import VISIBLE
 from sissr_jax.physics.camera import Camera
+from sissr_jax.runs.run import Run
 
 SURFACES = "surfaces"
 """The `data.name` of a training on tables of spectra."""

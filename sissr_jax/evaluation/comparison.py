@@ -8,12 +8,12 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from sissr_jax.cube import Cube
 from sissr_jax.errors import InputError
-from sissr_jax.files.cube import Cube
-from sissr_jax.files.lights import load_conditions
 from sissr_jax.files.wavelengths import known_or_assumed, required
 from sissr_jax.measures import MEASURES, Conditions, Measure, score
 from sissr_jax.measures.similarity import gaussian_mssim
+from sissr_jax.optics.illuminants import load_conditions
 from sissr_jax.physics.bands import describe, same_bands
 
 logger = logging.getLogger(__name__)

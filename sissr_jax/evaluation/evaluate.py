@@ -9,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from sissr_jax.config_files import Settings, with_settings
+from sissr_jax.cube import Cube
 from sissr_jax.data.sets import Split
 from sissr_jax.data.surfaces import SURFACES, is_library
 from sissr_jax.errors import InputError, needing_memory
@@ -20,9 +21,8 @@ from sissr_jax.evaluation.scoring import Rig, evaluator, unmatched_share
 from sissr_jax.evaluation.stress import stress_evaluator, stresses
 from sissr_jax.evaluation.surfaces import evaluate_tables
 from sissr_jax.files.atomic import refuse_outputs
-from sissr_jax.files.cube import Cube
 from sissr_jax.files.cubes import write_cube
-from sissr_jax.files.spectra_sets import holds_tables
+from sissr_jax.files.tables.spectra_sets import holds_tables
 from sissr_jax.measures import MEASURES, USUAL_ALIGNED
 from sissr_jax.measures import get as get_measure
 from sissr_jax.methods import SelfEnsemble, Wrapper

@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Self, cast
 import numpy as np
 
 from sissr_jax.config import Config
+from sissr_jax.cube import Cube
 from sissr_jax.data.cameras import camera_for
 from sissr_jax.data.fingerprints import find_twins
 from sissr_jax.data.sets import SPLITS, Split, prepare
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.evaluation.protocols import PROTOCOLS
 from sissr_jax.evaluation.scoring import Rig
-from sissr_jax.files.cube import Cube
-from sissr_jax.files.lights import load_conditions
-from sissr_jax.files.runs import Run
-from sissr_jax.files.statistics import Statistics, statistics
+from sissr_jax.measuring.statistics import Statistics, statistics
+from sissr_jax.optics.illuminants import load_conditions
 from sissr_jax.physics.bands import SAME_BAND_NM, covered, describe, widths
 from sissr_jax.physics.camera import Camera
 from sissr_jax.physics.scenarios import MEASURED, Scenario
+from sissr_jax.runs.run import Run
 
 if TYPE_CHECKING:
     from sissr_jax.data_builders.base import CubeBuilder

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import refuse_outputs
-from sissr_jax.files.model_files import ModelFile, write_model
 from sissr_jax.models.loading import open_model
+from sissr_jax.runs.model_files import ModelFile, write_model
 
 
 def export_model(

@@ -15,13 +15,13 @@ from sissr_jax.data.surfaces import SURFACES
 from sissr_jax.errors import InputError
 from sissr_jax.evaluation import checks
 from sissr_jax.evaluation.experiment import Experiment, Seen, split_as_trained
-from sissr_jax.files.model_files import ModelFile
-from sissr_jax.files.runs import Run
 from sissr_jax.models import Model
 from sissr_jax.physics.bands import describe, same_bands
 from sissr_jax.physics.camera import Camera
 from sissr_jax.physics.scenarios import MEASURED
 from sissr_jax.registry import names_code
+from sissr_jax.runs.model_files import ModelFile
+from sissr_jax.runs.run import Run
 
 if TYPE_CHECKING:
     from sissr_jax.data_builders.base import CubeBuilder

@@ -13,14 +13,14 @@ from sissr_jax.data.spectrum_fingerprints import has_all_splits, hashes, were_le
 from sissr_jax.data.surfaces import Surfaces, completed, is_library, split_of
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.evaluation.scores import Scores
-from sissr_jax.files.lights import load_conditions
-from sissr_jax.files.model_files import ModelFile
-from sissr_jax.files.runs import Run
-from sissr_jax.files.spectra_sets import Sets, read_sets
+from sissr_jax.files.tables.spectra_sets import Sets, read_sets
 from sissr_jax.losses import Prediction
 from sissr_jax.measures.base import DEFAULT, Conditions
 from sissr_jax.models import Model
+from sissr_jax.optics.illuminants import load_conditions
 from sissr_jax.physics.camera import Camera
+from sissr_jax.runs.model_files import ModelFile
+from sissr_jax.runs.run import Run
 
 logger = logging.getLogger(__name__)
 

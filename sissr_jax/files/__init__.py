@@ -1,1 +1,1 @@
-"""Everything that is read from or written to disk: cubes, colour tables, runs and models."""
+"""Readers and writers of file formats: cubes, images, tables and PyTorch checkpoints."""

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sissr_jax.cube import MAX_BANDS, Cube
 from sissr_jax.errors import InputError
-from sissr_jax.files.cube import MAX_BANDS, Cube
 from sissr_jax.physics.bands import VISIBLE
 
 logger = logging.getLogger(__name__)

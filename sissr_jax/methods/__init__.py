@@ -8,8 +8,8 @@ from sissr_jax.methods.method import Apply, Contextual, Method, Variables
 from sissr_jax.methods.network import Network, Wrapper, wrapper
 from sissr_jax.methods.plus import sissr_plus
 from sissr_jax.methods.plus_even import sissr_plus_even, sissr_plus_local
+from sissr_jax.methods.scale_invariant import sissr, ssr, ssr_min_max, ssr_n, ssr_n_input
 from sissr_jax.methods.surface import Surface
-from sissr_jax.methods.wrappers import sissr, ssr, ssr_min_max, ssr_n, ssr_n_input
 
 __all__ = [
     "CLASSICAL",

@@ -15,9 +15,9 @@ from sissr_jax.methods.network import Network, Wrapper
 from sissr_jax.methods.plus import sissr_plus
 from sissr_jax.methods.plus_even import sissr_plus_even, sissr_plus_local
 from sissr_jax.methods.regression import Linear, RootPolynomial
+from sissr_jax.methods.scale_invariant import sissr, ssr, ssr_min_max, ssr_n, ssr_n_input
 from sissr_jax.methods.sparse_coding import SparseCoding
 from sissr_jax.methods.surface import Surface
-from sissr_jax.methods.wrappers import sissr, ssr, ssr_min_max, ssr_n, ssr_n_input
 from sissr_jax.registry import lookup
 
 WRAPPERS: dict[str, Wrapper] = {

@@ -11,8 +11,6 @@ import numpy as np
 from sissr_jax.backbones.precision import check_precision
 from sissr_jax.config import Config
 from sissr_jax.errors import InputError
-from sissr_jax.files.model_files import ModelFile, from_run, read_model
-from sissr_jax.files.runs import Run
 from sissr_jax.methods import (
     STANDALONE,
     WRAPPERS,
@@ -27,6 +25,8 @@ from sissr_jax.methods import (
 from sissr_jax.methods.network import require_fit
 from sissr_jax.models.model import Model
 from sissr_jax.registry import names_code
+from sissr_jax.runs.model_files import ModelFile, from_run, read_model
+from sissr_jax.runs.run import Run
 from sissr_jax.user_code import code_digest
 
 logger = logging.getLogger(__name__)

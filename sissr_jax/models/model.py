@@ -14,14 +14,14 @@ from jaxtyping import Array, ArrayLike, PyTree
 from sissr_jax import compiler_options
 from sissr_jax.backbones.precision import check_precision
 from sissr_jax.config import Config
+from sissr_jax.cube import Cube, Rows
 from sissr_jax.errors import InputError, unknown
-from sissr_jax.files.cube import Cube, Rows
-from sissr_jax.files.provenance import Provenance
 from sissr_jax.losses import Prediction
 from sissr_jax.methods import Consistent, Contextual, Method, Variables
 from sissr_jax.methods.images import box_mean
-from sissr_jax.models import table, tiling
+from sissr_jax.models import lut, tiling
 from sissr_jax.physics.camera import Camera
+from sissr_jax.runs.provenance import Provenance
 
 logger = logging.getLogger(__name__)
 
@@ -128,24 +128,24 @@ class Model:
 
     def _tables(
         self, rgb: Array | np.ndarray, camera: Camera | None, parts: Sequence[str]
-    ) -> dict[str, table.Table]:
+    ) -> dict[str, lut.Table]:
         """Returns a table for each part, if the method has them and there are enough pixels."""
-        if rgb.size < 3 * table.LEAST_PIXELS or not _is_concrete((rgb, camera, self.variables)):
+        if rgb.size < 3 * lut.LEAST_PIXELS or not _is_concrete((rgb, camera, self.variables)):
             return {}
         chosen = camera or self.camera
-        primaries = table.primaries_of(np.asarray(chosen.response, np.float32))
+        primaries = lut.primaries_of(np.asarray(chosen.response, np.float32))
         tabulate = functools.partial(self.method.tabulate, self.variables, camera=chosen)
 
-        def table_of(part: int, values: np.ndarray) -> table.Table:
+        def table_of(part: int, values: np.ndarray) -> lut.Table:
             def compiled(colours: np.ndarray) -> np.ndarray:
                 with jax.ensure_compile_time_eval():
                     return np.asarray(self._compiled(self.variables, colours, camera, None)[part])
 
-            return table.Table(
-                table.where_smooth(values), primaries, lambda x: tabulate(x)[part], compiled
+            return lut.Table(
+                lut.where_smooth(values), primaries, lambda x: tabulate(x)[part], compiled
             )
 
-        found = zip(Prediction._fields, tabulate(table.corners(primaries)), strict=False)
+        found = zip(Prediction._fields, tabulate(lut.corners(primaries)), strict=False)
         return {name: table_of(i, x) for i, (name, x) in enumerate(found) if name in parts}
 
     def _tiled(

@@ -23,10 +23,10 @@ def lit_response(camera: Camera, light: str | os.PathLike[str] | ArrayLike | lis
     """Returns the response of `camera.under(light)`."""
     response = as_float(camera.response)
     if isinstance(light, str | os.PathLike) or np.ndim(light) == 0:
-        from sissr_jax.files import lights
+        from sissr_jax.optics import illuminants
 
         name, grid = str(light), np.asarray(camera.wavelengths, float)
-        power = as_float(lights.load_light(name, grid))
+        power = as_float(illuminants.load_light(name, grid))
     else:
         name, power = None, _checked(as_float(jnp.asarray(light)), len(response))
     lit = response * power[:, None]
@@ -55,13 +55,15 @@ def _unless_srgb(lit: Array, response: Array, xyz: Array, daylight_xyz: Array) -
 
 def _xyz(light: str, wavelengths: ArrayLike) -> Array:
     """Returns the XYZ of each band. For a smooth light, the wavelengths may be traced."""
-    from sissr_jax.files import lights
+    from sissr_jax.optics import illuminants
 
-    grid = lights.SEEN if _is_traced(wavelengths) else np.asarray(wavelengths, float)
-    source = lights.read_light(light, grid)
+    grid = illuminants.SEEN if _is_traced(wavelengths) else np.asarray(wavelengths, float)
+    source = illuminants.read_light(light, grid)
     if source.smooth:
-        return _at_centres(lights.SEEN, lights.lit_observer(source, "cie1931"), wavelengths)
-    return as_float(lights.integrated_weights(source, "cie1931", grid))
+        return _at_centres(
+            illuminants.SEEN, illuminants.lit_observer(source, "cie1931"), wavelengths
+        )
+    return as_float(illuminants.integrated_weights(source, "cie1931", grid))
 
 
 @jax.jit

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from sissr_jax.cube import Cube
 from sissr_jax.evaluation.comparison import Comparison, Score
 from sissr_jax.files.atomic import replacing
-from sissr_jax.files.cube import Cube
 from sissr_jax.measures import MEASURES
 from sissr_jax.reports import export, plotting, text
 

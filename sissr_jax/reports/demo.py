@@ -5,7 +5,7 @@ from pathlib import Path
 import matplotlib as mpl
 
 from sissr_jax.files.cubes import open_cube, write_cube
-from sissr_jax.files.photos import read_photo
+from sissr_jax.files.images import read_photo
 from sissr_jax.models import load_model
 from sissr_jax.reports import figures, plotting, text
 from sissr_jax.reports.series import group

@@ -6,9 +6,9 @@ numbers. They exist only to reproduce the paper; docs/study.md lists them.
 
 import numpy as np
 
-from sissr_jax.files.colour_tables import observer
-from sissr_jax.files.lights import load_conditions
+from sissr_jax.colour_tables import observer
 from sissr_jax.measures import Conditions
+from sissr_jax.optics.illuminants import load_conditions
 from sissr_jax.physics.colour import XYZ_TO_SRGB
 from sissr_jax.studies.similarity import Entry, chroma_and_lightness, correlations, per_spectrum
 

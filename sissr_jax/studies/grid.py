@@ -15,8 +15,8 @@ import numpy as np
 from sissr_jax.config import Config
 from sissr_jax.config_files import Settings, build_config, find_config, parse_config
 from sissr_jax.errors import InputError
-from sissr_jax.files.runs import Run
 from sissr_jax.methods import trained_as
+from sissr_jax.runs.run import Run
 from sissr_jax.studies.names import without_folders
 from sissr_jax.studies.result_files import Result, note_method
 from sissr_jax.studies.results import Scorer

@@ -10,11 +10,11 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from sissr_jax.errors import InputError
-from sissr_jax.files import migration
 from sissr_jax.files.atomic import replacing, write_text
-from sissr_jax.files.runs import Run
 from sissr_jax.methods import WRAPPERS, trained_as
 from sissr_jax.registry import names_code
+from sissr_jax.runs import migration
+from sissr_jax.runs.run import Run
 from sissr_jax.studies.analysis import Analysis
 from sissr_jax.studies.cost import Cost
 from sissr_jax.user_code import code_digest

@@ -16,8 +16,8 @@ from sissr_jax.errors import InputError, needing_memory
 from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.evaluation.scoring import Evaluate, Rig, evaluator
 from sissr_jax.files.atomic import WriteError
-from sissr_jax.files.runs import RECORD, Run
 from sissr_jax.models import Model
+from sissr_jax.runs.run import RECORD, Run
 from sissr_jax.studies.analyst import Analyst
 from sissr_jax.studies.cost import SIDE, Cost, parameters_of
 from sissr_jax.studies.names import without_folders

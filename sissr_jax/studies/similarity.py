@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy.stats
 
+from sissr_jax.colour_tables import reflectances
 from sissr_jax.errors import InputError
-from sissr_jax.files import spectra as spectra_files
-from sissr_jax.files.colour_tables import reflectances
-from sissr_jax.files.lights import load_conditions
+from sissr_jax.files.tables import spectra as spectra_files
 from sissr_jax.measures import MEASURES, Conditions
+from sissr_jax.optics.illuminants import load_conditions
 from sissr_jax.physics.bands import VISIBLE, resample
 from sissr_jax.physics.colour import xyz_to_lab
 

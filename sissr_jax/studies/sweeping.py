@@ -13,7 +13,7 @@ from sissr_jax.config_files import Settings
 from sissr_jax.errors import InputError
 from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.files.atomic import refuse_url
-from sissr_jax.files.runs import RECORD, Run
+from sissr_jax.runs.run import RECORD, Run
 from sissr_jax.studies.grid import Grid, Job, complete, plan, score
 from sissr_jax.studies.results import Scorer
 from sissr_jax.training.loop import train_seeds

@@ -9,9 +9,9 @@ from sissr_jax.config import Config
 from sissr_jax.errors import InputError
 from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.evaluation.reopening import reopen
-from sissr_jax.files.runs import Run
 from sissr_jax.models import Model, load_model
 from sissr_jax.registry import names_code
+from sissr_jax.runs.run import Run
 from sissr_jax.user_code import code_digest
 
 

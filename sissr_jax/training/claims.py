@@ -8,8 +8,8 @@ import numpy as np
 from sissr_jax import losses
 from sissr_jax.config import Config
 from sissr_jax.errors import InputError
-from sissr_jax.files.runs import RECORD, Run
 from sissr_jax.registry import names_code, split_call
+from sissr_jax.runs.run import RECORD, Run
 from sissr_jax.training.extension import change_steps, starting_point
 from sissr_jax.user_code import code_digest
 

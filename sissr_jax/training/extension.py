@@ -15,7 +15,7 @@ from pathlib import Path
 from sissr_jax.config import Config
 from sissr_jax.devices import is_leader
 from sissr_jax.files.atomic import BACKUPS, TRAINED_PARTS, remove, writing
-from sissr_jax.files.runs import BACKUP_RECORD, RECORD, Run
+from sissr_jax.runs.run import BACKUP_RECORD, RECORD, Run
 
 logger = logging.getLogger(__name__)
 

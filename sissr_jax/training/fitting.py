@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from sissr_jax.evaluation.experiment import Experiment
-from sissr_jax.files.runs import Checkpoint, Run
 from sissr_jax.methods import Classical, Pixels
+from sissr_jax.runs.run import Checkpoint, Run
 from sissr_jax.training.metrics import metrics_log
 from sissr_jax.training.validation import Validation, require_finite
 

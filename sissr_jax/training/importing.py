@@ -9,9 +9,9 @@ from sissr_jax.backbones import Convention
 from sissr_jax.config import Config
 from sissr_jax.data.cameras import named_camera
 from sissr_jax.errors import InputError
-from sissr_jax.files.runs import RECORD, Checkpoint, Run, locked
 from sissr_jax.methods import Variables, assemble
 from sissr_jax.physics.bands import VISIBLE
+from sissr_jax.runs.run import RECORD, Checkpoint, Run, locked
 
 
 def import_run(

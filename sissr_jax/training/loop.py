@@ -18,12 +18,12 @@ from sissr_jax.data.surfaces import SURFACES, Surfaces
 from sissr_jax.devices import is_leader, meet
 from sissr_jax.errors import InputError, needing_memory
 from sissr_jax.evaluation.experiment import Experiment
-from sissr_jax.files.provenance import Provenance
-from sissr_jax.files.runs import RECORD, Run, locked
 from sissr_jax.methods import CLASSICAL, Classical, Network, Surface, assemble, trained_as
 from sissr_jax.methods.assembly import without_unused_backbone
 from sissr_jax.models import Model, load_model
 from sissr_jax.registry import lookup, refuse_work_on_import
+from sissr_jax.runs.provenance import Provenance
+from sissr_jax.runs.run import RECORD, Run, locked
 from sissr_jax.training.claims import claim, code_digests
 from sissr_jax.training.extension import drop_earlier_results, starting_point
 from sissr_jax.training.feeds import PatchFeed, SurfaceFeed

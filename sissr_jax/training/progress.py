@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from sissr_jax.data.pool import PoolStream
-from sissr_jax.files.runs import Checkpoint, Run
+from sissr_jax.runs.run import Checkpoint, Run
 from sissr_jax.training.feeds import FixedPool
 from sissr_jax.training.metrics import Log
 from sissr_jax.training.states import kept_variables, to_checkpoint, to_host

@@ -9,9 +9,9 @@ from sissr_jax.config import Config, Plain
 from sissr_jax.evaluation.experiment import Seen
 from sissr_jax.evaluation.reopening import seen_scenes
 from sissr_jax.evaluation.surfaces import seen_spectra
-from sissr_jax.files.checksums import checksum
 from sissr_jax.methods import Variables, trained_as
 from sissr_jax.models.loading import open_model
+from sissr_jax.runs.checksums import checksum
 
 logger = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from sissr_jax.files.runs import Checkpoint
 from sissr_jax.methods import Variables
+from sissr_jax.runs.run import Checkpoint
 from sissr_jax.training.step import TrainState
 
 

@@ -15,9 +15,9 @@ from tqdm import tqdm
 from sissr_jax import devices
 from sissr_jax.config import TrainConfig
 from sissr_jax.data.pool import PoolStream
-from sissr_jax.files.runs import Checkpoint, Run
 from sissr_jax.methods import Network, Surface, Variables
 from sissr_jax.methods.network import require_fit
+from sissr_jax.runs.run import Checkpoint, Run
 from sissr_jax.training.batch_statistics import watch_statistics
 from sissr_jax.training.feeds import FixedPool, PatchFeed, SurfaceFeed
 from sissr_jax.training.metrics import metrics_log

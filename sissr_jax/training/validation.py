@@ -20,11 +20,11 @@ from sissr_jax.evaluation.surfaces import (
     predict_sets,
     set_scores,
 )
-from sissr_jax.files.lights import load_conditions
-from sissr_jax.files.runs import Run
 from sissr_jax.losses import Prediction
 from sissr_jax.methods import Method, Surface, Variables
 from sissr_jax.methods.surface import with_widening
+from sissr_jax.optics.illuminants import load_conditions
+from sissr_jax.runs.run import Run
 
 logger = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from sissr_jax.backbones import from_torch
-from sissr_jax.files.runs import Run
+from sissr_jax.runs.run import Run
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 import sissr_jax
 from sissr_jax.cli.compile_cache import keeping_compiled_programs
 from sissr_jax.files.owned import LEDGER
-from sissr_jax.files.runs import Run
+from sissr_jax.runs.run import Run
 from sissr_jax.studies.results import Scorer
 
 CUBE = np.random.default_rng(0).uniform(0.1, 0.9, (8, 9, 31))

@@ -8,7 +8,7 @@ import tifffile
 from PIL import Image
 
 import sissr_jax as sj
-from sissr_jax.files.images import read_linear_rgb
+from sissr_jax.files.images.linear import read_linear_rgb
 from sissr_jax.physics.bands import VISIBLE
 
 VALUES = np.random.default_rng(0).integers(1, 2**16, (8, 8, 5), np.uint16)

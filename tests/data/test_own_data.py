@@ -6,9 +6,9 @@ from PIL import Image
 from sissr_jax.data_builders.splits import split_scenes
 
 import sissr_jax as sj
+from sissr_jax.colour_tables import reflectances
 from sissr_jax.config_files import load_config, parse_config
 from sissr_jax.evaluation.experiment import Experiment
-from sissr_jax.files.colour_tables import reflectances
 from sissr_jax.physics.bands import VISIBLE
 
 UNEVEN = 450 + 200 * np.linspace(0, 1, 28) ** 1.3

@@ -5,9 +5,9 @@ import pytest
 from scipy.interpolate import interp1d
 
 import sissr_jax as sj
+from sissr_jax.colour_tables import reflectances
 from sissr_jax.data.spectrum_fingerprints import extended, were_learnt
-from sissr_jax.files.colour_tables import reflectances
-from sissr_jax.files.spectra_sets import read_sets
+from sissr_jax.files.tables.spectra_sets import read_sets
 from sissr_jax.physics.bands import VISIBLE
 
 COPIES = {

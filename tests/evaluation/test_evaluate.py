@@ -13,8 +13,8 @@ from PIL import Image
 
 import sissr_jax as sj
 from sissr_jax.evaluation.reopening import reopen
-from sissr_jax.files.provenance import Provenance
 from sissr_jax.physics.bands import VISIBLE
+from sissr_jax.runs.provenance import Provenance
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import sissr_jax as sj
-from sissr_jax.files.model_files import read_model, write_model
 from sissr_jax.models.loading import open_model
+from sissr_jax.runs.model_files import read_model, write_model
 
 CODE = """
 import flax.linen as nn

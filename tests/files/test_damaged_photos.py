@@ -48,7 +48,7 @@ def mutated(content, random):
 
 def read_copies(folder, count):
     from sissr_jax.errors import InputError
-    from sissr_jax.files.photos import read_photo
+    from sissr_jax.files.images import read_photo
 
     resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
     logging.getLogger("sissr_jax").setLevel(logging.ERROR)

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from scipy.interpolate import RegularGridInterpolator
 
 import sissr_jax as sj
-from sissr_jax.files.photos.develop import clipped_pixels
-from sissr_jax.files.photos.formats import read_stored
+from sissr_jax.files.images.develop import clipped_pixels
+from sissr_jax.files.images.formats import read_stored
 
 BLACK, WHITE = 256, 16383
 HEIGHT, WIDTH = 36, 48

@@ -8,7 +8,7 @@ import pytest
 import scipy.io
 
 from sissr_jax import Cube, InputError, read_cube, write_cube
-from sissr_jax.files.formats import matlab
+from sissr_jax.files.cubes import matlab
 
 DATA = np.random.default_rng(0).random((7, 9, 5), np.float32)
 GRID = np.array([401.25, 450, 533.3, 600, 1010])

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sissr_jax as sj
-from sissr_jax.files import percent
-from sissr_jax.files.spectra import read_spectra
-from sissr_jax.files.spectra_sets import read_sets
+from sissr_jax.files.tables import percent
+from sissr_jax.files.tables.spectra import read_spectra
+from sissr_jax.files.tables.spectra_sets import read_sets
 from sissr_jax.physics.bands import VISIBLE
 
 SPECTRA = np.round(np.outer([0.02, 0.2, 0.5, 0.7, 0.9], 0.8 + 0.2 * np.sin(VISIBLE / 40)), 4)

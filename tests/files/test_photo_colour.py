@@ -16,7 +16,7 @@ from colour import models
 from PIL import ExifTags, Image, PngImagePlugin
 
 import sissr_jax as sj
-from sissr_jax.files.photos import profiles
+from sissr_jax.files.images import profiles
 
 FOLDER = Path(__file__).parents[1] / "cases" / "photos"
 CASES = json.loads((FOLDER / "cases.json").read_text())

@@ -11,12 +11,12 @@ from PIL import Image
 
 import sissr_jax as sj
 from sissr_jax.config import Config
-from sissr_jax.files.images import write_image
-from sissr_jax.files.model_encodings import encoding_of, guarded
-from sissr_jax.files.runs import Run
+from sissr_jax.files.images.linear import write_image
 from sissr_jax.models.loading import SHIPPED
-from sissr_jax.models.photo_input import read_shot
+from sissr_jax.photos.inputs import read_shot
 from sissr_jax.physics.bands import VISIBLE
+from sissr_jax.runs.model_encodings import encoding_of, guarded
+from sissr_jax.runs.run import Run
 
 CASES = Path(__file__).parents[1] / "cases" / "photos"
 RAW, CURVES = CASES / "raw_own_camera.dng", CASES / "raw_own_camera.csv"

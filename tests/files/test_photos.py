@@ -12,8 +12,8 @@ import tifffile
 from PIL import Image, ImageOps, PngImagePlugin
 
 import sissr_jax as sj
-from sissr_jax.files.formats.band_images import read_band
-from sissr_jax.files.images import read_linear_rgb, write_image
+from sissr_jax.files.cubes.band_images import read_band
+from sissr_jax.files.images.linear import read_linear_rgb, write_image
 from sissr_jax.physics.colour import decode_srgb
 from sissr_jax.physics.jpeg import compress
 

@@ -8,9 +8,9 @@ import rawpy
 import tifffile
 
 import sissr_jax as sj
-from sissr_jax.files.photos.develop import develop
-from sissr_jax.files.photos.encodings import ENCODINGS, parse_encoding
-from sissr_jax.files.photos.formats import read_stored
+from sissr_jax.files.images.develop import develop
+from sissr_jax.files.images.encodings import ENCODINGS, parse_encoding
+from sissr_jax.files.images.formats import read_stored
 from sissr_jax.physics.colour import XYZ_TO_SRGB
 
 BLACK, WHITE = 256, 4096 + 256

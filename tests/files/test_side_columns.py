@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from sissr_jax import InputError
-from sissr_jax.files.lights import load_light
-from sissr_jax.files.spectra import read_reflectances
+from sissr_jax.files.tables.spectra import read_reflectances
+from sissr_jax.optics.illuminants import load_light
 from sissr_jax.physics.bands import VISIBLE
 
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sissr_jax import InputError
-from sissr_jax.files.camera_files import read_patches
-from sissr_jax.files.spectra import read_spectra
+from sissr_jax.files.tables.sensitivities import read_patches
+from sissr_jax.files.tables.spectra import read_spectra
 
 CASES = Path(__file__).parents[1] / "cases/tables"
 VALUES = [[0.05, 0.25, 0.5], [0.1, 0.2, 0.4]]

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sissr_jax import InputError
-from sissr_jax.files import block_checks
-from sissr_jax.files.points import read_points
-from sissr_jax.files.spectra import read_spectra
+from sissr_jax.files.tables import block_checks
+from sissr_jax.files.tables.spectra import read_spectra
+from sissr_jax.measuring.points import read_points
 
 NM = np.arange(400, 701, 20)
 LEAF, BRICK = np.round(0.3 + 0.2 * np.sin(NM / 40), 4), np.round(NM / 1000 - 0.3, 4)

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import sissr_jax as sj
-from sissr_jax.files import colour_tables
-from sissr_jax.files.cameras import NAMES
+from sissr_jax import colour_tables
 from sissr_jax.methods import match_rgb
 from sissr_jax.methods.consistency import unmatched
+from sissr_jax.optics.cameras import NAMES
 
 COLOURS = np.random.default_rng(0).random((100_000, 3), np.float32)
 QUICK = [("sigma", "FL11"), ("cie1964", "D65")]

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sissr_jax as sj
+from sissr_jax.colour_tables import colour_science
 from sissr_jax.data.surfaces import were_learnt
-from sissr_jax.files.colour_tables import colour_science
 from sissr_jax.physics.bands import VISIBLE
 
 COLOURS = np.random.default_rng(0).random((24, 3), np.float32)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import sissr_jax as sj
-from sissr_jax.files import colour_tables
-from sissr_jax.files.lights import load_light
+from sissr_jax import colour_tables
+from sissr_jax.optics.illuminants import load_light
 from sissr_jax.physics.bands import VISIBLE
 
 SURFACES = colour_tables.reflectances()[190:]

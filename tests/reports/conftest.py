@@ -8,7 +8,7 @@ import pytest
 
 from sissr_jax import measures
 from sissr_jax.config import Config
-from sissr_jax.files.runs import Run
+from sissr_jax.runs.run import Run
 from sissr_jax.studies.cost import Cost
 from sissr_jax.studies.result_files import Origin, Result, write_result
 from sissr_jax.studies.results import collect

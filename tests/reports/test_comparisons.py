@@ -10,10 +10,10 @@ import scipy.stats
 
 import sissr_jax
 from sissr_jax.config_files import parse_config
-from sissr_jax.files.provenance import Provenance
 from sissr_jax.reports import summary, tables
 from sissr_jax.reports.rows import summarise
 from sissr_jax.reports.series import group
+from sissr_jax.runs.provenance import Provenance
 
 SCENES = np.array([10.0, 13, 19, 14, 11, 16])
 JITTER = np.array([0.3, -0.2, 0.1, -0.3, 0.2, 0])

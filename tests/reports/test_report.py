@@ -10,10 +10,10 @@ import scipy.stats
 
 import sissr_jax
 from sissr_jax import measures, methods
-from sissr_jax.files.provenance import Provenance
 from sissr_jax.reports import export, glossary, paper, summary, tables
 from sissr_jax.reports.rows import summarise
 from sissr_jax.reports.series import group
+from sissr_jax.runs.provenance import Provenance
 
 SCENES = np.array([0.0, 3, 9, 4, 1, 6])
 JITTER = np.array([0.3, -0.2, 0.1, -0.3, 0.2, 0])

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import sissr_jax
-from sissr_jax.files.runs import Run
 from sissr_jax.reports import plotting
+from sissr_jax.runs.run import Run
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sissr_jax
-from sissr_jax.files.runs import Run
+from sissr_jax.runs.run import Run
 from sissr_jax.studies.analysis import THRESHOLDS, break_even, snr
 from sissr_jax.studies.result_files import (
     find_result,

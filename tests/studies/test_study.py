@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import sissr_jax as sj
-from sissr_jax.files.colour_tables import reflectances
+from sissr_jax.colour_tables import reflectances
 from sissr_jax.studies import similarity
 
 PAPER = json.loads((Path(__file__).parents[1] / "vectors/paper_tables.json").read_text())["cells"]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import sissr_jax
-from sissr_jax.files.runs import Run
+from sissr_jax.runs.run import Run
 from sissr_jax.studies.grid import plan
 
 GRID = """

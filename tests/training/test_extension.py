@@ -12,7 +12,7 @@ import pytest
 
 import sissr_jax as sj
 from sissr_jax.data.pool import PoolStream
-from sissr_jax.files.runs import Run
+from sissr_jax.runs.run import Run
 from sissr_jax.studies.results import collect
 from sissr_jax.training.claims import claim
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import sissr_jax as sj
-from sissr_jax.files.runs import Run
+from sissr_jax.runs.run import Run
 
 MINE = Path(__file__).with_name("mine.py")
 

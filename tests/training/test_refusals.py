@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import sissr_jax as sj
-from sissr_jax.files.runs import Run
+from sissr_jax.runs.run import Run
 
 MINE = Path(__file__).with_name("mine.py")
 

@@ -16,7 +16,7 @@ import pytest
 import sissr_jax as sj
 from sissr_jax.config_files import load_config, parse_config
 from sissr_jax.data.pool import PoolStream
-from sissr_jax.files.runs import Run
+from sissr_jax.runs.run import Run
 from sissr_jax.training import trainer
 from sissr_jax.training.loop import train, train_seeds
 

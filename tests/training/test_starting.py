@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import sissr_jax as sj
-from sissr_jax.files.runs import Run
+from sissr_jax.runs.run import Run
 
 EARLIER = Path(__file__).parents[1] / "stored" / "0.2.0"
 

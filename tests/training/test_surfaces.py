@@ -12,7 +12,7 @@ from sissr_jax.config_files import parse_config
 from sissr_jax.data.surface_batches import SurfacePool, SurfaceSampler
 from sissr_jax.data.surfaces import Surfaces, training_lights
 from sissr_jax.evaluation.surfaces import needed_widening, set_scores
-from sissr_jax.files.spectra_sets import holds_tables, read_sets
+from sissr_jax.files.tables.spectra_sets import holds_tables, read_sets
 from sissr_jax.methods import Surface
 from sissr_jax.physics.bands import VISIBLE
 from sissr_jax.training.validation import SurfaceValidation

@@ -11,7 +11,7 @@ import pytest
 
 import sissr_jax as sj
 from sissr_jax.data.pool import PoolStream
-from sissr_jax.files.runs import Run
+from sissr_jax.runs.run import Run
 from sissr_jax.training.loop import train
 from sissr_jax.training.validation import Validation
 
@@ -125,7 +125,7 @@ def test_cubes_may_move_but_not_change(trained, ntire, tiny, tmp_path, write_nti
 
 def test_a_second_process_is_refused(tiny, tmp_path):
     holder = (
-        "import sys, pathlib, sissr_jax.files.runs as r\nwith r.locked(pathlib.Path(sys.argv[1])):"
+        "import sys, pathlib, sissr_jax.runs.run as r\nwith r.locked(pathlib.Path(sys.argv[1])):"
     )
     command = [sys.executable, "-uc", f"{holder} print(); input()", tmp_path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from sissr_jax.cube import Cube, Rows
 from sissr_jax.errors import InputError
 from sissr_jax.evaluation.comparison import OTHER_SCALE, Comparison
-from sissr_jax.files.cube import Cube, Rows
 from sissr_jax.measures import Conditions, mrae
 from sissr_jax.physics.bands import describe, same_bands
 from sissr_jax.reports.viewer.reduction import reduced

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sissr_jax.files.lights import SEEN, load_conditions
+from sissr_jax.optics.illuminants import SEEN, load_conditions
 from sissr_jax.physics.colour import XYZ_TO_SRGB
 from sissr_jax.reports.viewer.lights import LIGHTS, TABLE
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from sissr_jax.cube import Cube
 from sissr_jax.files.atomic import write_text
-from sissr_jax.files.cube import Cube
 from sissr_jax.files.wavelengths import known_or_assumed
 from sissr_jax.physics.bands import describe
 from sissr_jax.reports.templates import render

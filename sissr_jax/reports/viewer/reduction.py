@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from sissr_jax.files.cube import Cube
+from sissr_jax.cube import Cube
 
 MAX_VALUES = 2**23
 """The most values in a page: 45 MB of text."""

@@ -1,0 +1,197 @@
+"""Reads and writes spectral cubes, in the format that a path's suffix names."""
+
+import dataclasses
+import importlib
+import os
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sissr_jax.cube import MAX_VALUES, Cube, Rows, check_size
+from sissr_jax.errors import InputError, unknown
+from sissr_jax.files.atomic import refuse_outputs, replacing
+from sissr_jax.files.cubes.envi_header import DATA_SUFFIXES, envi_files
+from sissr_jax.files.cubes.gdal_metadata import mask_file, sidecar, world_file
+from sissr_jax.files.cubes.lazy_arrays import Hints
+from sissr_jax.files.cubes.signatures import refuse_other_format
+from sissr_jax.files.damage import reading
+from sissr_jax.files.wavelengths import parse_grid
+from sissr_jax.physics.bands import describe, same_bands
+
+FORMATS = {
+    ".mat": "matlab",
+    ".npy": "numpy_files",
+    ".npz": "numpy_files",
+    ".exr": "exr",
+    **dict.fromkeys((".h5", ".hdf5", ".he5", ".nc", ".nc4"), "hdf5"),
+    **dict.fromkeys((".tif", ".tiff"), "tiff"),
+    **dict.fromkeys((".hdr", *DATA_SUFFIXES), "envi"),
+}
+"""The module of this package for each suffix. It is imported, with its library, on first use."""
+
+READ_ONLY = (".nc", ".nc4")
+
+
+def read_cube(
+    path: str | os.PathLike[str],
+    *,
+    variable: str | None = None,
+    band_axis: int | None = None,
+    wavelengths: ArrayLike | None = None,
+) -> Cube:
+    """Reads a cube file, or a folder of band images. docs/files.md has the rules of each format.
+
+    Args:
+        path: The file or folder.
+        variable: Which array to take from a file that holds several.
+        band_axis: Which stored axis is the bands, where the file does not say.
+        wavelengths: The band centres of a file that has none: all, the first and last, or text
+            like `400:700:10`.
+    """
+    cube = open_cube(path, variable=variable, band_axis=band_axis, wavelengths=wavelengths)
+    with reading(Path(path)):
+        return cube.loaded()
+
+
+def open_cube(
+    path: str | os.PathLike[str],
+    *,
+    variable: str | None = None,
+    band_axis: int | None = None,
+    wavelengths: ArrayLike | None = None,
+    bands: int | None = None,
+) -> Cube:
+    """Like `read_cube`, but the values stay on disk until rows of them are asked for.
+
+    Where a file does not say which axis is the bands, their expected number, `bands`, tells.
+    """
+    path = Path(path)
+    if band_axis not in (None, *range(-3, 3)):
+        raise InputError(f"The band axis is 0, 1 or 2, not {band_axis}.")
+    given = parse_grid(wavelengths) if isinstance(wavelengths, str) else wavelengths
+    given = None if given is None else np.asarray(given, float)
+    listed = len(given) if given is not None and len(given) > 2 else None
+    with reading(path):
+        if path.is_file() and not _is_envi_data(path):
+            refuse_other_format(path, suffix_is_known=path.suffix.lower() in FORMATS)
+        kind = "envi" if _is_bare_envi(path) else _format(path)
+        hints = Hints(variable, band_axis, listed or bands, given is not None)
+        cube: Cube = _module(kind).read(path, hints)
+        check_size(cube.data.shape, MAX_VALUES)
+        if given is not None:
+            given = given if listed else np.linspace(given[0], given[-1], cube.data.shape[-1])
+            if cube.wavelengths is None:
+                cube = dataclasses.replace(cube, wavelengths=given)
+            elif not same_bands(cube.wavelengths, given):
+                raise InputError(
+                    f"{path} has {describe(cube.wavelengths)}, not those given. To change them, "
+                    "resample it."
+                )
+
+    def read(rows: slice, data: Rows = cube.data) -> np.ndarray:
+        with reading(path):
+            return data[rows]
+
+    return dataclasses.replace(cube, data=Rows(cube.data.shape, cube.data.dtype, read))
+
+
+def as_cube(
+    source: Cube | str | os.PathLike[str] | ArrayLike,
+    *,
+    variable: str | None = None,
+    band_axis: int | None = None,
+    wavelengths: ArrayLike | None = None,
+) -> Cube:
+    """Opens a path as `open_cube` does, wraps an array, and returns a cube as it is."""
+    if isinstance(source, Cube):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return open_cube(source, variable=variable, band_axis=band_axis, wavelengths=wavelengths)
+    grid = parse_grid(wavelengths) if isinstance(wavelengths, str) else wavelengths
+    return Cube(np.asarray(source), None if grid is None else np.asarray(grid))
+
+
+def write_cube(
+    path: str | os.PathLike[str],
+    cube: Cube,
+    *,
+    force: bool = False,
+    mat_version: str | None = None,
+    interleave: str | None = None,
+) -> None:
+    """Writes a cube, wholly or not at all. A path without a suffix becomes a folder of bands.
+
+    Args:
+        path: Where to write.
+        cube: From `read_cube` or `open_cube`, or `Cube(data, wavelengths, quantity)`.
+        force: Whether to replace what is there.
+        mat_version: `5` or `7.3`, for .mat. By default it is 5 if that can hold the cube.
+        interleave: `bsq`, `bil` or `bip`, for ENVI. By default it is the data file's suffix, or
+            else `bsq`.
+    """
+    path, kind = Path(path), _format(Path(path))
+    if mat_version not in (None, "5", "7.3"):
+        raise unknown("MATLAB version", mat_version, ("5", "7.3"))
+    if interleave not in (None, "bsq", "bil", "bip"):
+        raise unknown("interleave", interleave, ("bsq", "bil", "bip"))
+    if path.suffix.lower() in READ_ONLY:
+        raise InputError(f"{path} cannot be written, since NetCDF is only read. Use .h5.")
+    if kind == "envi":
+        _module(kind).refuse_strangers(path)
+    elif kind == "tiff":
+        _module(kind).refuse_sidecar(path)
+    refuse_outputs(envi_files(path) if kind == "envi" else [path], [], force)
+    if not cube.data.dtype.isnative:
+        cube = cube.mapped(lambda x: x.astype(x.dtype.newbyteorder("=")))
+
+    write = _module(kind).write
+    if kind == "envi":
+        write(path, cube, interleave)
+    elif kind == "band_images":
+        write(path, cube)
+    else:
+        options = {"version": mat_version} if kind == "matlab" else {}
+        with replacing(path) as partial:
+            write(partial, cube, **options)
+
+
+def cube_files(path: str | os.PathLike[str]) -> list[Path]:
+    """Returns every file that makes up the cube at a path, written yet or not."""
+    path = Path(path)
+    if path.is_dir():
+        return [path, *_module("band_images").parts(path)]
+    kind = FORMATS.get(path.suffix.lower())
+    if kind == "envi" or _is_bare_envi(path):
+        return list(envi_files(path))
+    beside = (sidecar(path), world_file(path), mask_file(path)) if kind == "tiff" else ()
+    return [path, *(file for file in beside if file and file.is_file())]
+
+
+def _is_bare_envi(path: Path) -> bool:
+    """Tells whether a file of no known suffix has an ENVI header beside it."""
+    return path.is_file() and path.suffix.lower() not in FORMATS and envi_files(path)[0].is_file()
+
+
+def _is_envi_data(path: Path) -> bool:
+    """Tells whether a file holds a header's bare numbers, so that it may start with any bytes."""
+    header = envi_files(path)[0]
+    if path.suffix.lower() in ("", *DATA_SUFFIXES):
+        return header.is_file()
+    return _is_bare_envi(path) and _module("envi").describes(header, path)
+
+
+def _format(path: Path) -> str:
+    if path.is_dir() or not (path.suffix or path.exists()):
+        return "band_images"
+    if path.suffix.lower() not in FORMATS:
+        raise InputError(
+            f"{path} is not in a known cube format. Use .mat, .hdr, .tif, .exr, .h5, .nc, .npz, "
+            ".npy or a folder of band images."
+        )
+    return FORMATS[path.suffix.lower()]
+
+
+def _module(kind: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{kind}")

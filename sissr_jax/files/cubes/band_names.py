@@ -1,0 +1,93 @@
+"""Tells from their names which images of a folder are its bands, and in which order."""
+
+import collections
+import logging
+import re
+from pathlib import Path
+
+import numpy as np
+
+from sissr_jax.errors import InputError
+from sissr_jax.files.cubes import xmp
+from sissr_jax.files.wavelengths import (
+    NUMBER,
+    count_by_ones,
+    has_unit,
+    labelled_wavelengths,
+    number_columns,
+)
+
+logger = logging.getLogger(__name__)
+
+_LOSSLESS, _LOSSY = (".png", ".tif", ".tiff", ".bmp", ".pgm"), (".jpg", ".jpeg")
+_FIRST_FRAME = 100
+
+
+def image_files(folder: Path) -> list[Path]:
+    """Returns a folder's images, without JPEG previews of the others."""
+    files = sorted(path for path in folder.iterdir() if path.is_file() and path.name[0] != ".")
+    lossless = [path for path in files if path.suffix.lower() in _LOSSLESS]
+    stems = {path.stem.lower() for path in lossless}
+    lossy = [path for path in files if path.suffix.lower() in _LOSSY]
+    return lossless + [path for path in lossy if path.stem.lower() not in stems]
+
+
+def band_files(folder: Path) -> list[Path]:
+    """Returns the one series of images.
+
+    Their names hold wavelengths with units, or differ only in numbers, or they record their bands.
+    """
+    series = collections.defaultdict(list)
+    for path in image_files(folder):
+        pattern = "" if has_unit(path.stem) else re.sub(NUMBER, "#", path.stem.lower())
+        series[pattern].append(path)
+    found = [paths for paths in series.values() if len({path.stem for path in paths}) > 1]
+    if len(found) > 1:
+        found = [paths for paths in found if any(p.suffix.lower() in _LOSSLESS for p in paths)]
+    if len(found) == 1:
+        return found[0]
+    recorded = list(filter(xmp.has_band, image_files(folder)))
+    return recorded if len(recorded) > 1 else []
+
+
+def in_order(files: list[Path]) -> tuple[list[Path], np.ndarray | None]:
+    """Returns the files in the order of their bands, and the wavelengths if the names hold them."""
+    stems = [path.stem for path in files]
+    columns = [np.array(column, float) for column in number_columns(stems)]
+    wavelengths = labelled_wavelengths(stems)
+    if wavelengths is not None and not has_unit(stems[0]) and count_by_ones(wavelengths):
+        wavelengths = None
+    if wavelengths is None and not columns:
+        raise InputError(f"{files[0].parent} has images whose order is not clear. Number them.")
+    places = columns[0] if wavelengths is None else wavelengths
+    if wavelengths is None:
+        places = next((x for x in columns if len(set(x)) == len(x)), places)
+    order = np.argsort(places, kind="stable")
+    if (twice := np.flatnonzero(np.diff(places[order]) == 0)).size:
+        first, second = (files[i] for i in order[twice[0] : twice[0] + 2])
+        raise InputError(f"{first} and {second.name} are the same band. Keep one.")
+    if wavelengths is None:
+        _check_gaps([files[i] for i in order], places[order])
+    elif indices := [x for x in columns if x.min() in (0, 1) and count_by_ones(x)]:
+        _warn_of_gaps([files[i] for i in np.argsort(indices[0])], np.sort(indices[0]))
+    return [files[i] for i in order], None if wavelengths is None else wavelengths[order]
+
+
+def counts_bands(files: list[Path]) -> bool:
+    """Tells whether files are numbered as bands are. Large numbers are a camera's, or unclear."""
+    columns = number_columns([path.stem for path in files])
+    return any(min(map(float, column)) < _FIRST_FRAME for column in columns)
+
+
+def _check_gaps(files: list[Path], numbers: np.ndarray) -> None:
+    if numbers[0] >= _FIRST_FRAME:
+        _warn_of_gaps(files, numbers)
+    elif (gaps := np.flatnonzero(np.diff(numbers) != 1)).size:
+        before = files[gaps[0]]
+        raise InputError(f"{before.parent} lacks the band after {before.name}. Copy it again.")
+
+
+def _warn_of_gaps(files: list[Path], numbers: np.ndarray) -> None:
+    steps = np.diff(numbers)
+    if (gaps := np.flatnonzero(steps != steps.min())).size:
+        logger.warning("The numbers skip after %s, so a band may be missing.", files[gaps[0]])

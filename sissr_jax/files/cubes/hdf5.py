@@ -1,0 +1,143 @@
+"""HDF5, which HDF-EOS5 and NetCDF-4 also are, and classic NetCDF."""
+
+import functools
+import posixpath
+import re
+import warnings
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from sissr_jax.cube import Cube
+from sissr_jax.errors import InputError
+from sissr_jax.files.cubes.arrays import find_cube
+from sissr_jax.files.cubes.facts import facts
+from sissr_jax.files.cubes.hdf5_guards import (
+    attribute,
+    attribute_text,
+    check_type,
+    checked_file,
+    new_file,
+)
+from sissr_jax.files.cubes.lazy_arrays import Dimension, Hints, LazyArray, planes
+
+# What NetCDF leaves in values that are masked or never written, unless it is told otherwise.
+_UNWRITTEN = {"i2": -32767, "u2": 65535, "i4": 1 - 2**31, "u4": 2**32 - 1}
+_UNWRITTEN |= dict.fromkeys(("f4", "f8"), 15 * 2**119)
+_EOS_LAYOUT = "HDFEOS INFORMATION/StructMetadata.0"
+_BARE_DIMENSION = "This is a netCDF dimension but not"
+
+
+def read(path: Path, hints: Hints) -> Cube:
+    with path.open("rb") as file:
+        signature = file.read(4)
+    if signature == b"CDF\x05":
+        raise InputError(f"{path} is CDF-5, which cannot be read. Convert it: nccopy -k nc4.")
+    arrays = _classic_arrays(path) if signature.startswith(b"CDF") else hdf5_arrays(path)
+    is_netcdf = path.suffix.lower().startswith(".nc")
+    for name, array in list(arrays.items()):
+        fill = _UNWRITTEN.get(array.dtype.str[1:])
+        if is_netcdf and fill and len(array.shape) >= 3 and f"{name}/_Unsigned" not in arrays:
+            arrays.setdefault(f"{name}/_FillValue", LazyArray.of(float(fill)))
+    return find_cube(path, arrays, hints)
+
+
+def hdf5_arrays(path: Path) -> dict[str, LazyArray]:
+    """Returns the data sets and attributes of a file, each read when it is asked for."""
+    arrays: dict[str, LazyArray] = {}
+
+    def values(name: str, index: tuple[slice, ...]) -> np.ndarray:
+        # Numbers are read by path, since a data set may keep them in other files.
+        with checked_file(path) if arrays[name].dtype.hasobject else h5py.File(path) as file:
+            check_type(file[name].id.get_type())
+            return np.asarray(file[name][index])
+
+    def attribute_of(name: str, key: str) -> np.ndarray:
+        with checked_file(path) as file:
+            return attribute(file[name or "/"], key)
+
+    def visit(name: str, node: h5py.HLObject) -> None:
+        for key in node.attrs:
+            about = node.attrs.get_id(key)
+            if about.shape is not None:
+                load = functools.partial(attribute_of, name, key)
+                arrays[posixpath.join(name, key)] = LazyArray.whole(about.shape, about.dtype, load)
+        if isinstance(node, h5py.Dataset) and node.shape is not None and not _is_bare(node):
+            axes = _axes(node) if node.ndim >= 3 else ()
+            arrays[name] = LazyArray(node.shape, node.dtype, functools.partial(values, name), axes)
+
+    with checked_file(path) as file:
+        visit("", file)
+        file.visititems(visit)
+    return arrays
+
+
+def write(path: Path, cube: Cube) -> None:
+    """Stores the bands first, as GDAL expects them, with labelled axes."""
+    height, width, bands = cube.data.shape
+    with new_file(path) as (file, disk):
+        data = file.create_dataset("cube", (bands, height, width), cube.data.dtype)
+        data.attrs["DIMENSION_LABELS"] = np.array([b"band", b"y", b"x"]).astype(
+            h5py.string_dtype("ascii")
+        )
+        for name, fact in facts(cube).items():
+            if isinstance(fact, np.ndarray):
+                file[name] = fact
+            elif isinstance(fact, str) and len(fact) > 2**15:  # Too long for an attribute.
+                file[name] = np.bytes_(fact)
+            else:
+                data.attrs[name] = np.bytes_(fact) if isinstance(fact, str) else fact
+        if cube.wavelengths is not None:
+            file["wavelengths"].attrs["units"] = np.bytes_("nm")
+        for start, block in cube.blocks():
+            data[:, start : start + len(block)] = planes(block, block.dtype)
+            disk.check()
+
+
+def _is_bare(node: h5py.Dataset) -> bool:
+    """Tells the stand-in that NetCDF stores for a dimension without coordinates."""
+    return any(name.startswith(_BARE_DIMENSION) for name in attribute_text(node, "NAME"))
+
+
+def _axes(node: h5py.Dataset) -> tuple[Dimension, ...]:
+    # The attributes are read directly, since the library's own calls crash on damaged ones.
+    labels = attribute_text(node, "DIMENSION_LABELS")
+    if len(labels) != node.ndim:
+        labels = _eos_labels(node)
+    scales = [""] * node.ndim
+    for axis, references in enumerate(attribute(node, "DIMENSION_LIST")):
+        if len(references):
+            scales[axis] = (node.file[references[0]].name or "").lstrip("/")
+    return tuple(
+        Dimension(label or scale.rpartition("/")[2], scale)
+        for label, scale in zip(labels, scales, strict=True)
+    )
+
+
+def _eos_labels(node: h5py.Dataset) -> list[str]:
+    layout = node.file[_EOS_LAYOUT].asstr(errors="replace")[()] if _EOS_LAYOUT in node.file else ""
+    field = re.escape(node.name.rpartition("/")[2])
+    listed = re.search(rf'FieldName="{field}".*?\bDimList=\((.*?)\)', layout, re.DOTALL)
+    labels = re.findall(r'"(.*?)"', listed[1]) if listed else []
+    return labels if len(labels) == node.ndim else [""] * node.ndim
+
+
+def _classic_arrays(path: Path) -> dict[str, LazyArray]:
+    from scipy.io import netcdf_file
+
+    def values(name: str, index: tuple[slice, ...]) -> np.ndarray:
+        with netcdf_file(path, mmap=True) as file:
+            return np.array(file.variables[name].data[index])
+
+    # The library warns of a memory map that an error still refers to, whenever that is collected.
+    warnings.filterwarnings("ignore", "Cannot close a netcdf_file", RuntimeWarning)
+    with netcdf_file(path, mmap=True) as file:
+        arrays = {key: LazyArray.of(value) for key, value in file._attributes.items()}
+        for name, variable in file.variables.items():
+            axes = tuple(Dimension(dimension, dimension) for dimension in variable.dimensions)
+            load = functools.partial(values, name)
+            arrays[name] = LazyArray(variable.shape, variable.data.dtype, load, axes)
+            for key, value in variable._attributes.items():
+                arrays[f"{name}/{key}"] = LazyArray.of(value)
+    return arrays

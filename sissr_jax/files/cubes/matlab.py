@@ -1,0 +1,139 @@
+"""MATLAB files: v5 (which MATLAB also calls v6 and v7) and the HDF5-based v7.3."""
+
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+
+import h5py
+import numpy as np
+import scipy.io
+
+from sissr_jax.cube import Cube
+from sissr_jax.errors import InputError
+from sissr_jax.files.cubes.arrays import find_cube
+from sissr_jax.files.cubes.facts import facts
+from sissr_jax.files.cubes.hdf5_guards import attribute, attribute_text, checked_file, new_file
+from sissr_jax.files.cubes.lazy_arrays import Dimension, Hints, LazyArray
+from sissr_jax.files.cubes.mat5 import v5_arrays
+from sissr_jax.files.cubes.tree import Tree
+
+V5_BYTES = 2**31 - 2**10
+_BANDS_LAST = (Dimension("y"), Dimension("x"), Dimension("band"))
+_HEIGHT = "n?(rows?|lines?)|height|h|nl|nr"
+_WIDTH = "n?(col(umn)?s?|samples?)|width|w|nc"
+_CLASSES = {"float64": "double", "float32": "single"}
+_HEADER = b"MATLAB 7.3 MAT-file, Created by: sissr HDF5 schema 1.00 .".ljust(116) + bytes(8)
+_VERSION_AND_ORDER = b"\x00\x02IM"
+
+
+def read(path: Path, hints: Hints) -> Cube:
+    arrays = mat_arrays(path)
+    if not any(len(array.shape) >= 3 for array in arrays.values()):
+        arrays |= _folded(arrays, hints.variable)
+    return find_cube(path, arrays, hints)
+
+
+def mat_arrays(path: Path) -> dict[str, LazyArray]:
+    """Returns the numbers and texts of either flavour. A struct's fields are `struct/field`."""
+    with path.open("rb") as file:
+        start = file.read(520)
+    is_hdf5 = b"\x89HDF\r\n\x1a\n" in (start[:8], start[512:])
+    return _v73_arrays(path) if is_hdf5 else v5_arrays(path)
+
+
+def write(path: Path, cube: Cube, version: str | None = None) -> None:
+    # The wavelengths are called `bands`, as NTIRE's tools expect.
+    variables = {{"wavelengths": "bands"}.get(k, k): v for k, v in facts(cube).items()}
+    save(path, cube, variables, version)
+
+
+def save(
+    path: Path, cube: Cube, variables: Mapping[str, np.ndarray | str | float], version: str | None
+) -> None:
+    """Writes the values as `cube`, beside these variables alone."""
+    if cube.data.dtype == np.float16:
+        cube = cube.mapped(lambda x: x.astype(np.float32))
+    fits_v5 = np.prod(cube.data.shape, dtype=float) * cube.data.dtype.itemsize < V5_BYTES
+    if version == "5" and not fits_v5:
+        raise InputError("A v5 .mat file holds under 2 GiB. Use --mat-version 7.3.")
+    if fits_v5 and version != "7.3":
+        with path.open("wb") as file:
+            scipy.io.savemat(file, {**variables, "cube": cube.loaded().data})
+    else:
+        _write_v73(path, cube, variables)
+
+
+def _folded(arrays: Mapping[str, LazyArray], variable: str | None) -> dict[str, LazyArray]:
+    """Returns as cubes the matrices of a spectrum for each pixel, beside the image's size."""
+
+    def fold(matrix: LazyArray, height: int, width: int) -> np.ndarray:
+        values = matrix.read(())
+        spectra = values.T if matrix.shape[1] == height * width else values
+        return spectra.reshape((height, width, -1), order="F")  # As MATLAB's `reshape` does.
+
+    cubes = {}
+    for name, matrix in arrays.items():
+        if len(matrix.shape) != 2 or min(matrix.shape) < 2 or matrix.dtype.kind not in "fiu":
+            continue
+        tree = Tree(arrays, name, [name])
+        sizes = [tree.numbers(tree.nearest(pattern)) for pattern in (_HEIGHT, _WIDTH)]
+        if any(size.size != 1 for size in sizes):
+            continue
+        height, width = (int(size[0]) for size in sizes)
+        if height * width in matrix.shape:
+            shape = (height, width, matrix.shape[0] * matrix.shape[1] // (height * width))
+            load = functools.partial(fold, matrix, height, width)
+            cubes[name] = LazyArray.whole(shape, matrix.dtype, load)._replace(axes=_BANDS_LAST)
+    # Unmixing benchmarks call the observations Y or V, and may have abundances beside them.
+    observed = {name: cube for name, cube in cubes.items() if name in ("Y", "V") and not variable}
+    return observed or cubes
+
+
+def _v73_arrays(path: Path) -> dict[str, LazyArray]:
+    """v7.3 is HDF5 with the axes in reverse, and a MATLAB class on each data set."""
+    arrays = {}
+
+    def values(name: str, index: tuple[slice, ...]) -> np.ndarray:
+        with h5py.File(path) as file:
+            return np.transpose(file[name][index[::-1]])
+
+    def text(name: str) -> np.ndarray:
+        return np.array(["".join(map(chr, row)) for row in np.atleast_2d(values(name, ()))])
+
+    def visit(name: str, node: h5py.HLObject) -> None:
+        is_array = isinstance(node, h5py.Dataset) and node.shape is not None
+        if not is_array or name.startswith("#") or attribute(node, "MATLAB_empty").any():
+            return
+        if attribute_text(node, "MATLAB_class") == ["char"]:
+            arrays[name] = LazyArray.whole(node.shape, "U", functools.partial(text, name))
+        elif node.dtype.kind != "O":
+            arrays[name] = LazyArray(node.shape[::-1], node.dtype, functools.partial(values, name))
+
+    with checked_file(path) as file:
+        file.visititems(visit)
+    return arrays
+
+
+def _write_v73(path: Path, cube: Cube, facts: Mapping[str, np.ndarray | str | float]) -> None:
+    height, width, bands = cube.data.shape
+    with new_file(path, user_block=512) as (file, disk):
+        for name, fact in facts.items():
+            if isinstance(fact, str):
+                file[name] = np.frombuffer(fact.encode("utf-16-le"), "<u2")[:, None]
+                file[name].attrs["MATLAB_class"] = np.bytes_("char")
+                file[name].attrs["MATLAB_int_decode"] = np.int32(2)
+            else:
+                file[name] = np.reshape(fact, (-1, 1))
+                _name_class(file[name])
+        chunks = (1, width, min(height, 32))
+        data = file.create_dataset("cube", (bands, width, height), cube.data.dtype, chunks=chunks)
+        _name_class(data)
+        for start, block in cube.blocks():
+            data[..., start : start + len(block)] = block.T
+            disk.check()
+    with path.open("r+b") as start_of_file:
+        start_of_file.write(_HEADER + _VERSION_AND_ORDER)
+
+
+def _name_class(data: h5py.Dataset) -> None:
+    data.attrs["MATLAB_class"] = np.bytes_(_CLASSES.get(data.dtype.name, data.dtype.name))

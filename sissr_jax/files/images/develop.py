@@ -1,0 +1,200 @@
+"""A photo's numbers as its file has them, and their way to upright linear RGB."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sissr_jax.cube import FULL_SCALES, Rows
+from sissr_jax.errors import InputError
+from sissr_jax.files.images import transfer
+from sissr_jax.files.images.sensors import Sensor
+from sissr_jax.files.images.spaces import Space
+from sissr_jax.files.images.transfer import Curve
+
+MAX_PIXELS = 2 * 89_478_485  # Where Pillow stops, too.
+NEARLY_FULL = 0.995  # A full photosite reads a little differently from one to the next.
+_STRIP_PIXELS = 2**17
+
+
+class StoredPhoto(NamedTuple):
+    """A file's numbers, and what it says of them.
+
+    Attributes:
+        values: An array or `Rows` of shape (height, width, channels): the colours, then any alpha.
+        declared: The colour space, an ICC profile or the sensor of a raw file; None if unknown.
+        orientation: The EXIF code of the turn that is still to be made.
+        white: The value for white, if that is not the largest of its type.
+        ceiling: The least value that counts as clipped, if that is not white.
+        colours: The number of colour channels, if that is not 1 or 3 as the shape suggests.
+        straight_alpha: Whether the colours are still to be multiplied by alpha.
+        full: Only for camera raw: the least value of a saturated photosite. From the ceiling up to
+            it, the response may not be linear.
+        may_fill_early: Whether the sensor may saturate anywhere above the ceiling.
+        levels: The values before the correction of lens shading, if there is one. The ceiling
+            applies to these.
+    """
+
+    values: Any
+    declared: Space | bytes | Sensor | None = None
+    orientation: int = 1
+    white: float | None = None
+    ceiling: float | np.ndarray | None = None
+    colours: int | None = None
+    straight_alpha: bool = True
+    full: float | np.ndarray = np.inf
+    may_fill_early: bool = False
+    levels: Rows | None = None
+
+    @property
+    def channels(self) -> int:
+        """The number of channels that are not alpha."""
+        return self.colours or (1 if self.values.shape[-1] < 3 else 3)
+
+
+def check_pixels(height: int, width: int) -> None:
+    """Refuses an image by the size in its header, before memory is spent on it."""
+    if int(height) * int(width) > MAX_PIXELS:
+        raise too_large()
+
+
+def too_large() -> InputError:
+    """Returns the error for an image past the limit."""
+    return InputError(f"It is past the limit of {MAX_PIXELS:,} pixels. Crop or scale it.")
+
+
+class Photo(NamedTuple):
+    """Linear RGB with white at 1, how it was decoded, and the share of clipped pixels."""
+
+    rgb: np.ndarray
+    decoding: str
+    clipped: float
+
+
+def develop(stored: StoredPhoto, space: Space) -> Photo:
+    """Needs little memory beside the stored numbers and the result."""
+    stored = _with_ceiling(stored)
+    dtype, channels = stored.values.dtype, stored.channels
+    white = np.float32(stored.white or _white(dtype))
+    linearise = _lineariser(space, dtype, white, max(channels, 3))
+    rgb, clipped, unknown = np.empty((*_upright_size(stored), 3), np.float32), 0, 0
+
+    with np.errstate(all="ignore"):
+        for strip, levels, result in _strips(stored, rgb):
+            colours = strip[..., :1].repeat(3, -1) if channels == 1 else strip[..., :channels]
+            at_limit = _at_limit(levels, stored, white)
+            suspect = _in_any_channel(at_limit)
+            clipped += int(np.count_nonzero(suspect))
+            light = linearise(colours)
+            if space.gains is not None:
+                light = light * space.gains.astype(np.float32)
+                light[suspect] = _raised(light[suspect], levels[suspect], at_limit[suspect], stored)
+            if space.matrix is not None:
+                light = light @ space.matrix.astype(np.float32)  # Nothing is cut at 0 or at 1.
+            light = light.astype(np.float32, copy=False)
+            if strip.shape[-1] > channels and stored.straight_alpha:
+                light *= strip[..., channels, None] / white
+            if dtype.kind == "f" and not (np.isfinite(colours).all() and np.isfinite(light).all()):
+                lost = _in_any_channel(~np.isfinite(colours)) | _in_any_channel(~np.isfinite(light))
+                light[lost] = np.nan
+                unknown += int(np.count_nonzero(lost))
+            result[:] = light
+    if unknown == rgb.size // 3:
+        raise InputError("Every pixel is NaN or infinite. Replace them.")
+    return Photo(rgb, space.name, clipped / (rgb.size // 3))
+
+
+def clipped_pixels(stored: StoredPhoto) -> np.ndarray:
+    """Tells which pixels of the upright photo have a clipped channel."""
+    stored = _with_ceiling(stored)
+    white = np.float32(stored.white or _white(stored.values.dtype))
+    clipped = np.empty(_upright_size(stored), bool)
+    uncorrected = stored._replace(values=stored.levels or stored.values, levels=None)
+    with np.errstate(all="ignore"):
+        for _, levels, result in _strips(uncorrected, clipped):
+            result[:] = _in_any_channel(_at_limit(levels, stored, white))
+    return clipped
+
+
+def _with_ceiling(stored: StoredPhoto) -> StoredPhoto:
+    """Finds the clipping of a converter that has fewer bits than the file declares."""
+    if stored.ceiling is not None or stored.channels == 4 or stored.values.dtype.itemsize == 1:
+        return stored
+    largest = float(np.fmax.reduce(stored.values[..., : stored.channels], axis=None))
+    return stored._replace(ceiling=largest) if largest in FULL_SCALES else stored
+
+
+def _strips(stored: StoredPhoto, upright: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+    """Yields strips of the values, of their colours' levels, and of an `upright` array."""
+    values, code = stored.values, stored.orientation
+    if isinstance(values, Rows):  # They come in the file's order, so the result is turned back.
+        upright = _upright(upright, {6: 8, 8: 6}.get(code, code))
+    else:
+        values = _upright(values, code)
+    height, width = upright.shape[:2]
+    step = max(_STRIP_PIXELS // width, 1)
+    for start in range(0, height, step):
+        rows = slice(start, start + step)
+        strip = values[rows]
+        levels = stored.levels[rows] if stored.levels else strip[..., : stored.channels]
+        yield strip, levels, upright[rows]
+
+
+def _lineariser(space: Space, dtype: np.dtype, white: np.float32, channels: int) -> Curve:
+    """For 8 and 16 bits, the curve is computed once for each level."""
+
+    def direct(values: np.ndarray) -> np.ndarray:
+        return space.curve(values.astype(np.float32) / white)
+
+    few_levels = dtype.kind == "u" and dtype.itemsize <= 2
+    if space.curve is transfer.linear or not (few_levels and space.per_channel):
+        return direct
+    levels = np.arange(np.iinfo(dtype).max + 1)
+    with np.errstate(all="ignore"):
+        tables = direct(levels[:, None].repeat(channels, axis=1)).T.astype(np.float32, order="C")
+    if (tables == tables[0]).all():
+        return tables[0].take
+    return lambda x: np.stack([table.take(x[..., i]) for i, table in enumerate(tables)], axis=-1)
+
+
+def _raised(
+    light: np.ndarray, levels: np.ndarray, at_limit: np.ndarray, stored: StoredPhoto
+) -> np.ndarray:
+    """Raises each saturated channel to its pixel's brightest. Left lower, it would tint white."""
+    full = levels >= stored.full
+    if stored.may_fill_early:
+        full |= at_limit.all(axis=-1, keepdims=True)
+    return np.where(full, light.max(axis=-1, keepdims=True), light)
+
+
+def _at_limit(colours: np.ndarray, stored: StoredPhoto, white: np.float32) -> np.ndarray:
+    if stored.ceiling is not None:
+        return colours >= stored.ceiling
+    no_ink = stored.channels == 4
+    return colours == (0 if no_ink else white)  # Floats may go past white unclipped.
+
+
+def _in_any_channel(flags: np.ndarray) -> np.ndarray:
+    """Is several times quicker than `any` over so short an axis."""
+    return functools.reduce(np.logical_or, np.moveaxis(flags, -1, 0))
+
+
+def _upright_size(stored: StoredPhoto) -> tuple[int, ...]:
+    height, width = stored.values.shape[:2]
+    return (width, height) if stored.orientation in (5, 6, 7, 8) else (height, width)
+
+
+def _upright(values: np.ndarray, code: int) -> np.ndarray:
+    """Applies an EXIF orientation, of which 5 to 8 are 1 to 4 after swapping the axes."""
+    values = values.swapaxes(0, 1) if code in (5, 6, 7, 8) else values
+    values = values[:, ::-1] if code in (2, 3, 6, 7) else values
+    return values[::-1] if code in (3, 4, 7, 8) else values
+
+
+def _white(dtype: np.dtype) -> float:
+    if dtype.kind == "f":
+        return 1
+    if dtype.kind != "u" or dtype.itemsize > 2:
+        raise InputError(f"It holds {dtype}, whose white is unknown. Use 8 or 16 bits, or floats.")
+    return np.iinfo(dtype).max

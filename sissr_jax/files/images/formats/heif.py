@@ -1,0 +1,45 @@
+"""HEIC and AVIF. libheif reads the container that they share, but decodes only the first."""
+
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import pi_heif
+from PIL import ExifTags, Image
+
+from sissr_jax.files.images import spaces
+from sissr_jax.files.images.develop import StoredPhoto, check_pixels
+from sissr_jax.files.images.formats.picture import open_picture
+
+
+def read_heic(path: Path) -> StoredPhoto:
+    """libheif makes the turns of irot and imir. The EXIF orientation only repeats them."""
+    file, declared, white = _opened(path)
+    values = np.atleast_3d(np.array(file))  # A view would outlive its memory.
+    return StoredPhoto(values, declared, white=white, straight_alpha=not file.premultiplied_alpha)
+
+
+def read_avif(path: Path) -> StoredPhoto:
+    """Pillow reports irot and imir as an EXIF orientation, but would drop 10 and 12 bits to 8."""
+    _, declared, white = _opened(path)
+    with open_picture(path) as image:
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    values = np.atleast_3d(imagecodecs.avif_decode(path.read_bytes(), index=0))
+    return StoredPhoto(values, declared, orientation, white)
+
+
+def _opened(path: Path) -> tuple[pi_heif.HeifFile, spaces.Space | bytes, int]:
+    """Returns the file, its colour space and its value for white."""
+    file = pi_heif.open_heif(path, convert_hdr_to_8bit=False, hdr_to_16bit=False)
+    check_pixels(*file.size)
+    return file, file.info.get("icc_profile") or _space(file.info), 2 ** file.info["bit_depth"] - 1
+
+
+def _space(info: dict) -> spaces.Space:
+    nclx = info.get("nclx_profile")
+    codes = (nclx["color_primaries"], nclx["transfer_characteristics"]) if nclx else ()
+    if set(codes) - {spaces.UNSPECIFIED}:
+        return spaces.from_codes(*codes)
+    exif = Image.Exif()
+    exif.load(info["exif"] or b"")
+    return spaces.from_exif(exif) or spaces.SRGB

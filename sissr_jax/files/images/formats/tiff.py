@@ -1,0 +1,118 @@
+"""TIFF."""
+
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import tifffile
+from PIL import Image
+from tifffile import PHOTOMETRIC, TiffFile, TiffPage
+
+from sissr_jax.errors import InputError
+from sissr_jax.files.images import spaces, transfer
+from sissr_jax.files.images.develop import StoredPhoto, check_pixels
+from sissr_jax.files.images.spaces import LINEAR, SRGB, Space
+
+_MAX_SAMPLES = 8
+_PAGES_SEARCHED = 16
+
+
+def read(path: Path) -> StoredPhoto:
+    with TiffFile(path) as file:
+        pages = leading_pages(file)
+        if any(page.is_dng or is_mosaic(page) for page in pages):
+            from sissr_jax.files.images.formats import raw
+
+            return raw.read(path)
+        page = next((page for page in pages if not (page.is_reduced or page.is_mask)), None)
+        if page is None:
+            raise InputError(f"{path} holds only a preview. Use the file with the full image.")
+        check_pixels(page.imagelength, page.imagewidth)
+        if page.samplesperpixel > _MAX_SAMPLES:
+            raise InputError(f"{path} has shape {page.shape}, not (height, width, 3). Use a photo.")
+        stored = _stack(file, page) or _pixels(path, page)
+        return stored._replace(
+            declared=page.iccprofile or _declared(path, file, page),
+            orientation=page.tags.valueof("Orientation", 1),
+            straight_alpha=tifffile.EXTRASAMPLE.UNASSALPHA in page.extrasamples[:1],
+        )
+
+
+def leading_pages(file: TiffFile) -> list[TiffPage]:
+    """A full image may follow its preview, or hang below it."""
+    first = file.pages.first
+    pages = [first, *(first.pages or [])[:_PAGES_SEARCHED]]
+    if first.is_reduced or first.is_mask:
+        pages += file.pages[1:_PAGES_SEARCHED]
+    return [page.aspage() for page in pages]
+
+
+def is_mosaic(page: TiffPage) -> bool:
+    """Tells whether a page holds camera raw."""
+    return page.photometric in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
+
+
+def decoded(page: TiffPage) -> np.ndarray:
+    """Returns the samples of a page, of shape (height, width, samples)."""
+    if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+        name = getattr(page.compression, "name", page.compression)
+        raise InputError(f"Its compression, {name}, is not supported. Save it uncompressed.")
+    ends = np.add(page.dataoffsets, page.databytecounts)
+    if not all(page.databytecounts) or ends.max() > page.parent.filehandle.size:
+        raise ValueError("a strip is empty or cut short")  # tifffile would fill it with black.
+    values = page.asarray()
+    return np.atleast_3d(np.moveaxis(values, 0, -1) if page.axes[0] == "S" else values)
+
+
+def _stack(file: TiffFile, page: TiffPage) -> StoredPhoto | None:
+    """An array saved with no word on colour becomes a grey page for each of its rows."""
+    if page.samplesperpixel > 1 or page is not file.pages.first:
+        return None
+    series = file.series[0]
+    if series.size <= page.size:
+        return None
+    if len(series.shape) != 3 or series.shape[-1] not in (3, 4):
+        raise InputError(f"It is a stack of shape {series.shape}. Save it as RGB.")
+    check_pixels(*series.shape[:2])
+    return StoredPhoto(series.asarray())
+
+
+def _pixels(path: Path, page: TiffPage) -> StoredPhoto:
+    kind = PHOTOMETRIC(page.photometric)
+    if kind == PHOTOMETRIC.YCBCR and page.compression != tifffile.COMPRESSION.JPEG:
+        return StoredPhoto(_ycbcr(path, page))
+    if kind.name not in ("MINISBLACK", "MINISWHITE", "RGB", "PALETTE", "SEPARATED", "YCBCR"):
+        raise InputError(f"{path} has the colour model {kind.name}. Save it as RGB.")
+    values = decoded(page)
+    if values.dtype == bool:
+        values = values.astype(np.uint8)
+    white = 2**page.bitspersample - 1 if values.dtype.kind == "u" else None
+    if kind == PHOTOMETRIC.PALETTE and page.colormap is not None:
+        return StoredPhoto(page.colormap.T[values[..., 0]])
+    if kind == PHOTOMETRIC.MINISWHITE:
+        values[..., 0] = (white or 1) - values[..., 0]
+    if kind == PHOTOMETRIC.RGB:
+        values = values[..., :4]
+    return StoredPhoto(values, white=white, colours=4 if kind == PHOTOMETRIC.SEPARATED else None)
+
+
+def _ycbcr(path: Path, page: TiffPage) -> np.ndarray:
+    """libtiff knows subsampling and the tags for luma. It also mirrors the image, but no more."""
+    rgb = imagecodecs.tiff_decode(path.read_bytes(), index=page.index, asrgb=True)[..., :3]
+    code = page.tags.valueof("Orientation", 1)
+    rgb = rgb[:, ::-1] if code in (2, 3, 6, 7) else rgb
+    return rgb[::-1] if code in (3, 4, 7, 8) else rgb
+
+
+def _declared(path: Path, file: TiffFile, page: TiffPage) -> Space | None:
+    usual = LINEAR if page.sampleformat == tifffile.SAMPLEFORMAT.IEEEFP else SRGB
+    table, tabulated = page.tags.valueof("TransferFunction"), None
+    if table is not None and usual is SRGB:
+        columns = np.reshape(table, (-1, 2**page.bitspersample)).T / 65535
+        curve = transfer.tabulated(np.broadcast_to(columns, (len(columns), 3)))
+        tabulated = Space("its transfer function", curve)
+    with path.open("rb") as opened:
+        exif = Image.Exif()
+        exif.endian, exif.bigtiff = file.byteorder, file.is_bigtiff
+        exif.load_from_fp(opened, page.offset)
+        return spaces.from_exif(exif, tabulated or usual) or tabulated

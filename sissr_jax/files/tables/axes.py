@@ -1,0 +1,189 @@
+"""Finds the row or the column of a table that holds its wavelengths."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from sissr_jax.errors import InputError
+from sissr_jax.files.tables import labels
+from sissr_jax.files.tables.cells import Cell, Grid, OtherContentError, Table, transposed
+from sissr_jax.files.wavelengths import count_by_ones, only_counts, plain_units
+
+_HEADER_LINES = 200  # So many rows and columns are searched for the wavelengths.
+LIMITS = (100.0, 30_000.0)
+"""The shortest and the longest wavelength, in nm."""
+
+
+class Axis(NamedTuple):
+    """The wavelengths of a table, which are at `places` in `grid[position]`.
+
+    The grid is transposed if they run down a column, so that each of its rows is a spectrum.
+
+    Attributes:
+        is_row: Whether they run along a row of the file.
+        words: What each label says around its number, such as `spectral data #[nm]`.
+        heading: The last word before the first wavelength, in lower case.
+        is_stated: Whether the heading or the labels say that these are wavelengths.
+    """
+
+    grid: Grid
+    is_row: bool
+    position: int
+    places: np.ndarray
+    wavelengths: np.ndarray
+    words: str
+    heading: str
+    is_stated: bool
+
+    def label(self, band: int) -> Cell:
+        """Returns the cell that holds a band's wavelength."""
+        return self.grid[self.position][self.places[band]]
+
+    @property
+    def has_fields(self) -> bool:
+        """Whether the labels are spectral fields, as CGATS has them."""
+        return labels.is_spectral_field(self.words)
+
+
+def find_axis(table: Table) -> Axis:
+    """Returns the likelier of the best row and the best column of wavelengths."""
+    top = [cell for row in table.rows[:_HEADER_LINES] for cell in row if cell.number is None]
+    in_micrometres = labels.mentions_micrometres(top)
+    numbers = np.array([[cell.number for cell in row] for row in table.rows], float, ndmin=2)
+    found = []
+    for is_row in (True, False):
+        grid, own = (table.rows, numbers) if is_row else (transposed(table.rows), numbers.T)
+        found += _best(list(_candidates(grid, is_row, own, in_micrometres)))
+    found = sorted((x for x in found if x.is_stated or in_order(x.wavelengths)), key=_evidence)
+    if len(found) > 1 and _evidence(found[-1]) == _evidence(found[-2]):
+        first, second = (axis.label(0) for axis in found[-2:])
+        raise InputError(
+            f"In {table.source}, the wavelengths could start at {first.text!r} on line "
+            f"{first.line} or at {second.text!r} on line {second.line}. Write nm after each."
+        )
+    if found:
+        return found[-1]
+    headings = (cell for cell in top if labels.names_wavelengths(plain_units(cell.text)))
+    if heading := next(headings, None):
+        raise OtherContentError(
+            f"{table.source}, line {heading.line}: {heading.text!r} is not followed by three or "
+            f"more numbers from {LIMITS[0]:g} to {LIMITS[1]:g} nm. Check their unit, and that all "
+            "lines use one separator."
+        )
+    raise OtherContentError(
+        f"{table.source} has no wavelengths. Put them in order in a row or a column, and head it "
+        "'Wavelength (nm)' or 'Wavelength (um)'."
+    )
+
+
+def in_order(numbers: np.ndarray) -> bool:
+    """Tells whether numbers rise or fall, but for a few steps that damage could explain."""
+    steps = np.diff(numbers)
+    return len(steps) > 1 and bool(max(np.mean(steps > 0), np.mean(steps < 0)) >= 0.8)
+
+
+def _candidates(
+    grid: Grid, is_row: bool, numbers: np.ndarray, in_micrometres: bool
+) -> Iterator[Axis]:
+    """Yields every run of labels that could be wavelengths, in whatever order they are."""
+    is_number = np.isfinite(numbers)
+    counts, has_large = is_number.sum(axis=0), np.sum(numbers >= LIMITS[0], axis=1) >= 3
+    for index, cells in enumerate(grid[:_HEADER_LINES]):
+        texts = [plain_units(cell.text) for cell in cells if cell.number is None and cell.text]
+        has_hint = in_micrometres or len(texts) >= 3 or any(map(labels.names_wavelengths, texts))
+        if not (has_large[index] or has_hint):
+            continue
+        has_values = counts - is_number[index] > 0
+        wordings = labels.numbers_by_wording(cells)
+        for (words, found), factor in itertools.product(wordings.items(), (1, 1000)):  # nm or um
+            places = _run(found, has_values, factor)
+            if len(places) < 3:
+                continue
+            nm = np.round([factor * found[place] for place in places], 6)
+            heading = labels.heading_of(cells[: places[0]])
+            has_units = all(labels.has_unit(cells[i]) for i in places[:2])
+            is_stated = has_units or labels.names_wavelengths(heading)
+            if words:  # Samples have such names too, as in "LED 450 nm" or "scan_450".
+                is_stated = labels.is_spectral_field(words)
+                is_possible = factor == 1 and (has_units or is_stated or _spans(nm))
+                is_possible &= is_stated or in_order(nm)
+            elif labels.names_other_axis(heading) and not (is_row and "pix" in heading):
+                is_possible = False  # But in a header row, "pixel" heads the names of the spectra.
+            elif factor == 1000:
+                is_implied = in_micrometres and nm.max() <= LIMITS[1]
+                is_possible = (is_stated or is_implied) and not (has_units or "nm" in heading)
+            else:
+                nm /= 10 if "angstrom" in heading and not has_units else 1
+                is_possible = is_stated or nm.max() >= 300
+            if is_possible:
+                yield Axis(grid, is_row, index, places, nm, words, heading, is_stated)
+
+
+def _run(found: dict[int, float], has_values: np.ndarray, factor: int) -> np.ndarray:
+    """Returns the places of the labels that belong to the run of wavelengths.
+
+    Those are the unbroken stretches that rise or fall and have values beside them, and any other
+    stretch that continues them. Numbers in prose or in a calibration block do neither.
+    """
+    places, nm = np.array(list(found)), factor * np.array(list(found.values()))
+
+    def counts(part: np.ndarray) -> bool:
+        return len(part) > 2 and only_counts(nm[part] / factor, "")
+
+    def is_plausible(part: np.ndarray) -> bool:
+        return len(part) >= 3 and LIMITS[0] <= np.median(nm[part]) <= LIMITS[1] and not counts(part)
+
+    valued = np.flatnonzero(has_values[places])
+    stretches = np.split(valued, np.flatnonzero(np.diff(places[valued]) > 1) + 1)
+    sound = [part for part in stretches if is_plausible(part) and in_order(nm[part])]
+    if not sound:
+        whole = valued if len(valued) >= 3 else np.arange(len(places))
+        return places[whole] if is_plausible(whole) else places[:0]
+    kept = np.concatenate(sound)
+    step = np.median(np.diff(nm[max(sound, key=len)]))
+    for part in stretches[::-1] + stretches:  # Outwards from the sound ones, either way.
+        leap = nm[kept[0]] - nm[part[-1]] if part[0] < kept[0] else nm[part[0]] - nm[kept[-1]]
+        if kept[0] < part[0] < kept[-1] or (0 < leap / step <= 5 and not counts(part)):
+            kept = np.union1d(kept, part)
+    return places[kept]
+
+
+def _best(candidates: list[Axis]) -> list[Axis]:
+    """Returns the likeliest run, or the first among equals, and any that cannot be ruled out."""
+
+    def may_be_pixels(axis: Axis) -> bool:
+        return not axis.is_stated and count_by_ones(axis.wavelengths)
+
+    def doubt(axis: Axis) -> tuple[bool, bool]:
+        is_sure = axis.is_stated and _spans(axis.wavelengths)
+        is_likely = axis.is_stated or (_is_grid(axis.wavelengths) and not may_be_pixels(axis))
+        return not is_sure, not is_likely
+
+    longest = max((len(x.places) for x in candidates if in_order(x.wavelengths)), default=0)
+    long = [axis for axis in candidates if 2 * len(axis.places) > longest]
+    if not any(axis.is_stated for axis in long):  # Evenly rising values prove nothing then.
+        rivals = [x for x in long[1:] if may_be_pixels(long[0]) and _is_grid(x.wavelengths)]
+        return long[:1] + rivals
+    return [min(long, key=doubt)]
+
+
+def _evidence(axis: Axis) -> tuple[bool, bool, bool, int, bool]:
+    """Ranks a row against a column, either of which may be the samples' numbers or names."""
+    spans = _spans(axis.wavelengths)
+    is_credible = spans or (axis.is_stated and not axis.words)
+    is_id = not axis.is_row and labels.names_samples(axis.heading)
+    signs = axis.is_stated + spans
+    return is_credible, not is_id, _is_grid(axis.wavelengths), signs, not axis.words
+
+
+def _spans(nm: np.ndarray) -> bool:
+    """Tells whether a run covers a good part of the visible range."""
+    return bool(np.ptp(np.clip(nm, 400, 700)) >= 100)
+
+
+def _is_grid(nm: np.ndarray) -> bool:
+    steps = np.diff(nm)
+    is_even = np.mean(np.isclose(steps, np.median(steps), rtol=0.2)) >= 0.75
+    return len(nm) >= 10 and bool(is_even) and _spans(nm)

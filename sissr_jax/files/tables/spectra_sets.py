@@ -1,0 +1,77 @@
+"""Reads a table of spectra, or a folder of them, as sets of reflectances on given bands."""
+
+import logging
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sissr_jax.errors import InputError
+from sissr_jax.files.cubes import FORMATS
+from sissr_jax.files.tables import split_choice
+from sissr_jax.files.tables.cells import OtherContentError
+from sissr_jax.files.tables.spectra import read_reflectances
+from sissr_jax.physics.bands import VISIBLE, resample
+
+logger = logging.getLogger(__name__)
+
+Sets = dict[str, np.ndarray]
+"""Spectra of shape (count, bands), by the name of their table."""
+
+_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".cgats", ".ti3", ".cie", ".sp")
+_SHORT_BY_NM = 20.0
+_DARK = 1e-3
+
+
+def holds_tables(source: str | os.PathLike[str]) -> bool:
+    """Tells a table of spectra, or a folder of them, from a source of cubes."""
+    path, _ = split_choice(source)
+    if not path.is_dir():
+        is_other_text = path.is_file() and path.suffix.lower() not in (*FORMATS, ".zip")
+        return is_other_text or path.suffix.lower() in _SUFFIXES
+    entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
+    has_cubes = any(x.is_dir() or x.suffix.lower() in (*FORMATS, ".zip") for x in entries)
+    return bool(_tables_in(path)) and not has_cubes
+
+
+def read_sets(source: str | os.PathLike[str], wavelengths: ArrayLike = VISIBLE) -> Sets:
+    """Returns the spectra of each table as fractions, without negative values and black rows.
+
+    A table may stop 20 nm short of the bands, and then keeps its end values.
+    """
+    bands = np.asarray(wavelengths, float)
+    if not Path(source).is_dir():
+        return {Path(source).stem: _read_set(source, bands)}
+    sets: Sets = {}
+    for path in _tables_in(Path(source)):
+        try:
+            sets[path.name if path.stem in sets else path.stem] = _read_set(path, bands)
+        except OtherContentError as error:
+            logger.warning("%s is left out. %s", path.name, error)
+    if not sets:
+        raise InputError(f"{source} has no table of spectra. Name one, or a folder of them.")
+    return sets
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    shown = (path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
+    return sorted(path for path in shown if path.suffix.lower() in _SUFFIXES)
+
+
+def _read_set(name: str | os.PathLike[str], bands: np.ndarray) -> np.ndarray:
+    _, known, values = read_reflectances(name, bands)
+    inside = np.clip(bands, known[0], known[-1])
+    if np.abs(inside - bands).max() > _SHORT_BY_NM:
+        raise InputError(
+            f"{name} covers {known[0]:g}-{known[-1]:g} nm. Give spectra on "
+            f"{bands.min() + _SHORT_BY_NM:g}-{bands.max() - _SHORT_BY_NM:g} nm at least."
+        )
+    distinct, places = np.unique(inside, return_inverse=True)
+    spectra = np.maximum(resample(values, known, distinct)[:, places], 0)
+    is_lit = spectra.max(axis=-1) >= _DARK
+    if not is_lit.any():
+        raise InputError(f"The spectra of {name} all stay under {_DARK}. Scale them to 0-1.")
+    if not is_lit.all():
+        logger.warning("%d black spectra of %s are left out.", np.count_nonzero(~is_lit), name)
+    return spectra[is_lit].astype(np.float32)

@@ -1,0 +1,1 @@
+"""Measurements from cubes: reflectance calibration, statistics and the spectra of regions."""

@@ -1,0 +1,186 @@
+"""The mean spectrum of each region or point, in one cube or many."""
+
+import dataclasses
+import functools
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sissr_jax.cube import Cube
+from sissr_jax.errors import InputError
+from sissr_jax.files.cubes import as_cube
+from sissr_jax.files.wavelengths import known_or_assumed
+from sissr_jax.measuring.contents import check_contents, content_of
+from sissr_jax.measuring.masks import Mask, read_mask
+from sissr_jax.measuring.points import Points, around, read_points
+from sissr_jax.measuring.regions import Regions, moments
+from sissr_jax.physics.bands import describe, same_bands
+
+logger = logging.getLogger(__name__)
+
+Source = Cube | str | os.PathLike[str] | np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class RegionSpectra:
+    """A table with a row for each region of each cube.
+
+    Attributes:
+        cubes: Each row's cube: its path as given, or its number from 1.
+        names: Each row's region: its number or colour in the mask, or the point's name.
+        pixels: The size of each region.
+        wavelengths: The band centres in nm, or None if they are not known.
+        mean: Of shape (rows, bands), over the finite values. It is NaN where there is none, and in
+            bands that are marked as bad.
+        known: How many finite values each mean has.
+        spread: Their standard deviation, as `numpy.std` gives it, if it was asked for.
+        lab: CIELAB of each mean, of shape (rows, 3), if it was asked for.
+        centres: The mean x and y of each part of a mask that was split.
+    """
+
+    cubes: list[str]
+    names: list[str]
+    pixels: np.ndarray
+    wavelengths: np.ndarray | None
+    mean: np.ndarray
+    known: np.ndarray
+    spread: np.ndarray | None = None
+    lab: np.ndarray | None = None
+    centres: np.ndarray | None = None
+
+
+def extract(
+    cubes: Source | Iterable[Source],
+    mask: Mask | None = None,
+    *,
+    points: Points | None = None,
+    split: bool = False,
+    size: int | None = None,
+    radius: float | None = None,
+    spread: bool = False,
+    lab: bool = False,
+    light: str | float | os.PathLike[str] = "D65",
+    observer: str = "cie1931",
+    variable: str | None = None,
+    band_axis: int | None = None,
+    wavelengths: ArrayLike | None = None,
+) -> RegionSpectra:
+    """Measures the regions of a mask, or the points of a table. docs/measuring.md has the rules.
+
+    Args:
+        cubes: A cube, its path or an array, or several with the same bands and quantity.
+        mask: An image or an array of the cubes' height and width, in which 0 is no region.
+        points: Instead of a mask, a table's path or pairs of x and y.
+        split: Whether each connected part of the mask is a region of its own.
+        size: The side of the square around each point for which the table gives none.
+        radius: Likewise, for a disc.
+        spread: Whether to take the standard deviation too.
+        lab: Whether to give CIELAB of each mean, under the `light` and for the `observer`.
+        variable: With `band_axis` and `wavelengths`, as for `read_cube`.
+    """
+    regions_for = _region_finder(mask, points, split, size, radius)
+    tables: list[RegionSpectra] = []
+    contents: dict[str, str] = {}
+    for name, source in _named(cubes):  # One at a time, since some formats are read whole.
+        cube = as_cube(source, variable=variable, band_axis=band_axis, wavelengths=wavelengths)
+        cube = dataclasses.replace(cube, wavelengths=known_or_assumed(cube, name))
+        try:
+            if tables:
+                _check_bands(cube, tables[0])
+            table = _measured(name, cube, regions_for(*cube.data.shape[:2]), spread, split)
+            contents.setdefault(content_of(cube, table.mean), name)
+            if lab:
+                from sissr_jax.measuring.region_colours import lab_of
+
+                table = dataclasses.replace(table, lab=lab_of(table.mean, cube, light, observer))
+        except InputError as error:
+            raise InputError(f"Cube {name}: {error}") from None
+        if bad := np.count_nonzero(~cube.good):
+            logger.warning("Cube %s: the bands that are marked as bad (%d) are NaN.", name, bad)
+        tables.append(table)
+    if not tables:
+        raise InputError("There is no cube to measure. Give at least one.")
+    check_contents(contents)
+    return _joined(tables)
+
+
+def _named(cubes: Source | Iterable[Source]) -> Iterator[tuple[str, Source]]:
+    if hasattr(cubes, "shape"):  # JAX's arrays too.
+        cubes = np.asarray(cubes)
+    sources = [cubes] if isinstance(cubes, Cube | str | os.PathLike | np.ndarray) else cubes
+    for number, source in enumerate(sources, 1):
+        yield os.fspath(source) if isinstance(source, str | os.PathLike) else str(number), source
+
+
+def _region_finder(
+    mask: Mask | None, points: Points | None, split: bool, size: int | None, radius: float | None
+) -> Callable[[int, int], Regions]:
+    """Reads the mask or the points, and returns the function from a cube's size to its regions."""
+    if points is not None and mask is None:
+        if split:
+            raise InputError("--split numbers the parts of a mask. Leave it out for points.")
+        places = [
+            p._replace(size=size, radius=radius) if (p.size, p.radius) == (None, None) else p
+            for p in read_points(points)
+        ]
+        return functools.lru_cache(maxsize=1)(functools.partial(around, places))
+    if mask is None or points is not None:
+        raise InputError("Give either a mask or points.")
+    if (size, radius) != (None, None):
+        raise InputError("--size and --radius are for points. Leave them out for a mask.")
+    regions, shape = read_mask(mask, split)
+
+    def if_it_fits(height: int, width: int) -> Regions:
+        if shape != (height, width):
+            raise InputError(
+                f"The mask is {shape[1]} wide and {shape[0]} high, but the cube is {width} wide "
+                f"and {height} high. Draw it on a picture of the cube's own size."
+            )
+        return regions
+
+    return if_it_fits
+
+
+def _check_bands(cube: Cube, first: RegionSpectra) -> None:
+    def in_words(grid: np.ndarray | None, bands: int) -> str:
+        return f"{bands} bands without wavelengths" if grid is None else describe(grid)
+
+    ours, theirs = cube.wavelengths, first.wavelengths
+    own, other = in_words(ours, cube.data.shape[-1]), in_words(theirs, first.mean.shape[-1])
+    agree = own == other if ours is None or theirs is None else same_bands(ours, theirs)
+    if not agree:
+        raise InputError(
+            f"Its {own} are not the {other} of {first.cubes[0]}. Extract it alone, or bring both "
+            "to one grid with `sissr convert --resample`."
+        )
+
+
+def _measured(name: str, cube: Cube, regions: Regions, spread: bool, split: bool) -> RegionSpectra:
+    pixels, found = regions.sizes(), moments(cube, regions, spread)
+    if missing := (pixels[:, None] - found.known)[:, cube.good].sum():
+        logger.warning("Cube %s: %d NaN or infinite values are left out.", name, missing)
+    return RegionSpectra(
+        cubes=[name] * len(pixels),
+        names=regions.names,
+        pixels=pixels,
+        wavelengths=cube.wavelengths,
+        centres=regions.centres(cube.data.shape[1]) if split else None,
+        **found._asdict(),
+    )
+
+
+def _joined(tables: list[RegionSpectra]) -> RegionSpectra:
+    arrays = {
+        field: np.concatenate([getattr(table, field) for table in tables])
+        for field in ("pixels", "mean", "known", "spread", "lab", "centres")
+        if getattr(tables[0], field) is not None
+    }
+    return RegionSpectra(
+        cubes=[cube for table in tables for cube in table.cubes],
+        names=[name for table in tables for name in table.names],
+        wavelengths=tables[0].wavelengths,
+        **arrays,
+    )

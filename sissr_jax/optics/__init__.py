@@ -1,0 +1,1 @@
+"""Cameras and illuminants, by name or from a file."""

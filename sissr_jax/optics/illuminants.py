@@ -1,0 +1,171 @@
+"""A light by name, by temperature or from a file, and the colours that an observer sees in it."""
+
+import logging
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sissr_jax import colour_tables
+from sissr_jax.errors import InputError, unknown
+from sissr_jax.files.tables import parse_each, read_tables, split_choice
+from sissr_jax.files.tables.blocks import read_block
+from sissr_jax.files.tables.spectra import as_written
+from sissr_jax.measures import Conditions
+from sissr_jax.physics.bands import SAME_BAND_NM, VISIBLE, band_means, covered, share_out, widths
+from sissr_jax.physics.colour import xyz_weights
+
+logger = logging.getLogger(__name__)
+
+SEEN = np.arange(380.0, 781.0)
+"""The wavelengths that count in a colour, in nm."""
+
+_CORE = np.array([410.0, 690.0])  # A light's table may stop outside this range, but not inside.
+_SMOOTH = re.compile(r"[ABCE]|I?D\d\d")
+_PHOTON_FLUX = re.compile(r"\bphotons?\b|mol\b.*nm", re.IGNORECASE)
+_KELVIN = re.compile(r"(\d+\.?\d*) ?k?", re.IGNORECASE)
+_SECOND_RADIATION_CONSTANT = 1.4388e7  # In nm K, as the CIE takes it.
+
+
+class Light(NamedTuple):
+    """Relative power on rising wavelengths. `smooth` marks the CIE's lights without spikes."""
+
+    wavelengths: np.ndarray
+    power: np.ndarray
+    smooth: bool = False
+
+
+def load_light(
+    name: str | float | os.PathLike[str] = "D65", wavelengths: ArrayLike = VISIBLE
+) -> np.ndarray:
+    """Returns a light's power integrated over each band, per nm and scaled to a mean of 1.
+
+    Args:
+        name: A CIE name in any letter case. Or a temperature such as `3200` or `3200K`: a black
+            body below 5000 K, and CIE daylight from there. Or a table of spectra, as `FILE`, or as
+            `FILE:NAME` or `FILE:NUMBER` for one of several.
+        wavelengths: The band centres in nm. Beyond its table, a light keeps its end values.
+    """
+    grid = np.asarray(wavelengths, float)
+    light = read_light(name, grid)
+    warn_if_extended(name, light, grid)
+    power = band_means(light.power, light.wavelengths, grid)
+    if not power.mean() > 0:
+        raise InputError(f"The light {name} is dark on these bands. Use another.")
+    return power / power.mean()
+
+
+def load_conditions(
+    wavelengths: ArrayLike = VISIBLE,
+    *,
+    light: str | float | os.PathLike[str] = "D65",
+    viewer: str = "cie1931",
+) -> Conditions:
+    """Returns what all 15 measures need to compare reflectances under a light.
+
+    The light is named as for `load_light`. The viewer is an observer's name, and serves as
+    BPMRAE's camera too. Bands outside 380-780 nm have no weight in a colour.
+    """
+    grid = np.asarray(wavelengths, float)
+    seen = np.clip(grid, SEEN[0], SEEN[-1])
+    inside = seen == grid
+    if np.count_nonzero(inside) < 3:
+        return Conditions()
+    source = read_light(light, grid)
+    warn_if_extended(light, source, grid[inside])
+    if source.smooth and np.diff(np.sort(grid[inside])).max() <= 10 + SAME_BAND_NM:
+        # Published colour differences read these tables at the band centres.
+        power = np.interp(seen, source.wavelengths, source.power)
+        weights = xyz_weights(colour_tables.observer(viewer, seen), power, widths(grid) * inside)
+    else:
+        weights = xyz_weights(integrated_weights(source, viewer, grid), np.ones(len(grid)))
+    return Conditions(response=weights, xyz_weights=weights)
+
+
+def lit_observer(light: Light, viewer: str) -> np.ndarray:
+    """Returns the XYZ of each nm of `SEEN`, with Y = 1 for a perfect white."""
+    power = band_means(light.power, light.wavelengths, SEEN)
+    xyz = colour_tables.observer(viewer, SEEN) * power[:, None]
+    if not xyz[:, 1].sum() > 0:
+        raise InputError("The light is dark at 380-780 nm, so it shows no colour. Use another.")
+    return xyz / xyz[:, 1].sum()
+
+
+def integrated_weights(light: Light, viewer: str, grid: np.ndarray) -> np.ndarray:
+    """Returns the XYZ of each band. They sum to the light's white point on any grid."""
+    inside, weights = covered(SEEN, grid), np.zeros((len(grid), 3))
+    if inside.any():
+        weights[inside] = share_out(lit_observer(light, viewer), SEEN, grid[inside])
+    return weights
+
+
+def read_light(name: str | float | os.PathLike[str], grid: np.ndarray) -> Light:
+    """Returns a light on its own wavelengths, if they reach far enough for these bands."""
+    light = _find(str(name).strip())
+    if not covered(light.wavelengths, grid[covered(_CORE, grid)]).all():
+        raise InputError(
+            f"The light {name} covers only {light.wavelengths[0]:g}-{light.wavelengths[-1]:g} nm. "
+            f"Give its power on {_CORE[0]:g}-{_CORE[1]:g} nm at least."
+        )
+    return light
+
+
+def warn_if_extended(name: object, light: Light, grid: np.ndarray) -> None:
+    """Warns if an illuminant has no data for some of these bands."""
+    if not covered(light.wavelengths, grid).all():
+        message = "The illuminant %s covers only %g-%g nm, and is taken as constant beyond that."
+        logger.warning(message, name, *light.wavelengths[[0, -1]])
+
+
+def _find(name: str) -> Light:
+    if not name:
+        raise InputError("The illuminant's name is empty. Give one such as D65, 3200K or a file.")
+    if kelvin := _KELVIN.fullmatch(name):
+        return _of_temperature(float(kelvin[1]))
+    tables = colour_tables.illuminants()
+    standard = {own.lower(): own for own in tables if covered(tables[own][0], _CORE).all()}
+    spelled = re.sub(r"^f(?=\d)", "fl", name.lower())  # FL2 was long called F2.
+    if spelled in standard:
+        return Light(*tables[standard[spelled]], bool(_SMOOTH.fullmatch(standard[spelled])))
+    path, choice = split_choice(name)
+    if path.exists() or path.suffix[1:2].isalpha():
+        return _from_file(path, choice)
+    raise unknown("light", name, [*standard.values(), "a temperature such as 3200K", "or a file"])
+
+
+def _of_temperature(kelvin: float) -> Light:
+    if not 1000 <= kelvin <= 25_000:
+        raise InputError(f"There is no light of {kelvin:g} K on offer. Give 1000 to 25000 K.")
+    if kelvin >= 5000:
+        return Light(*colour_tables.daylight(kelvin))
+    nm = np.arange(200.0, 15_001.0)
+    return Light(nm, (560 / nm) ** 5 / np.expm1(_SECOND_RADIATION_CONSTANT / (nm * kelvin)))
+
+
+def _from_file(path: Path, choice: str) -> Light:
+    """The choice is a light's name, its sheet's name, or its number in the file."""
+    blocks = parse_each(read_tables(path), read_block)
+    lights = [
+        (name, sheet, _as_power(name, spectra.wavelengths, power))
+        for sheet, spectra in zip(blocks, map(as_written, blocks.values()), strict=True)
+        for name, power in zip(spectra.names, spectra.values, strict=True)
+    ]
+    named = [light for name, _, light in lights if name.lower() == choice.lower()]
+    numbered = [light for number, (*_, light) in enumerate(lights, 1) if str(number) == choice]
+    on_sheet = [light for _, sheet, light in lights if sheet == choice]
+    chosen = (named or numbered or on_sheet) if choice else [light for *_, light in lights]
+    if len(chosen) != 1:
+        problem = f"{len(chosen)} lights named {choice!r}" if choice else f"{len(lights)} lights"
+        raise InputError(
+            f"{path} has {problem}. Choose one by its name or its number, from 1 to "
+            f"{len(lights)}, as in '{path}:{lights[0][0] or 1}'."
+        )
+    return chosen[0]
+
+
+def _as_power(name: str, nm: np.ndarray, values: np.ndarray) -> Light:
+    """Converts a spectrum that is headed as a photon flux, since photons differ in energy."""
+    return Light(nm, values / nm if _PHOTON_FLUX.search(name) else values)

@@ -1,0 +1,199 @@
+"""Corrects a photo by the 24-patch ColorChecker in it, and tells how well that works."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sissr_jax.colour_tables import colour_checker
+from sissr_jax.errors import InputError
+from sissr_jax.models.model import Model
+from sissr_jax.photos.white import MOST_CLIPPED, typical
+from sissr_jax.physics.camera import Camera
+from sissr_jax.physics.correction import Correction, fit_correction, misses
+
+CELLS = np.array([(column, row) for row in range(4) for column in range(6)], float)
+"""Where the patches lie on the chart, in reading order from dark skin."""
+
+CORNERS = [0, 5, 23, 18]
+"""Dark skin, bluish green, black and white."""
+
+FAR_OFF = 0.4
+"""A patch that misses the fit by more than this share has almost no say in it."""
+
+_REACH = 0.2  # From a patch's centre, as a share of the way to the next.
+_SAMPLES = 24  # Along each side of a patch.
+_FEWEST = 16
+_MOST_MISPLACED = 7
+_UNEVEN = 0.3
+_NO_CHART = 0.25  # The median patch of a chart misses by 0.1 or less, and in another order by 0.5.
+_REMEDY = "Give the centres of its dark skin, bluish green, black and white patches, in this order."
+
+
+class Chart(NamedTuple):
+    """A chart in a photo.
+
+    Attributes:
+        corners: The x and y of the patches that `CORNERS` names.
+        pixels: A square of samples from each patch.
+        spectra: The reflectance of each patch.
+        used: Which patches are fitted: those that are even, and neither clipped nor black.
+        correction: The fit to all of those.
+        misses: The share by which each used patch misses that fit.
+        misplaced: How many patches are uneven, and how many bars of the frame are not found.
+    """
+
+    corners: np.ndarray
+    pixels: np.ndarray
+    spectra: np.ndarray
+    used: np.ndarray
+    correction: Correction
+    misses: np.ndarray
+    misplaced: int
+
+
+class ChartScore(NamedTuple):
+    """How a model does on a chart.
+
+    Attributes:
+        corners: Where the chart is.
+        errors: The MRAE of each used patch by its name, as a share, after a fit to the others.
+        far_off: The names of those that the fit ignores, as it does a shaded or covered patch.
+    """
+
+    corners: np.ndarray
+    errors: dict[str, float]
+    far_off: list[str]
+
+    @property
+    def mrae(self) -> float:
+        """The mean over all used patches."""
+        return float(np.mean(list(self.errors.values())))
+
+
+def parse_corners(numbers: ArrayLike) -> np.ndarray:
+    """Checks what can be checked without the photo."""
+    corners = np.asarray([] if isinstance(numbers, str) else numbers, float)
+    if corners.size != 8 or not np.isfinite(corners).all():
+        raise InputError(f"A chart is auto, or eight numbers: X1,Y1,...,X4,Y4. {_REMEDY}")
+    corners = corners.reshape(4, 2)
+    sides = np.roll(corners, -1, axis=0) - corners
+    turns = np.linalg.det(np.stack([sides, np.roll(sides, -1, axis=0)], axis=1))
+    if not ((turns > 1).all() or (turns < -1).all()):
+        raise InputError(f"The four corners do not go round a chart. {_REMEDY}")
+    return corners
+
+
+def read_chart(
+    rgb: np.ndarray,
+    clipped: np.ndarray,
+    corners: ArrayLike,
+    camera: Camera,
+    spectra: np.ndarray | None = None,
+) -> Chart:
+    """Fits to the chart at these corners, and refuses them if they hold none.
+
+    The `spectra` of its patches are by default those of charts made before November 2014.
+    """
+    spectra = colour_checker(camera.wavelengths)[1] if spectra is None else spectra
+    corners = parse_corners(corners)
+    _require_inside(corners, *rgb.shape[:2])
+    rows, columns = _places(CELLS, corners, *rgb.shape[:2])
+    pixels = rgb[rows, columns].astype(float)
+    colours = _colours(pixels)
+    is_clipped = clipped[rows, columns].mean(axis=(1, 2)) > MOST_CLIPPED
+    is_even = _are_even(pixels)
+    misplaced = int(np.sum(~is_even)) + _missing_bars(rgb, corners, colours)
+    if misplaced > _MOST_MISPLACED:
+        raise InputError(f"These corners hold no ColorChecker of even patches. {_REMEDY}")
+    used = is_even & ~is_clipped
+    if used.sum() < _FEWEST:
+        raise InputError(
+            f"{is_clipped.sum()} of the chart's 24 places are clipped. Check the corners, or "
+            "expose less."
+        )
+    correction = fit_correction(colours[used], spectra[used], camera)
+    missed = misses(correction(colours[used]), spectra[used], camera)
+    if not np.median(missed) < _NO_CHART:
+        raise InputError(f"The colours at these corners are not a ColorChecker's. {_REMEDY}")
+    return Chart(corners, pixels, spectra, used, correction, missed, misplaced)
+
+
+def score_chart(chart: Chart, model: Model, camera: Camera) -> ChartScore:
+    """Leaves each patch out of the fit in turn, and compares its spectrum with the published."""
+    names, spectra = colour_checker(camera.wavelengths)[0], chart.spectra
+    colours, patches = _colours(chart.pixels), np.flatnonzero(chart.used)
+    corrected = []
+    for patch in patches:
+        others = patches[patches != patch]
+        correction = fit_correction(colours[others], spectra[others], camera)
+        corrected.append(correction(chart.pixels[patch]))
+    errors = patch_errors(np.array(corrected), spectra[patches], model, camera)
+    by_name = {names[patch]: float(error) for patch, error in zip(patches, errors, strict=True)}
+    return ChartScore(chart.corners, by_name, [names[p] for p in patches[chart.misses > FAR_OFF]])
+
+
+def patch_errors(
+    pixels: np.ndarray, spectra: np.ndarray, model: Model, camera: Camera
+) -> np.ndarray:
+    """Returns the MRAE of the mean spectrum that a model gives each square of pixels."""
+    count, side = pixels.shape[:2]
+    cube = model.cube(pixels.reshape(count * side, side, 3), camera).data[:]
+    inner = slice(side // 4, -(side // 4))  # A network may look into the next square.
+    estimates = cube.reshape(count, side, side, -1)[:, inner, inner].mean(axis=(1, 2))
+    return np.mean(np.abs(estimates - spectra) / spectra, axis=-1)
+
+
+def in_perspective(points: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Moves points by the homography that best takes four or more of `source` to `target`."""
+    centre, size = target.mean(axis=0), target.std()
+    rows = []
+    for (x, y), (u, v) in zip(source, (target - centre) / size, strict=True):
+        rows += [[x, y, 1, 0, 0, 0, -u * x, -u * y, -u], [0, 0, 0, x, y, 1, -v * x, -v * y, -v]]
+    matrix = np.linalg.svd(np.array(rows))[2][-1].reshape(3, 3)
+    moved = points @ matrix[:, :2].T + matrix[:, 2]
+    return moved[..., :2] / moved[..., 2:] * size + centre
+
+
+def _require_inside(corners: np.ndarray, height: int, width: int) -> None:
+    if (corners < 0).any() or (corners >= (width, height)).any():
+        raise InputError(
+            f"It is {width} pixels wide and {height} high, so a corner of the chart is outside. "
+            "Give X from the left and Y from the top of the upright photo."
+        )
+
+
+def _places(
+    centres: np.ndarray, corners: np.ndarray, height: int, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the rows and the columns of a square of samples around points of the chart."""
+    steps = np.linspace(-_REACH, _REACH, _SAMPLES)
+    on_chart = centres[:, None, None] + np.stack(np.meshgrid(steps, steps), axis=-1)
+    places = in_perspective(on_chart, CELLS[CORNERS], corners)
+    places = np.clip(places, 0, (width - 1, height - 1)).round().astype(int)
+    return places[..., 1], places[..., 0]
+
+
+def _missing_bars(rgb: np.ndarray, corners: np.ndarray, colours: np.ndarray) -> int:
+    """Counts the neighbouring patches with no dark bar between them, if the chart has such a frame.
+
+    A grid that has slipped can still lie on even surfaces, but it then misses the frame.
+    """
+    levels, is_missing = colours.mean(axis=-1), []
+    for axis, step in ((0, 1), (1, 6)):
+        first = np.flatnonzero(CELLS[:, axis] < CELLS[-1, axis])
+        between = rgb[_places((CELLS[first] + CELLS[first + step]) / 2, corners, *rgb.shape[:2])]
+        darkest = between.mean(axis=(1 + axis, 3)).min(axis=-1)
+        is_missing += list(darkest > 0.9 * np.minimum(levels[first], levels[first + step]))
+    return int(np.sum(is_missing)) if np.mean(is_missing) < 0.5 else 0
+
+
+def _colours(pixels: np.ndarray) -> np.ndarray:
+    return typical(pixels.reshape(len(pixels), -1, 3))
+
+
+def _are_even(pixels: np.ndarray) -> np.ndarray:
+    """Compares the ninths of each patch, in which noise averages out. Black is not even."""
+    third = _SAMPLES // 3
+    ninths = np.abs(pixels).reshape(len(pixels), 3, third, 3, third, 3).mean(axis=(2, 4, 5))
+    return ninths.std(axis=(1, 2)) < _UNEVEN * np.abs(_colours(pixels)).mean(axis=-1)

@@ -1,0 +1,220 @@
+"""Writes the cube of a photo, and measures how well it explains the photo."""
+
+import dataclasses
+import hashlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from tqdm import tqdm
+
+import sissr_jax
+from sissr_jax.cube import Cube, Rows
+from sissr_jax.errors import InputError, needing_memory
+from sissr_jax.files.atomic import refuse_outputs
+from sissr_jax.files.cubes import cube_files, write_cube
+from sissr_jax.files.cubes.intervals import interval_files, interval_paths
+from sissr_jax.methods.consistency import MATCH_TOLERANCE
+from sissr_jax.models.loading import load_model
+from sissr_jax.models.model import Model
+from sissr_jax.photos.absolute import make_absolute
+from sissr_jax.photos.chart import ChartScore
+from sissr_jax.photos.inputs import Name, read_shot
+
+_ESTIMATES = {
+    "spectra": "These spectra were estimated from three colour channels.",
+    "low": "The lower bound of a 90% interval, which leaves out noise and errors of colour.",
+    "high": "The upper bound of a 90% interval, which leaves out noise and errors of colour.",
+}
+
+
+class Misfit(NamedTuple):
+    """The cube projected back to RGB.
+
+    Attributes:
+        residual: The RMS of its difference from the photo, as a share of the photo's RMS.
+        unmatched: The share of pixels that it does not reproduce.
+        unknown: The number of pixels that are not finite in the photo, and count in neither.
+    """
+
+    residual: float
+    unmatched: float
+    unknown: int = 0
+
+
+class Reconstruction(NamedTuple):
+    """What `reconstruct_photo` did.
+
+    Attributes:
+        paths: The cube, and then its two bounds if they were asked for.
+        shape: The cube's height, width and bands.
+        notes: What was assumed, as the cube records it.
+        decoding: How the photo was read.
+        clipped: The share of its pixels with a clipped channel.
+        misfit: How the cube misses the photo, after any calibration.
+        chart: Where the chart is, and the error on patches that were left out of the fit.
+    """
+
+    paths: list[Path]
+    shape: tuple[int, ...]
+    notes: dict[str, str]
+    decoding: str
+    clipped: float
+    misfit: Misfit
+    chart: ChartScore | None
+
+
+@needing_memory("Crop the photo, or free memory that other programs hold.")
+def reconstruct_photo(
+    photo: Name,
+    output: Name,
+    model: Model | None = None,
+    *,
+    camera: Name | None = None,
+    light: Name | float | None = None,
+    white: Sequence[float] | None = None,
+    chart: str | ArrayLike | None = None,
+    chart_reference: Name | None = None,
+    interval: bool = False,
+    linear: bool | None = None,
+    force: bool = False,
+    mat_version: str | None = None,
+) -> Reconstruction:
+    """Turns a photo of any size into a cube file, as `sissr reconstruct` does.
+
+    Args:
+        photo: The file, in any format of docs/photo_formats.md.
+        output: Where to write, as for `write_cube`, whose `force` and `mat_version` apply.
+        model: From `load_model`. By default, the shipped one.
+        camera: The name or the file of the sensor's curves, for a raw file or a linear image.
+        light: A CIE name, a temperature in kelvin or a file. By default, D65.
+        white: The x and y of a neutral patch's centre, its side, and its reflectance if not 1.
+        chart: `auto`, or the x and y of the centres of a ColorChecker's dark skin, bluish green,
+            black and white.
+        chart_reference: The chart's reflectances: `before2014` (the default) or `after2014`, by
+            the date of its making, or a table of its 24 spectra.
+        interval: Whether to write the bounds too, as `NAME_low` and `NAME_high`. Without it, the
+            bounds of a cube that is replaced are removed with that cube.
+        linear: Whether the stored values are linear. By default, as the model expects.
+    """
+    if white is not None and chart is not None:
+        raise InputError("A chart sets the white too. Give --white or --chart, not both.")
+    if chart is None and chart_reference is not None:
+        raise InputError("--chart-reference describes a chart. Give --chart too, or leave it out.")
+    path, paths, model = Path(photo), output_paths(Path(output), interval), model or load_model()
+    if interval and not model.has_intervals:
+        raise InputError("This model gives no intervals. Leave out --interval, or use photo.")
+    inputs = [path, model.source, *_table_files(camera, light, chart_reference)]
+    refuse_outputs([file for each in paths for file in cube_files(each)], inputs, force)
+    outdated = [] if interval else interval_files(paths[0])
+    refuse_outputs(outdated, inputs, force)
+
+    kind: Literal["white", "chart"] | None = None
+    if white is not None or chart is not None:
+        kind = "chart" if white is None else "white"
+    shot = read_shot(model, path, camera, light, linear=linear, calibration=kind)
+    try:
+        calibration, score = make_absolute(shot, model, white, chart, chart_reference)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    (rgb, decoding, clipped), setup = shot.photo, shot.setup
+    notes = {"model": _in_words(model), "camera": setup.camera_note, "light": setup.light_note}
+    notes |= {"calibration": calibration, "photo": _digest(path)}
+    quantity = "reflectance" if kind else model.quantity
+
+    meter = _Meter(rgb, np.asarray(setup.camera.response))
+    for place, (part, estimate) in zip(paths, _ESTIMATES.items(), strict=False):
+        cube = model.cube(rgb, setup.camera, part)
+        cube = dataclasses.replace(cube, quantity=quantity, notes={"estimate": estimate} | notes)
+        _write(place, cube, force, mat_version, meter.add if part == "spectra" else None)
+    _remove(outdated)
+    return Reconstruction(paths, cube.data.shape, notes, decoding, clipped, meter.misfit(), score)
+
+
+def output_paths(output: Path, interval: bool) -> list[Path]:
+    """Returns the path of a cube, and those of its bounds if they are wanted."""
+    return [output, *interval_paths(output)] if interval else [output]
+
+
+def _table_files(*names: Name | float | None) -> list[Path]:
+    """Returns the files that the names of cameras and lights may stand for."""
+    texts = [str(name).removeprefix("srgb:") for name in names if name is not None]
+    if not texts:
+        return []
+    from sissr_jax.files.tables import split_choice  # Its readers are slow to import.
+
+    return [split_choice(text)[0] for text in texts]
+
+
+def _remove(files: Sequence[Path]) -> None:
+    """A folder of band images goes too, unless it holds something else."""
+    for file in reversed(files):
+        if not file.is_dir():
+            file.unlink(missing_ok=True)
+        elif not any(file.iterdir()):
+            file.rmdir()
+
+
+def _digest(path: Path) -> str:
+    """Ties a cube and its bounds to their photo, without naming it."""
+    with path.open("rb") as file:
+        return f"SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
+
+
+def _in_words(model: Model) -> str:
+    """Names a model without the user's folders, which the name of their own code may have too."""
+    name = model.source.absolute().name if model.source else "unnamed"
+    method = Path(model.config.method).name
+    precision = "" if model.precision == "float32" else f", {model.precision}"
+    return f"{name} ({method}, step {model.step}{precision}) in sissr {sissr_jax.__version__}"
+
+
+class _Meter:
+    """Sums, row by row, how a cube misses its photo."""
+
+    def __init__(self, rgb: np.ndarray, response: np.ndarray) -> None:
+        self.rgb, self.response, self.sums = rgb, response, np.zeros((4, len(rgb)))
+
+    def add(self, spectra: np.ndarray, rows: slice) -> None:
+        # With the channels first, every step runs along long rows.
+        rgb = self.rgb[rows].reshape(-1, 3).T.astype(float, order="C")
+        miss = self.response.T @ spectra.reshape(-1, len(self.response)).T - rgb
+        errors, signals = (
+            np.einsum("cp,cp->p", x, x).reshape(len(spectra), -1) for x in (miss, rgb)
+        )
+        known = np.isfinite(signals)
+        wrong = (errors > MATCH_TOLERANCE**2 * signals) & (signals > 0)
+        self.sums[:, rows] = [x.sum(axis=-1, where=known) for x in (errors, signals, wrong, known)]
+
+    def misfit(self) -> Misfit:
+        errors, signals, wrong, known = self.sums.sum(axis=-1)
+        residual = float(np.sqrt(errors / (signals or 1)))
+        return Misfit(residual, float(wrong / (known or 1)), int(self.rgb.size // 3 - known))
+
+
+def _write(
+    path: Path,
+    cube: Cube,
+    force: bool,
+    mat_version: str | None,
+    watch: Callable[[np.ndarray, slice], None] | None = None,
+) -> None:
+    """Streams a cube to a file, and shows each block of rows to `watch` on its way."""
+
+    def read(rows: slice) -> np.ndarray:  # Some formats ask for all rows at once.
+        result = np.empty((rows.stop - rows.start, *cube.data.shape[1:]), np.float32)
+        for start, block in cube.blocks(rows):
+            if watch:
+                watch(block, slice(start, start + len(block)))
+            bar.update(len(block))
+            if len(block) == len(result):  # It keeps its order in memory, and is not copied.
+                return block
+            result[start - rows.start :][: len(block)] = block
+        return result
+
+    shape = cube.data.shape
+    with tqdm(desc=path.name, total=shape[0], unit="row", leave=False, disable=None) as bar:
+        watched = dataclasses.replace(cube, data=Rows(shape, cube.data.dtype, read))
+        write_cube(path, watched, force=force, mat_version=mat_version)

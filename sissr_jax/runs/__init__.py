@@ -1,0 +1,1 @@
+"""Stored trainings and models: run folders, checkpoints and model files."""

@@ -1,0 +1,67 @@
+"""The encoding in which a trained model takes its photos."""
+
+import logging
+
+import numpy as np
+
+from sissr_jax import colour_tables
+from sissr_jax.config import Config
+from sissr_jax.errors import InputError
+from sissr_jax.physics.camera import Camera
+
+_LINEAR_8_BIT_SETS = ("ntire2020", "arad_1k")
+_AS_SHOT = ":as-shot"
+
+
+def encoding_of(config: Config, camera: Camera) -> str:
+    """Returns the encoding for a run's config and camera. docs/photos.md has the rules."""
+    data, settings = config.data, config.camera
+    name, stated = settings.name, data.encoding
+    if stated == "srgb" or (not stated and name.partition(":")[0] == "srgb"):
+        return "srgb"
+    fitted = name == "fit" or settings.fit_gains
+    gains = "" if fitted or not settings.balance else _balancing_gains(name, camera)
+    if stated == "linear" or data.name in _LINEAR_8_BIT_SETS:
+        return f"camera8{gains}"
+    return "declared" if fitted else f"camera{gains}"
+
+
+def guarded(encoding: str, camera: Camera) -> str:
+    """Makes the `linear` of a model, which would take any JPEG for linear, a camera's encoding."""
+    if encoding != "linear":
+        return encoding
+    return f"camera{_AS_SHOT}" if _are_equal(np.sum(camera.response, axis=0)) else "camera"
+
+
+def _balancing_gains(name: str, camera: Camera) -> str:
+    """Returns the gains that took the camera's curves to equal sums, which raw channels need too.
+
+    Where the curves do not tell them, the photo's own white balance is the nearest there is.
+    """
+    measured = None if name in colour_tables.OBSERVERS else _as_measured(name, camera)
+    if measured is None:
+        return _AS_SHOT
+    sums = measured.sum(axis=0)
+    if _are_equal(sums) or _are_equal(measured.max(axis=0), tolerance=0.03):
+        return _AS_SHOT  # Each curve was scaled on its own.
+    return ":" + ",".join(f"{gain:.6g}" for gain in sums.max() / sums)
+
+
+def _as_measured(name: str, camera: Camera) -> np.ndarray | None:
+    """Returns the unbalanced curves, unless their file has gone or now holds others."""
+    from sissr_jax.optics import cameras  # Its readers are slow to import.
+
+    level = cameras.logger.level
+    cameras.logger.setLevel(logging.ERROR)  # What it has to say was said when it was first read.
+    try:
+        measured = np.asarray(cameras.load_camera(name, camera.wavelengths, balance=False).response)
+    except (InputError, OSError):
+        return None
+    finally:
+        cameras.logger.setLevel(level)
+    now, then = (x / x.sum(axis=0) for x in (measured, np.asarray(camera.response)))
+    return measured if np.allclose(now, then, rtol=0, atol=2e-3) else None
+
+
+def _are_equal(values: np.ndarray, tolerance: float = 1e-3) -> bool:
+    return bool(np.ptp(values) <= tolerance * values.max())
