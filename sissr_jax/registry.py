@@ -8,7 +8,7 @@ import importlib
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import ModuleType
 from typing import Any
 
@@ -104,3 +104,14 @@ def _importing(path: Path, folders: list[str]) -> Iterator[None]:
             sys.path.remove(folder)
             if folder not in sys.path:
                 sys.path.append(folder)
+
+
+_FOLDER_OF_CODE = re.compile(r"[^*+]*[/\\](?=[^/\\]*\.py:)")
+
+
+def without_folders(value: object) -> str:
+    """Returns a value as text, with a user's code or an absolute path cut to its file's name."""
+    text = str(value)
+    if ".py:" in text:
+        return _FOLDER_OF_CODE.sub("", text)
+    return PurePath(text).name if PurePath(text).is_absolute() else text

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from sissr_jax import measures as known_measures
 from sissr_jax.measures import USUAL
 from sissr_jax.physics.bands import describe
+from sissr_jax.registry import without_folders
 from sissr_jax.reports import text
 from sissr_jax.reports.series import Series, distinct
-from sissr_jax.studies.names import without_folders
 from sissr_jax.studies.result_files import Result
 
 _INVARIANT = "Invariant: a brighter image gives the same spectra, scaled alike."

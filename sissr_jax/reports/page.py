@@ -11,12 +11,12 @@ from sissr_jax.evaluation.stress import STRESSES
 from sissr_jax.files.atomic import write_text
 from sissr_jax.files.owned import owning
 from sissr_jax.measures import USUAL
+from sissr_jax.registry import without_folders
 from sissr_jax.reports import export, figures, glossary, notes, plotting, summary, tables
 from sissr_jax.reports.cells import Table
 from sissr_jax.reports.rows import Row
 from sissr_jax.reports.series import Series, distinct
 from sissr_jax.reports.templates import render
-from sissr_jax.studies.names import without_folders
 
 PAGE = "report.html"
 _OPTIONAL_PICTURES = ["exposure", "seeds"]

@@ -11,9 +11,8 @@ import numpy as np
 from sissr_jax.config import Plain
 from sissr_jax.methods import CLASSICAL
 from sissr_jax.physics.camera import Camera
-from sissr_jax.registry import names_code
+from sissr_jax.registry import names_code, without_folders
 from sissr_jax.runs.run import Run
-from sissr_jax.studies.names import without_folders
 from sissr_jax.studies.result_files import Result
 
 # These have a column of their own, change no score, or are told apart by content.

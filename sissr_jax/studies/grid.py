@@ -16,8 +16,8 @@ from sissr_jax.config import Config
 from sissr_jax.config_files import Settings, build_config, find_config, parse_config
 from sissr_jax.errors import InputError
 from sissr_jax.methods import trained_as
+from sissr_jax.registry import without_folders
 from sissr_jax.runs.run import Run
-from sissr_jax.studies.names import without_folders
 from sissr_jax.studies.result_files import Result, note_method
 from sissr_jax.studies.results import Scorer
 from sissr_jax.studies.trust import Trusted

@@ -17,10 +17,10 @@ from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.evaluation.scoring import Evaluate, Rig, evaluator
 from sissr_jax.files.atomic import WriteError
 from sissr_jax.models import Model
+from sissr_jax.registry import without_folders
 from sissr_jax.runs.run import RECORD, Run
-from sissr_jax.studies.analyst import Analyst
+from sissr_jax.studies.analysis import Analyst
 from sissr_jax.studies.cost import SIDE, Cost, parameters_of
-from sissr_jax.studies.names import without_folders
 from sissr_jax.studies.result_files import (
     Origin,
     Result,

@@ -8,7 +8,7 @@ import numpy as np
 from sissr_jax.backbones.adapters import Linen, Nnx
 from sissr_jax.errors import InputError
 from sissr_jax.methods import Network, Surface
-from sissr_jax.training.states import to_host
+from sissr_jax.training.progress import to_host
 from sissr_jax.training.step import TrainState
 
 logger = logging.getLogger(__name__)

@@ -24,10 +24,10 @@ from sissr_jax.models import Model, load_model
 from sissr_jax.registry import lookup, refuse_work_on_import
 from sissr_jax.runs.provenance import Provenance
 from sissr_jax.runs.run import RECORD, Run, locked
-from sissr_jax.training.claims import claim, code_digests
 from sissr_jax.training.extension import drop_earlier_results, starting_point
 from sissr_jax.training.feeds import PatchFeed, SurfaceFeed
 from sissr_jax.training.fitting import Fitter
+from sissr_jax.training.resuming import claim, code_digests
 from sissr_jax.training.starting import Start, open_start
 from sissr_jax.training.trainer import Trainer
 

@@ -13,7 +13,7 @@ from sissr_jax.errors import InputError
 from sissr_jax.methods import Network, Surface, Variables
 from sissr_jax.training.feeds import PatchFeed, SurfaceFeed
 from sissr_jax.training.optimizers import make_optimizer
-from sissr_jax.training.states import to_host
+from sissr_jax.training.progress import to_host
 from sissr_jax.training.step import Draw, Metrics, TrainState, draw, make_steps, make_update, spread
 
 

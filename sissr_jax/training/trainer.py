@@ -23,8 +23,7 @@ from sissr_jax.training.feeds import FixedPool, PatchFeed, SurfaceFeed
 from sissr_jax.training.metrics import metrics_log
 from sissr_jax.training.optimizers import make_schedule
 from sissr_jax.training.programs import Programs
-from sissr_jax.training.progress import Progress
-from sissr_jax.training.states import from_checkpoint
+from sissr_jax.training.progress import Progress, from_checkpoint
 from sissr_jax.training.step import Draw
 
 logger = logging.getLogger(__name__)

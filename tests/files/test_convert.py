@@ -8,7 +8,7 @@ import pytest
 import spectral
 
 from sissr_jax import Cube, read_cube, write_cube
-from sissr_jax.map_position import MapPosition
+from sissr_jax.cube import MapPosition
 
 DATA = np.random.default_rng(0).random((7, 9, 5), np.float32)
 GRID = np.array([401.25, 450, 533.3, 600, 1010])

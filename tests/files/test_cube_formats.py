@@ -19,8 +19,7 @@ from PIL import Image
 
 from sissr_jax import Cube, InputError, open_cube, read_cube, write_cube
 from sissr_jax import cube as cube_module
-from sissr_jax.cube import Rows
-from sissr_jax.map_position import MapPosition
+from sissr_jax.cube import MapPosition, Rows
 
 DATA = np.random.default_rng(0).random((7, 9, 5), np.float32)
 GRID = np.array([401.25, 450, 533.3, 600, 1010])

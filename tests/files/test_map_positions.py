@@ -9,7 +9,7 @@ import pytest
 import scipy.io
 
 from sissr_jax import Cube, read_cube, write_cube
-from sissr_jax.map_position import MapPosition
+from sissr_jax.cube import MapPosition
 
 DATA = np.random.default_rng(0).random((4, 5, 3), np.float32)
 X, Y = 500_015 + 30.0 * np.arange(5), 4_200_015 - 30.0 * np.arange(4)

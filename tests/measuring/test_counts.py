@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from sissr_jax import Cube, InputError, calibrate, read_cube, resample, write_cube
-from sissr_jax.map_position import MapPosition
+from sissr_jax.cube import MapPosition
 
 GRID = np.arange(400.0, 701, 50)
 

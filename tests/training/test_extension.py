@@ -14,7 +14,7 @@ import sissr_jax as sj
 from sissr_jax.data.pool import PoolStream
 from sissr_jax.runs.run import Run
 from sissr_jax.studies.results import collect
-from sissr_jax.training.claims import claim
+from sissr_jax.training.resuming import claim
 
 
 def contents(folder):

@@ -12,7 +12,7 @@ from sissr_jax import InputError, losses
 from sissr_jax.config import Config, TrainConfig
 from sissr_jax.methods import assemble
 from sissr_jax.training.optimizers import OPTIMIZERS, make_optimizer, make_schedule
-from sissr_jax.training.states import to_host
+from sissr_jax.training.progress import to_host
 from sissr_jax.training.step import TrainState, make_update
 
 pytestmark = pytest.mark.usefixtures("full_precision")

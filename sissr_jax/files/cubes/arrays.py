@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sissr_jax.cube import Cube
+from sissr_jax.cube import Cube, MapPosition
 from sissr_jax.errors import InputError
 from sissr_jax.files.cubes import cf_positions, facts
 from sissr_jax.files.cubes.lazy_arrays import Dimension, Hints, LazyArray
@@ -23,7 +23,6 @@ from sissr_jax.files.cubes.tree import (
     with_listed_bands,
 )
 from sissr_jax.files.wavelengths import can_be_visible
-from sissr_jax.map_position import MapPosition
 from sissr_jax.physics.bands import VISIBLE
 
 HARVARD_NOTES = {"layout": "Harvard database (420-720 nm); its mask and calib.txt are not applied"}

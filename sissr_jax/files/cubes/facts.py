@@ -6,8 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sissr_jax.cube import QUANTITIES, Cube
-from sissr_jax.map_position import MapPosition
+from sissr_jax.cube import QUANTITIES, Cube, MapPosition
 
 TEXT = "sissr"
 """The name of the fact that holds the notes, band names and map position, as JSON."""

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from sissr_jax.cube import MapPosition
 from sissr_jax.files.cubes.wkt import first_version
-from sissr_jax.map_position import MapPosition
 
 logger = logging.getLogger(__name__)
 

@@ -10,14 +10,13 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from sissr_jax.cube import Cube, Rows
+from sissr_jax.cube import Cube, MapPosition, Rows
 from sissr_jax.errors import InputError
 from sissr_jax.files.cubes import gdal_metadata, positions
 from sissr_jax.files.cubes.gdal_metadata import Items
 from sissr_jax.files.cubes.lazy_arrays import Hints, LazyArray, ambiguous_axis, kept_axes
 from sissr_jax.files.damage import reading
 from sissr_jax.files.wavelengths import in_nm
-from sissr_jax.map_position import MapPosition
 from sissr_jax.physics.bands import VISIBLE
 
 logger = logging.getLogger(__name__)
