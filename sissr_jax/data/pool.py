@@ -11,7 +11,7 @@ from jaxtyping import ArrayLike
 
 from sissr_jax.config import Config
 from sissr_jax.data.patches import Pool
-from sissr_jax.data.sets import Shot, Split
+from sissr_jax.data.sets import SceneArrays, Split
 from sissr_jax.devices import make_mesh, memory_bytes, sharded
 
 _ON_A_CPU = 32, 2**32
@@ -39,7 +39,7 @@ class PoolStream:
         cubes: Split,
         config: Config,
         executor: Executor,
-        level: Callable[[Shot], ArrayLike | None] | None = None,
+        level: Callable[[SceneArrays], ArrayLike | None] | None = None,
     ) -> None:
         self._extent = cubes.sizes.max(axis=0)
         cube_bytes = int(4 * self._extent.prod() * cubes.channels)

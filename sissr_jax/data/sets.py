@@ -31,7 +31,7 @@ BUILDERS = {
 }
 
 
-class Shot(NamedTuple):
+class SceneArrays(NamedTuple):
     """A scene's cube, and the linear RGB that a real camera took of it, if there is one."""
 
     spectra: np.ndarray
@@ -120,14 +120,14 @@ class Split:
         """Returns up to `most` scenes, evenly spaced."""
         return self.only(range(0, len(self), -(-len(self) // most)))
 
-    def as_stored(self, index: int) -> Shot:
+    def as_stored(self, index: int) -> SceneArrays:
         """Reads a scene without exposing it."""
         # A source keeps a reader, with its buffers, for each shard that it has read. So that they
         # cannot add up to the whole set, each cube gets a source of its own.
         split, position = self.places[index]
         record = self.builder.as_data_source(f"{split}[{position}:{position + 1}]")[0]
         cube = record["cube"] if self._resampling is None else record["cube"] @ self._resampling
-        return Shot(cube, record.get("rgb"))
+        return SceneArrays(cube, record.get("rgb"))
 
     def white(self, index: int) -> np.float32:
         """Returns what a stored cube is divided by."""
@@ -138,16 +138,16 @@ class Split:
     def __len__(self) -> int:
         return len(self.places)
 
-    def __iter__(self) -> Iterator[Shot]:
+    def __iter__(self) -> Iterator[SceneArrays]:
         return map(self.__getitem__, range(len(self)))
 
-    def __getitem__(self, index: int) -> Shot:
+    def __getitem__(self, index: int) -> SceneArrays:
         cube, rgb = shot = self.as_stored(index)
         if not (self.camera and self.white_percentile):
             return shot
         white = np.float32(white_level(cube @ self.camera.response, self.white_percentile))
         self._whites[index] = white
-        return Shot(cube / white, None if rgb is None else rgb / white)
+        return SceneArrays(cube / white, None if rgb is None else rgb / white)
 
     @functools.cached_property
     def _whites(self) -> dict[int, np.float32]:

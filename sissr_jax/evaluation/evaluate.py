@@ -17,13 +17,13 @@ from sissr_jax.evaluation.checks import check_patches
 from sissr_jax.evaluation.facts import scale_facts, setup_facts
 from sissr_jax.evaluation.reopening import other_camera, reopen
 from sissr_jax.evaluation.scores import Scores
-from sissr_jax.evaluation.scoring import Rig, evaluator, unmatched_share
+from sissr_jax.evaluation.scoring import EvalSetup, evaluator, unmatched_share
 from sissr_jax.evaluation.stress import stress_evaluator, stresses
 from sissr_jax.evaluation.surfaces import evaluate_tables
 from sissr_jax.files.atomic import refuse_outputs
 from sissr_jax.files.cubes import write_cube
 from sissr_jax.files.tables.spectra_sets import holds_tables
-from sissr_jax.measures import MEASURES, USUAL_ALIGNED
+from sissr_jax.measures import MEASURES, REPORTED_ALIGNED
 from sissr_jax.measures import get as get_measure
 from sissr_jax.methods import SelfEnsemble, Wrapper
 from sissr_jax.models import Model, load_model
@@ -104,15 +104,15 @@ def evaluate(
     outputs = [Path(save, f"{name}.mat") for name in scenes.names] if save else []
     refuse_outputs(outputs, [model.run, *experiment.builder.files()] if save else [], force)
 
-    is_consistent, rig = model.consistent, experiment.rig.tuned_for(model.method)
+    is_consistent, setup = model.consistent, experiment.setup.tuned_for(model.method)
     method = SelfEnsemble(model.method) if self_ensemble else model.method
     model = dataclasses.replace(model, method=method, camera=experiment.camera)
-    scores = _score(model, rig, scenes, names or _usual(rig), gains, exposure, stress)
+    scores = _score(model, setup, scenes, names or _usual(setup), gains, exposure, stress)
     if is_consistent:
-        shares = unmatched_share(model.apply, rig)(model.variables, scenes, scenes.positions)
+        shares = unmatched_share(model.apply, setup)(model.variables, scenes, scenes.positions)
         facts["unmatched"] = float(shares["unmatched"].mean())
     for index, output in enumerate(outputs):
-        write_cube(output, _prediction(model, rig, scenes, index), force=force)
+        write_cube(output, _prediction(model, setup, scenes, index), force=force)
     facts |= scale_facts(experiment, scenes) | {"self_ensemble": self_ensemble}
     return dataclasses.replace(scores, facts=facts)
 
@@ -156,13 +156,13 @@ def _listed(measures: Sequence[str] | str) -> Sequence[str]:
     return names
 
 
-def _usual(rig: Rig) -> Sequence[str]:
-    return rig.protocol.usual + (USUAL_ALIGNED if rig.is_measured else ())
+def _usual(setup: EvalSetup) -> Sequence[str]:
+    return setup.protocol.usual + (REPORTED_ALIGNED if setup.is_measured else ())
 
 
 def _score(
     model: Model,
-    rig: Rig,
+    setup: EvalSetup,
     scenes: Split,
     names: Sequence[str],
     gains: Sequence[float] | None,
@@ -171,19 +171,19 @@ def _score(
 ) -> Scores:
     cases: Sequence[float | str]
     if stress:
-        axis, cases = "stress", stresses(rig)
-        score = stress_evaluator(model.apply, rig, names)
+        axis, cases = "stress", stresses(setup)
+        score = stress_evaluator(model.apply, setup, names)
     else:
-        usual_gains = GAINS if rig.protocol.has_floor else (1.0,)
+        usual_gains = GAINS if setup.protocol.has_floor else (1.0,)
         axis = "exposure" if exposure else "gain"
         cases = factors = [float(gain) for gain in (usual_gains if gains is None else gains)]
         if not factors or not all(0 < gain < np.inf for gain in factors):
             raise InputError(f"Gains are numbers above 0, not {factors}.")
-        score = evaluator(model.apply, rig, factors, names=names, exposure=exposure)
+        score = evaluator(model.apply, setup, factors, names=names, exposure=exposure)
     shots = tqdm(scenes, unit="scene", leave=False, disable=None)
     return Scores(score(model.variables, shots, scenes.positions), scenes.names, axis, cases, {})
 
 
-def _prediction(model: Model, rig: Rig, scenes: Split, index: int) -> Cube:
-    rgb, white = rig.image(rig.key(scenes.positions[index]), scenes[index]), scenes.white(index)
+def _prediction(model: Model, setup: EvalSetup, scenes: Split, index: int) -> Cube:
+    rgb, white = setup.image(setup.key(scenes.positions[index]), scenes[index]), scenes.white(index)
     return model.cube(rgb).mapped(lambda spectra: white * spectra)

@@ -14,7 +14,7 @@ from sissr_jax.data.fingerprints import find_twins
 from sissr_jax.data.sets import SPLITS, Split, prepare
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.evaluation.protocols import PROTOCOLS
-from sissr_jax.evaluation.scoring import Rig
+from sissr_jax.evaluation.scoring import EvalSetup
 from sissr_jax.measuring.statistics import Statistics, statistics
 from sissr_jax.optics.illuminants import load_conditions
 from sissr_jax.physics.bands import SAME_BAND_NM, covered, describe, widths
@@ -70,7 +70,7 @@ class Experiment:
         return covered(stored, wanted) & (distance <= widths(wanted) / 2 + SAME_BAND_NM)
 
     @functools.cached_property
-    def rig(self) -> Rig:
+    def setup(self) -> EvalSetup:
         """How images are made and scored."""
         options = self.config.evaluate
         if options.protocol not in PROTOCOLS:
@@ -83,7 +83,7 @@ class Experiment:
         )
         sensor = Scenario(self.config.scenario, **vars(self.config.sensor))
         noise_seed, at_once = options.noise_seed, options.pixels_at_once
-        return Rig(self.camera, sensor, conditions, protocol, noise_seed, at_once)
+        return EvalSetup(self.camera, sensor, conditions, protocol, noise_seed, at_once)
 
     def split(self, name: str) -> Split:
         """Returns the scenes of `train`, `validation`, `test` or `all`."""

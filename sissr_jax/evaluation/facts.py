@@ -38,7 +38,7 @@ def setup_facts(
 
 def scale_facts(experiment: Experiment, scenes: Split) -> dict[str, object]:
     """Returns the scale and the bands. `compare` has the peak and floor in each source's units."""
-    percentile, conditions = scenes.white_percentile, experiment.rig.conditions
+    percentile, conditions = scenes.white_percentile, experiment.setup.conditions
     exposed = f"each cube divided by percentile {percentile:g} of its pixels' largest RGB channel"
     peak, floor = float(conditions.peak), float(conditions.floor)  # type: ignore[arg-type]
     whites = {name: float(scenes.white(i)) for i, name in enumerate(scenes.names)}

@@ -8,7 +8,7 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from sissr_jax import measures
 from sissr_jax.backbones.precision import in_full_precision_by_default
-from sissr_jax.measures import DEFAULT, USUAL, Conditions, Measure
+from sissr_jax.measures import DEFAULT, PAPER_MEASURES, Conditions, Measure
 from sissr_jax.methods import Apply, Variables
 from sissr_jax.physics.camera import Camera, as_float
 from sissr_jax.physics.scenarios import Scenario, simulate
@@ -24,7 +24,7 @@ def gain_sweep(
     spectra: ArrayLike,
     gains: Gains,
     *,
-    names: Names = USUAL,
+    names: Names = PAPER_MEASURES,
     conditions: Conditions = DEFAULT,
     chunk: int | None = None,
 ) -> dict[str, Array]:
@@ -56,7 +56,7 @@ def exposure_sweep(
     scenario: str | Scenario,
     exposures: Gains,
     *,
-    names: Names = USUAL,
+    names: Names = PAPER_MEASURES,
     conditions: Conditions = DEFAULT,
     chunk: int | None = None,
 ) -> dict[str, Array]:

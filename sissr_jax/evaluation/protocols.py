@@ -22,7 +22,7 @@ class Protocol:
         bands: The indices of the bands that are scored, if those are not all.
     """
 
-    usual: tuple[str, ...] = measures.USUAL
+    usual: tuple[str, ...] = measures.PAPER_MEASURES
     border: int = 0
     clipped: tuple[str, ...] = ()
     has_floor: bool = True

@@ -12,10 +12,10 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, PRNGKeyArray
 
 from sissr_jax.compiler_options import Options, for_network
-from sissr_jax.data.sets import Shot
+from sissr_jax.data.sets import SceneArrays
 from sissr_jax.evaluation.gains import exposure_sweep, gain_sweep
 from sissr_jax.evaluation.protocols import PROTOCOLS, Protocol
-from sissr_jax.measures import USUAL, Conditions, Measure
+from sissr_jax.measures import PAPER_MEASURES, Conditions, Measure
 from sissr_jax.methods import Apply, Method, Variables
 from sissr_jax.methods.consistency import unmatched
 from sissr_jax.physics.camera import Camera
@@ -26,7 +26,7 @@ Evaluate = Callable[..., PerScene]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Rig:
+class EvalSetup:
     """How images are made and scored.
 
     Attributes:
@@ -47,8 +47,8 @@ class Rig:
     pixels_at_once: int = 2**19
     cuda_options: Options = dataclasses.field(default_factory=dict)
 
-    def tuned_for(self, method: Method) -> "Rig":
-        """Returns a rig whose programs are compiled with the options of a method."""
+    def tuned_for(self, method: Method) -> "EvalSetup":
+        """Returns a setup whose programs are compiled with the options of a method."""
         return dataclasses.replace(self, cuda_options=method.cuda_options)
 
     @property
@@ -64,7 +64,7 @@ class Rig:
         """Returns the noise key of the scene at this position of its split."""
         return jax.random.fold_in(jax.random.key(self.noise_seed), scene)
 
-    def image(self, key: PRNGKeyArray, scene: Shot) -> Array:
+    def image(self, key: PRNGKeyArray, scene: SceneArrays) -> Array:
         """Returns the RGB of a scene: simulated with this key, or as it was measured."""
         if self.is_measured:
             return jnp.asarray(scene.rgb)
@@ -77,45 +77,45 @@ class Rig:
 
 def evaluator(
     apply: Apply,
-    rig: Rig,
+    setup: EvalSetup,
     gains: Sequence[float] = (1.0,),
     *,
-    names: Sequence[str] = USUAL,
+    names: Sequence[str] = PAPER_MEASURES,
     exposure: bool = False,
 ) -> Evaluate:
     """Returns `evaluate(variables, scenes)`, which gives each measure with shape (scenes, gains).
 
     With `exposure`, the gains scale the light before the sensor instead of the finished image.
     """
-    chosen = rig.measures(names)
+    chosen = setup.measures(names)
 
-    def score(variables: Variables, key: PRNGKeyArray, scene: Shot) -> dict[str, Array]:
-        chunk = max(rig.pixels_at_once // scene.spectra[..., 0].size, 1)
+    def score(variables: Variables, key: PRNGKeyArray, scene: SceneArrays) -> dict[str, Array]:
+        chunk = max(setup.pixels_at_once // scene.spectra[..., 0].size, 1)
         if exposure:
             sweep = functools.partial(
-                exposure_sweep, key, apply, variables, scene.spectra, rig.camera, rig.scenario
+                exposure_sweep, key, apply, variables, scene.spectra, setup.camera, setup.scenario
             )
         else:
-            rgb = rig.image(key, scene)
+            rgb = setup.image(key, scene)
             sweep = functools.partial(gain_sweep, apply, variables, rgb, scene.spectra)
-        return sweep(gains, names=chosen, conditions=rig.conditions, chunk=chunk)
+        return sweep(gains, names=chosen, conditions=setup.conditions, chunk=chunk)
 
-    return over_scenes(score, rig, names)
+    return over_scenes(score, setup, names)
 
 
-def unmatched_share(apply: Apply, rig: Rig) -> Evaluate:
+def unmatched_share(apply: Apply, setup: EvalSetup) -> Evaluate:
     """Like `evaluator`, for the share of pixels whose spectrum does not project back to them."""
 
-    def score(variables: Variables, key: PRNGKeyArray, scene: Shot) -> dict[str, Array]:
-        rgb = rig.image(key, scene)
-        return {"unmatched": unmatched(apply(variables, rgb), rgb, rig.camera.response).mean()}
+    def score(variables: Variables, key: PRNGKeyArray, scene: SceneArrays) -> dict[str, Array]:
+        rgb = setup.image(key, scene)
+        return {"unmatched": unmatched(apply(variables, rgb), rgb, setup.camera.response).mean()}
 
-    return over_scenes(score, rig, ["unmatched"])
+    return over_scenes(score, setup, ["unmatched"])
 
 
 def over_scenes(
-    score: Callable[[Variables, PRNGKeyArray, Shot], dict[str, Array]],
-    rig: Rig,
+    score: Callable[[Variables, PRNGKeyArray, SceneArrays], dict[str, Array]],
+    setup: EvalSetup,
     names: Sequence[str],
 ) -> Evaluate:
     """Turns `score(variables, key, scene)` into `evaluate(variables, scenes, positions=0, 1, ...)`.
@@ -124,14 +124,14 @@ def over_scenes(
     """
     mesh, each = Mesh(np.array(jax.local_devices()), ("scenes",)), PartitionSpec("scenes")
 
-    @jax.jit(compiler_options=for_network(rig.cuda_options))
+    @jax.jit(compiler_options=for_network(setup.cuda_options))
     @jax.shard_map(mesh=mesh, in_specs=(PartitionSpec(), each), out_specs=each, check_vma=False)
-    def side_by_side(variables: Variables, own: tuple[Array, Shot]) -> dict[str, Array]:
+    def side_by_side(variables: Variables, own: tuple[Array, SceneArrays]) -> dict[str, Array]:
         position, scene = jax.tree.map(lambda x: x[0], own)
-        return jax.tree.map(lambda x: x[None], score(variables, rig.key(position), scene))
+        return jax.tree.map(lambda x: x[None], score(variables, setup.key(position), scene))
 
     def evaluate(
-        variables: Variables, scenes: Iterable[Shot], positions: Iterable[int] | None = None
+        variables: Variables, scenes: Iterable[SceneArrays], positions: Iterable[int] | None = None
     ) -> PerScene:
         variables, rows = jax.device_get(variables), []
         numbered = zip(positions or itertools.count(), scenes, strict=False)

@@ -32,10 +32,10 @@ MEASURES = {
     for measure in group
 }
 ALIGNED = {f"aligned_{name}": aligned(MEASURES[name]) for name in ("mrae", "rmse")}
-USUAL = ("mrae", "rmse", "sam")
+PAPER_MEASURES = ("mrae", "rmse", "sam")
 """The three that Stiebel and Merhof (2020) report."""
 
-USUAL_ALIGNED = ("aligned_mrae", "aligned_rmse")
+REPORTED_ALIGNED = ("aligned_mrae", "aligned_rmse")
 
 
 def get(name: str) -> Measure:
@@ -53,7 +53,7 @@ def get(name: str) -> Measure:
 def score(
     reference: Input,
     estimate: Input,
-    names: Sequence[str] | Mapping[str, Measure] = USUAL,
+    names: Sequence[str] | Mapping[str, Measure] = PAPER_MEASURES,
     conditions: Conditions = DEFAULT,
 ) -> dict[str, Array]:
     """Returns several measures, each with one value an image. Under `jit` they share their work."""

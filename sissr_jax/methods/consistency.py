@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Real
 
 from sissr_jax.losses import Prediction
 from sissr_jax.methods.least_change import freedom_of, linear_match, nonnegative_match
-from sissr_jax.methods.method import Apply, Around, Contextual, Values, Variables
+from sissr_jax.methods.method import Apply, Contextual, MethodWrapper, Values, Variables
 from sissr_jax.methods.scale_invariant import Signals, Spectra
 from sissr_jax.physics.camera import Camera, as_float, project
 from sissr_jax.physics.scale import polar
@@ -35,7 +35,7 @@ def consistent(apply: Apply, camera: Camera) -> Apply:
 
 
 @dataclasses.dataclass(frozen=True)
-class Consistent(Around):
+class Consistent(MethodWrapper):
     """What `consistent` does, for a `Method`."""
 
     def predict(

@@ -10,12 +10,12 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from sissr_jax.losses import Prediction
-from sissr_jax.methods.method import Around, Variables
+from sissr_jax.methods.method import MethodWrapper, Variables
 from sissr_jax.physics.camera import Camera
 
 
 @dataclasses.dataclass(frozen=True)
-class SelfEnsemble(Around):
+class SelfEnsemble(MethodWrapper):
     """It takes eight times as long. An invariant method stays invariant."""
 
     def predict(

@@ -108,7 +108,7 @@ class Method(abc.ABC):
 
 
 @dataclasses.dataclass(frozen=True)
-class Around(Method):
+class MethodWrapper(Method):
     """A method that adds a step to another, and looks no further than that does."""
 
     inner: Method

@@ -55,7 +55,7 @@ def where_smooth(values: np.ndarray) -> np.ndarray:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Table:
+class Lut:
     """Called with colours of shape (..., 3), it returns (..., bands).
 
     Attributes:

@@ -128,7 +128,7 @@ class Model:
 
     def _tables(
         self, rgb: Array | np.ndarray, camera: Camera | None, parts: Sequence[str]
-    ) -> dict[str, lut.Table]:
+    ) -> dict[str, lut.Lut]:
         """Returns a table for each part, if the method has them and there are enough pixels."""
         if rgb.size < 3 * lut.LEAST_PIXELS or not _is_concrete((rgb, camera, self.variables)):
             return {}
@@ -136,12 +136,12 @@ class Model:
         primaries = lut.primaries_of(np.asarray(chosen.response, np.float32))
         tabulate = functools.partial(self.method.tabulate, self.variables, camera=chosen)
 
-        def table_of(part: int, values: np.ndarray) -> lut.Table:
+        def table_of(part: int, values: np.ndarray) -> lut.Lut:
             def compiled(colours: np.ndarray) -> np.ndarray:
                 with jax.ensure_compile_time_eval():
                     return np.asarray(self._compiled(self.variables, colours, camera, None)[part])
 
-            return lut.Table(
+            return lut.Lut(
                 lut.where_smooth(values), primaries, lambda x: tabulate(x)[part], compiled
             )
 
@@ -151,7 +151,7 @@ class Model:
     def _tiled(
         self, rgb: np.ndarray, camera: Camera | None, part: str
     ) -> Callable[[slice], np.ndarray]:
-        tiles = tiling.plan(self.method.reach, self.method.pads_once, *rgb.shape[:2])
+        tiles = tiling.plan_tiles(self.method.reach, self.method.pads_once, *rgb.shape[:2])
         if self.method.reach is None and tiles.overlap:
             logger.info("This network sees the whole image, so tiles change its result.")
         known = rgb if np.isfinite(rgb).all() else np.nan_to_num(rgb, posinf=0, neginf=0)

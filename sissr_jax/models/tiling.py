@@ -36,7 +36,7 @@ class Tiles(NamedTuple):
     at_once: int = 1
 
 
-def plan(reach: int | None, pads_once: bool, height: int, width: int) -> Tiles:
+def plan_tiles(reach: int | None, pads_once: bool, height: int, width: int) -> Tiles:
     """Chooses tiles for a method that sees `reach` pixels to each side, or everywhere (None).
 
     A CPU takes small ones, which stay in its cache. An accelerator takes a batch of large ones.

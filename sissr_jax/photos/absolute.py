@@ -10,14 +10,14 @@ from sissr_jax.models.model import Model
 from sissr_jax.photos.chart import ChartScore, read_chart, score_chart
 from sissr_jax.photos.chart_reference import BEFORE_2014, reference_spectra
 from sissr_jax.photos.chart_search import find_chart
-from sissr_jax.photos.inputs import Name, Shot
+from sissr_jax.photos.inputs import Name, PhotoInput
 from sissr_jax.photos.white import parse_white, white_gains
 
 _STRIP_PIXELS = 2**15
 
 
 def make_absolute(
-    shot: Shot,
+    shot: PhotoInput,
     model: Model,
     white: Sequence[float] | None,
     chart: str | ArrayLike | None,

@@ -40,7 +40,7 @@ class Setup(NamedTuple):
     light_note: str
 
 
-class Shot(NamedTuple):
+class PhotoInput(NamedTuple):
     """A photo, what its values are of, and which pixels are clipped."""
 
     photo: Photo
@@ -96,7 +96,7 @@ def read_shot(
     *,
     linear: bool | None = None,
     calibration: Literal["white", "chart"] | None = None,
-) -> Shot:
+) -> PhotoInput:
     """Reads a photo. The options are `reconstruct_photo`'s. Only a `calibration` gets `clipped`."""
     setup = setup_for(model, camera, light)
     source = recorded_camera(path) if linear is None else None
@@ -105,7 +105,9 @@ def read_shot(
     with reading(path):
         stored = read_stored(path)
         photo = develop(stored, rule.space_of(stored))
-    shot = Shot(photo, setup, clipped_pixels(stored) if calibration else np.zeros((0, 0), bool))
+    shot = PhotoInput(
+        photo, setup, clipped_pixels(stored) if calibration else np.zeros((0, 0), bool)
+    )
     if source is None or (camera and light is not None):
         return shot
     if light is not None:
@@ -114,7 +116,9 @@ def read_shot(
     return shot if _are_alike(source, setup.camera) else _as_recorded(shot, model, source, None)
 
 
-def _as_recorded(shot: Shot, model: Model, source: Camera, light: Name | float | None) -> Shot:
+def _as_recorded(
+    shot: PhotoInput, model: Model, source: Camera, light: Name | float | None
+) -> PhotoInput:
     """Tells the model of a simulated image's own camera, or else converts the image."""
     photo, setup = shot.photo, shot.setup
     white = np.sum(source.response, axis=0)

@@ -23,7 +23,7 @@ class Contender(NamedTuple):
     measure: str
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     """Formatted cells, of which the first `labels` columns are text.
 
     Attributes:
@@ -48,7 +48,7 @@ class Table(NamedTuple):
         rows: Sequence[Sequence[str | Contender]],
         labels: int,
         note: str = "",
-    ) -> "Table":
+    ) -> "ReportTable":
         """Lays the cells out, and marks the best of each column."""
         columns: dict[tuple[int, str], dict[int, Contender]] = collections.defaultdict(dict)
         for i, row in enumerate(rows):

@@ -11,7 +11,7 @@ from sissr_jax.reports import figures, plotting, text
 from sissr_jax.reports.series import group
 from sissr_jax.reports.viewer import write_viewer
 from sissr_jax.studies.analysis import GAINS
-from sissr_jax.studies.grid import complete, plan
+from sissr_jax.studies.grid import complete, plan_jobs
 from sissr_jax.studies.results import Scorer
 
 PHOTO_FILES = ("grace_hopper.hdr", "grace_hopper.img", "grace_hopper.html")
@@ -28,7 +28,7 @@ def reconstruct_a_photo(folder: Path) -> None:
 
 def compare_methods(config: str, settings: dict[str, str], folder: Path, plot: Path) -> str:
     """Trains and plots the methods of a config, and returns the table of their MRAE by gain."""
-    jobs, scorer = plan(config, settings), Scorer()
+    jobs, scorer = plan_jobs(config, settings), Scorer()
     series = group([result for job in jobs for result in complete(job, folder, scorer)])
     plotting.save(figures.demo(series), plot)
     rows = [[entry.label, *(f"{x:.1f}" for x in entry.curve("mrae")[0])] for entry in series]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from sissr_jax import measures as known_measures
-from sissr_jax.measures import USUAL
+from sissr_jax.measures import PAPER_MEASURES
 from sissr_jax.physics.bands import describe
 from sissr_jax.registry import without_folders
 from sissr_jax.reports import text
@@ -83,7 +83,7 @@ def glossary(series: Sequence[Series], measures: Sequence[str]) -> dict[str, dic
         "Methods": _meanings([*distinct(series, "method"), *meant], METHODS),
         "Backbones": _meanings(distinct(series, "backbone"), BACKBONES),
         "Scenarios": _meanings(distinct(series, "scenario"), SCENARIOS),
-        "Measures": dict(map(_measure, dict.fromkeys([*measures, *USUAL]))),
+        "Measures": dict(map(_measure, dict.fromkeys([*measures, *PAPER_MEASURES]))),
     }
 
 

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from sissr_jax.evaluation.stress import STRESSES
 from sissr_jax.files.atomic import write_text
 from sissr_jax.files.owned import owning
-from sissr_jax.measures import USUAL
+from sissr_jax.measures import PAPER_MEASURES
 from sissr_jax.registry import without_folders
 from sissr_jax.reports import export, figures, glossary, notes, plotting, summary, tables
-from sissr_jax.reports.cells import Table
+from sissr_jax.reports.cells import ReportTable
 from sissr_jax.reports.rows import Row
 from sissr_jax.reports.series import Series, distinct
 from sissr_jax.reports.templates import render
@@ -59,12 +59,12 @@ def write_report(content: Content, folder: Path, force: bool = False) -> Path:
     return folder / PAGE
 
 
-def _files(shown: Sequence[Table], pictures: Sequence[str]) -> list[str]:
+def _files(shown: Sequence[ReportTable], pictures: Sequence[str]) -> list[str]:
     names = [f"{table.name}.{suffix}" for table in shown for suffix in ("csv", "tex")]
     return names + [f"{name}.png" for name in pictures]
 
 
-def _tables(content: Content) -> list[Table]:
+def _tables(content: Content) -> list[ReportTable]:
     series = content.series
     shown = [
         summary.results_table(content.rows, content.measures),
@@ -76,7 +76,7 @@ def _tables(content: Content) -> list[Table]:
         tables.stress_table(series),
         tables.break_even_table(series),
     ]
-    shown += [tables.brightness_table(series, measure, "gain") for measure in USUAL]
+    shown += [tables.brightness_table(series, measure, "gain") for measure in PAPER_MEASURES]
     shown += [tables.brightness_table([s for s in series if not s.measured], "mrae", "exposure")]
     return shown
 
@@ -88,7 +88,9 @@ def _save(picture: _Picture, folder: Path) -> dict[str, object]:
     return picture._asdict() | {"png": base64.b64encode(path.read_bytes()).decode()}
 
 
-def _page(content: Content, shown: Sequence[Table], pictures: Sequence[dict[str, object]]) -> str:
+def _page(
+    content: Content, shown: Sequence[ReportTable], pictures: Sequence[dict[str, object]]
+) -> str:
     runs = {result.run.folder: result.run for entry in content.series for result in entry.results}
     return render(
         "report.html",

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sissr_jax.backbones import BACKBONES
-from sissr_jax.measures import USUAL
+from sissr_jax.measures import PAPER_MEASURES
 from sissr_jax.methods import CLASSICAL, WRAPPERS
 from sissr_jax.physics.scenarios import MEASURED, PHOTO, SCENARIOS
 from sissr_jax.registry import without_folders
@@ -95,12 +95,14 @@ class Series:
     def under_stress(self, stress: str) -> np.ndarray | None:
         """Returns MRAE under a stress as (seeds, scenes), if every seed was put under it."""
         scores = _stacked([result.analysis.stress.get(stress) for result in self.results])
-        return None if scores is None else scores[:, USUAL.index("mrae")]
+        return None if scores is None else scores[:, PAPER_MEASURES.index("mrae")]
 
     def at_gain(self, measure: str, gain: float = 1, over: str = "gain") -> np.ndarray:
         """Returns a usual measure at one `gain` or `exposure`, as (seeds, scenes)."""
         scores = (getattr(result.analysis, f"over_{over}") for result in self.results)
-        return np.stack([values[USUAL.index(measure), :, GAINS.index(gain)] for values in scores])
+        return np.stack(
+            [values[PAPER_MEASURES.index(measure), :, GAINS.index(gain)] for values in scores]
+        )
 
     def curve(self, measure: str, over: str = "gain") -> np.ndarray:
         """Returns the mean over scenes against `gain` or `exposure`: (seeds, gains)."""

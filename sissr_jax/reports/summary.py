@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sissr_jax import measures as known_measures
 from sissr_jax.reports import notes, text
-from sissr_jax.reports.cells import Table, decimals
+from sissr_jax.reports.cells import ReportTable, decimals
 from sissr_jax.reports.rows import Row, full_name
 from sissr_jax.reports.series import NO_NETWORK, OWN_RECIPE
 from sissr_jax.studies.cost import Cost
@@ -16,7 +16,7 @@ _COSTS = ["parameters", "FLOPs (G)", "time (ms)"]
 _MEASURES_SIDE_BY_SIDE = 3
 
 
-def results_table(rows: Sequence[Row], measures: Sequence[str], costs: bool = True) -> Table:
+def results_table(rows: Sequence[Row], measures: Sequence[str], costs: bool = True) -> ReportTable:
     """Each measure with its interval, and what each method costs."""
     cells = [
         [*_labels(row), *(_score(row, rows, measure) for measure in measures)]
@@ -31,24 +31,24 @@ def results_table(rows: Sequence[Row], measures: Sequence[str], costs: bool = Tr
         if measure in row.best
     }
     note = " ".join(notes.of_results(rows))
-    return Table("results", "Results", header, cells, len(_LABELS), best, note)
+    return ReportTable("results", "Results", header, cells, len(_LABELS), best, note)
 
 
-def recipe_table(rows: Sequence[Row]) -> Table:
+def recipe_table(rows: Sequence[Row]) -> ReportTable:
     """The recipes of the backbones, if any is too long for its rows' labels."""
     is_needed = any(OWN_RECIPE in row.label for row in rows)
     recipes = dict.fromkeys((row.backbone, row.recipe) for row in rows if row.recipe and is_needed)
     note = "The backbones differ in these settings too, so a gap between two may come from them."
-    return Table.of("recipes", "Recipes", ["backbone", "recipe"], list(recipes), 2, note)
+    return ReportTable.of("recipes", "Recipes", ["backbone", "recipe"], list(recipes), 2, note)
 
 
-def comparison_table(rows: Sequence[Row]) -> Table:
+def comparison_table(rows: Sequence[Row]) -> ReportTable:
     """The paired test of each row against its baseline."""
     tests = [(row, m, row.baseline, gap) for row in rows for m, gap in row.gaps.items()]
     return _test_table("baseline", "baseline", "Against the baseline", tests, rows)
 
 
-def runner_up_table(rows: Sequence[Row]) -> Table:
+def runner_up_table(rows: Sequence[Row]) -> ReportTable:
     """The paired test of each best row against the next best."""
     tests = [(row, m, row.runners_up[m], gap) for row in rows for m, gap in row.leads.items()]
     return _test_table("runner_up", "runner-up", "The best against the runner-up", tests, rows)
@@ -94,7 +94,7 @@ def _test_table(
     title: str,
     tests: Sequence[tuple[Row, str, str, Estimate]],
     rows: Sequence[Row],
-) -> Table:
+) -> ReportTable:
     """Each test is a row, a measure, the name of the row's rival, and their gap."""
     named = {full_name(row): row for row in rows}
     cells = [
@@ -111,10 +111,10 @@ def _test_table(
         "alone would give a gap as large. Each test stands alone, so up to one chance gap in "
         "twenty passes for real."
     )
-    return Table.of(name, title, header, cells, len(header) - 2, note)
+    return ReportTable.of(name, title, header, cells, len(header) - 2, note)
 
 
-def _as_text(table: Table) -> str:
+def _as_text(table: ReportTable) -> str:
     rows = [
         [f"* {cell}" if (i, j) in table.best else cell for j, cell in enumerate(row)]
         for i, row in enumerate(table.rows)

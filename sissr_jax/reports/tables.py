@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sissr_jax.evaluation.stress import STRESSES
-from sissr_jax.measures import ALIGNED, MEASURES, USUAL, USUAL_ALIGNED
+from sissr_jax.measures import ALIGNED, MEASURES, PAPER_MEASURES, REPORTED_ALIGNED
 from sissr_jax.reports import paper, text
-from sissr_jax.reports.cells import Contender, Table, decimals
+from sissr_jax.reports.cells import Contender, ReportTable, decimals
 from sissr_jax.reports.contests import compare
 from sissr_jax.reports.series import Series, distinct
 from sissr_jax.studies.analysis import GAINS, THRESHOLDS, break_even, snr
@@ -21,7 +21,7 @@ _OVER = {
 }
 
 
-def scenario_table(series: Sequence[Series]) -> Table:
+def scenario_table(series: Sequence[Series]) -> ReportTable:
     """The paper's Table 2."""
     scenarios, rows = distinct(series, "scenario"), list[Cells]()
     for (backbone, label), cells in itertools.groupby(series, lambda s: (s.backbone, s.label)):
@@ -29,7 +29,7 @@ def scenario_table(series: Sequence[Series]) -> Table:
         row = [
             _spread(found[name], found[name].at_gain(measure), measure) if name in found else ""
             for name in scenarios
-            for measure in USUAL
+            for measure in PAPER_MEASURES
         ]
         rows.append([backbone, label, *row])
         entry = next(iter(found.values()))
@@ -41,12 +41,14 @@ def scenario_table(series: Sequence[Series]) -> Table:
             rows.append(
                 [backbone, f"{entry.method}, quoted from the paper", *itertools.chain(*quoted)]
             )
-    header = [f"{s} {text.heading(MEASURES[measure])}" for s in scenarios for measure in USUAL]
+    header = [
+        f"{s} {text.heading(MEASURES[measure])}" for s in scenarios for measure in PAPER_MEASURES
+    ]
     title = "The scenarios side by side (Table 2)"
-    return Table.of("table_2", title, ["backbone", "method", *header], rows, 2, _note(series))
+    return ReportTable.of("table_2", title, ["backbone", "method", *header], rows, 2, _note(series))
 
 
-def brightness_table(series: Sequence[Series], measure: str, over: str) -> Table:
+def brightness_table(series: Sequence[Series], measure: str, over: str) -> ReportTable:
     """One measure of the paper's Table 3, over `gain` or `exposure`."""
     rows: list[Cells] = []
     for entry in series:
@@ -58,24 +60,24 @@ def brightness_table(series: Sequence[Series], measure: str, over: str) -> Table
     name, suffix = ("table_3", " (Table 3)") if over == "gain" else (over, "")
     title = f"{text.heading(MEASURES[measure])} over {over}{suffix}"
     header = ["backbone", "method", "scenario", *(f"{over} {gain:g}" for gain in GAINS)]
-    return Table.of(f"{name}_{measure}", title, header, rows, 3, _note(series, _OVER[over]))
+    return ReportTable.of(f"{name}_{measure}", title, header, rows, 3, _note(series, _OVER[over]))
 
 
-def aligned_table(series: Sequence[Series]) -> Table:
+def aligned_table(series: Sequence[Series]) -> ReportTable:
     """Errors on measured images, raw and after the best gain for each image."""
     rows: list[Cells] = []
     for entry in (entry for entry in series if entry.measured):
-        scores = {name: entry.per_scene(name) for name in (*USUAL[:2], *USUAL_ALIGNED)}
+        scores = {name: entry.per_scene(name) for name in (*PAPER_MEASURES[:2], *REPORTED_ALIGNED)}
         cells = [_spread(entry, np.asarray(x), name) for name, x in scores.items()]
         rows.append([entry.backbone, entry.label, *cells])
-    header = [f"raw {text.heading(MEASURES[name])}" for name in USUAL[:2]]
-    header += [text.heading(ALIGNED[name]) for name in USUAL_ALIGNED]
+    header = [f"raw {text.heading(MEASURES[name])}" for name in PAPER_MEASURES[:2]]
+    header += [text.heading(ALIGNED[name]) for name in REPORTED_ALIGNED]
     title = "Measured images: raw, and after one gain an image"
     note = _note(series, "A camera that sets its own exposure hides the true scale of a scene.")
-    return Table.of("scale_aligned", title, ["backbone", "method", *header], rows, 2, note)
+    return ReportTable.of("scale_aligned", title, ["backbone", "method", *header], rows, 2, note)
 
 
-def stress_table(series: Sequence[Series]) -> Table:
+def stress_table(series: Sequence[Series]) -> ReportTable:
     """MRAE under each stress that was tried. A star marks a significant loss to `sissr`."""
     under = {
         name: {s: x for s in series if (x := s.under_stress(name)) is not None} for name in STRESSES
@@ -102,7 +104,7 @@ def stress_table(series: Sequence[Series]) -> Table:
             "or else on every backbone."
         )
     header = ["backbone", "method", "scenario", *tried]
-    return Table.of("stress", "MRAE (%) under stress", header, rows, 3, _note(series, note))
+    return ReportTable.of("stress", "MRAE (%) under stress", header, rows, 3, _note(series, note))
 
 
 def break_even_points(series: Sequence[Series]) -> Iterator[tuple[Series, int | None]]:
@@ -114,7 +116,7 @@ def break_even_points(series: Sequence[Series]) -> Iterator[tuple[Series, int | 
             yield entry, break_even(twin.over_threshold(), entry.over_threshold())
 
 
-def break_even_table(series: Sequence[Series]) -> Table:
+def break_even_table(series: Sequence[Series]) -> ReportTable:
     """Where SISSR's error falls to SSR's for good, as in the paper's Figure 6."""
     rows = [
         [s.backbone, s.label, s.scenario]
@@ -128,7 +130,7 @@ def break_even_table(series: Sequence[Series]) -> Table:
         f"“never” means that it is still higher at {THRESHOLDS[-1]}, the highest threshold "
         "tried. This compares the means of these runs, and is not a test."
     )
-    return Table.of("break_even", "Where sissr draws level with ssr", header, rows, 3, note)
+    return ReportTable.of("break_even", "Where sissr draws level with ssr", header, rows, 3, note)
 
 
 def raw_scores(series: Sequence[Series]) -> tuple[list[str], list[list[object]]]:
@@ -136,14 +138,23 @@ def raw_scores(series: Sequence[Series]) -> tuple[list[str], list[list[object]]]
     rows = [
         [
             *(s.backbone, s.method, s.variant, s.scenario, result.run.config.seed, over, gain),
-            *(float(s.at_gain(measure, gain, over)[seed].mean()) for measure in USUAL),
+            *(float(s.at_gain(measure, gain, over)[seed].mean()) for measure in PAPER_MEASURES),
         ]
         for s in series
         for seed, result in enumerate(s.results)
         for over in (("gain",) if s.measured else ("gain", "exposure"))
         for gain in GAINS
     ]
-    return ["backbone", "method", "variant", "scenario", "seed", "over", "factor", *USUAL], rows
+    return [
+        "backbone",
+        "method",
+        "variant",
+        "scenario",
+        "seed",
+        "over",
+        "factor",
+        *PAPER_MEASURES,
+    ], rows
 
 
 def _spread(entry: Series, scores: np.ndarray, measure: str) -> Contender:

@@ -1,7 +1,7 @@
 """Analyses a model in one pass over the scenes.
 
 The network is compiled once, alone, so that it can be timed. What makes its images and what scores
-its estimates are two more programs, which all models with the same rig share.
+its estimates are two more programs, which all models with the same setup share.
 """
 
 import collections
@@ -16,10 +16,10 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from sissr_jax import measures
-from sissr_jax.data.sets import Shot, Split
-from sissr_jax.evaluation.scoring import Rig
+from sissr_jax.data.sets import SceneArrays, Split
+from sissr_jax.evaluation.scoring import EvalSetup
 from sissr_jax.evaluation.stress import stressed, stresses
-from sissr_jax.measures import USUAL, USUAL_ALIGNED
+from sissr_jax.measures import PAPER_MEASURES, REPORTED_ALIGNED
 from sissr_jax.physics.camera import project
 from sissr_jax.physics.colour import encode_srgb, xyz_to_srgb
 
@@ -34,8 +34,8 @@ class Analysis:
 
     Attributes:
         scores: Some measures at gain 1, with a value for each scene.
-        stress: The `USUAL` measures under each stress that was tried, of shape (measures, scenes).
-        over_gain: The `USUAL` measures at the `GAINS`, of shape (measures, scenes, gains).
+        stress: The `PAPER_MEASURES` under each stress that was tried, of shape (measures, scenes).
+        over_gain: The `PAPER_MEASURES` at the `GAINS`, of shape (measures, scenes, gains).
         over_threshold: MRAE of the pixels whose RGB is longer than each of the `THRESHOLDS`, of
             shape (scenes, thresholds); NaN where a scene has none.
         rendering: The reference in 8-bit sRGB.
@@ -96,12 +96,12 @@ class _Judged(NamedTuple):
 
 
 class Analyst:
-    """Holds the compiled programs of one rig."""
+    """Holds the compiled programs of one setup."""
 
-    def __init__(self, rig: Rig) -> None:
-        self.rig = rig
-        aligned = USUAL_ALIGNED if rig.is_measured else ()
-        self.names = list(dict.fromkeys([*USUAL, *rig.protocol.usual, *aligned]))
+    def __init__(self, setup: EvalSetup) -> None:
+        self.setup = setup
+        aligned = REPORTED_ALIGNED if setup.is_measured else ()
+        self.names = list(dict.fromkeys([*PAPER_MEASURES, *setup.protocol.usual, *aligned]))
         self._photograph, self._judge = jax.jit(self._cases), jax.jit(self._scores)
 
     def analyse(self, network: Callable[[Array], Array], scenes: Split) -> tuple[Analysis, float]:
@@ -136,48 +136,48 @@ class Analyst:
         def usual(label: Label) -> np.ndarray:
             # A case that was not made apart is the same as the gain of its size, or as gain 1.
             rows = scores.get(label) or scores.get(("gain", label[1])) or scores[_PLAIN]
-            return np.array([[row[name] for row in rows] for name in USUAL], float)
+            return np.array([[row[name] for row in rows] for name in PAPER_MEASURES], float)
 
         def over(axis: str) -> np.ndarray:
             return np.stack([usual((axis, gain)) for gain in GAINS], axis=-1)
 
         return Analysis(
             scores={n: np.array([row[n] for row in scores[_PLAIN]], float) for n in self.names},
-            stress={name: usual(("stress", name)) for name in stresses(self.rig)},
+            stress={name: usual(("stress", name)) for name in stresses(self.setup)},
             over_gain=over("gain"),
-            over_exposure=None if self.rig.is_measured else over("exposure"),
+            over_exposure=None if self.setup.is_measured else over("exposure"),
             over_threshold=over_threshold,
             **close_look,
         )
 
-    def _cases(self, position: Array, scene: Shot) -> tuple[dict[Label, _Case], Array]:
+    def _cases(self, position: Array, scene: SceneArrays) -> tuple[dict[Label, _Case], Array]:
         """Returns each image of a scene once, and the scene in sRGB."""
-        rig, key = self.rig, self.rig.key(position)
-        rgb = rig.image(key, scene)
+        setup, key = self.setup, self.setup.key(position)
+        rgb = setup.image(key, scene)
         ones = jnp.ones_like(rgb[..., :1])
         cases: dict[Label, _Case] = {
             ("gain", g): _Case(g * rgb, ones, np.float32(g)) for g in GAINS
         }
-        if not rig.is_measured and rig.scenario.name != "ideal":  # Exposure needs a sensor.
+        if not setup.is_measured and setup.scenario.name != "ideal":  # Exposure needs a sensor.
             others = np.array([gain for gain in GAINS if gain != 1])
-            exposed = jax.vmap(lambda g: rig.image(key, Shot(g * scene.spectra)))(others)
+            exposed = jax.vmap(lambda g: setup.image(key, SceneArrays(g * scene.spectra)))(others)
             for gain, image in zip(others, exposed, strict=True):
                 cases["exposure", float(gain)] = _Case(image, ones, np.float32(gain))
-        for name in stresses(rig)[1:]:
-            image, divisor, reference = stressed(name, key, scene, rig)
+        for name in stresses(setup)[1:]:
+            image, divisor, reference = stressed(name, key, scene, setup)
             own = None if reference is scene.spectra else reference
             cases["stress", name] = _Case(jnp.asarray(image), divisor, np.float32(1), own)
-        return cases, _render(scene.spectra, rig)
+        return cases, _render(scene.spectra, setup)
 
     def _scores(self, reference: Array, estimate: Array, divisor: Array, factor: Array) -> _Judged:
-        chosen, usual = self.rig.measures(self.names), self.rig.conditions
+        chosen, usual = self.setup.measures(self.names), self.setup.conditions
         conditions = usual._replace(floor=factor * usual.floor, peak=factor * usual.peak)
         cubes = factor * reference, estimate / divisor
         errors, counts = chosen["mrae"].unreduced(*cubes, conditions).sums(-1)
         return _Judged(measures.score(*cubes, chosen, conditions), errors, counts)
 
     def _over_threshold(self, judged: _Judged, magnitude: np.ndarray) -> np.ndarray:
-        levels = 255 * self.rig.protocol.crop(magnitude[..., None])  # type: ignore[arg-type]
+        levels = 255 * self.setup.protocol.crop(magnitude[..., None])  # type: ignore[arg-type]
         passed = np.searchsorted(THRESHOLDS, np.ravel(levels))
 
         def above(values: Array) -> np.ndarray:
@@ -214,11 +214,11 @@ def _spots(cube: np.ndarray) -> tuple[np.ndarray, ...]:
     return np.unravel_index(chosen, cube.shape[:2])
 
 
-def _render(cube: ArrayLike, rig: Rig) -> Array:
+def _render(cube: ArrayLike, setup: EvalSetup) -> Array:
     """Returns a cube in 8-bit sRGB, as a reflectance; by the camera if the eye sees none of it."""
-    cube, weights = jnp.nan_to_num(cube), rig.conditions.xyz_weights
+    cube, weights = jnp.nan_to_num(cube), setup.conditions.xyz_weights
     if weights is None:
-        srgb = encode_srgb(project(cube, rig.camera.response))
+        srgb = encode_srgb(project(cube, setup.camera.response))
     else:
         srgb = xyz_to_srgb(project(cube, weights))
     return jnp.round(255 * srgb).astype(jnp.uint8)

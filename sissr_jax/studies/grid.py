@@ -43,7 +43,7 @@ class Job(NamedTuple):
         return repr(self.config.changed({"seed": 0}))
 
 
-def plan(
+def plan_jobs(
     spec: str, settings: Settings, seeds: Sequence[int] = (), grid: Grid | None = None
 ) -> list[Job]:
     """Returns the trainings that a grid needs, in a fixed order.

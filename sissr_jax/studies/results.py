@@ -14,7 +14,7 @@ import numpy as np
 from sissr_jax.backbones.counting import multiply_accumulates
 from sissr_jax.errors import InputError, needing_memory
 from sissr_jax.evaluation.experiment import Experiment
-from sissr_jax.evaluation.scoring import Evaluate, Rig, evaluator
+from sissr_jax.evaluation.scoring import EvalSetup, Evaluate, evaluator
 from sissr_jax.files.atomic import WriteError
 from sissr_jax.models import Model
 from sissr_jax.registry import without_folders
@@ -41,8 +41,8 @@ _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 class _Programs:
     """The compiled programs of one method, which take the weights of any seed."""
 
-    def __init__(self, model: Model, rig: Rig) -> None:
-        self._model, self._rig = model, rig.tuned_for(model.method)
+    def __init__(self, model: Model, setup: EvalSetup) -> None:
+        self._model, self._setup = model, setup.tuned_for(model.method)
         self.apply = jax.jit(model.apply)
         self.evaluator = functools.cache(self._evaluator)
 
@@ -51,7 +51,7 @@ class _Programs:
         return multiply_accumulates(self._model.apply, self._model.variables, SIDE)
 
     def _evaluator(self, names: tuple[str, ...]) -> Evaluate:
-        return evaluator(self._model.apply, self._rig, names=names)
+        return evaluator(self._model.apply, self._setup, names=names)
 
 
 class Scorer:
@@ -112,17 +112,17 @@ class Scorer:
         return result
 
     def _compiled(self, model: Model, experiment: Experiment) -> tuple[Analyst, _Programs]:
-        config, rig = model.config, experiment.rig
-        camera = [np.asarray(part).tolist() for part in rig.camera]
-        of_rig = repr((camera, rig.scenario, config.evaluate))
-        if of_rig not in self._analysts:
-            self._analysts[of_rig] = Analyst(rig)
-        of_method = repr((of_rig, dataclasses.replace(config, seed=0), model.provenance.code))
+        config, setup = model.config, experiment.setup
+        camera = [np.asarray(part).tolist() for part in setup.camera]
+        of_setup = repr((camera, setup.scenario, config.evaluate))
+        if of_setup not in self._analysts:
+            self._analysts[of_setup] = Analyst(setup)
+        of_method = repr((of_setup, dataclasses.replace(config, seed=0), model.provenance.code))
         if of_method not in self._programs:
             if len(self._programs) == _KEPT_PROGRAMS:
                 del self._programs[next(iter(self._programs))]
-            self._programs[of_method] = _Programs(model, rig)
-        return self._analysts[of_rig], self._programs[of_method]
+            self._programs[of_method] = _Programs(model, setup)
+        return self._analysts[of_setup], self._programs[of_method]
 
 
 def collect(

@@ -14,7 +14,7 @@ from sissr_jax.errors import InputError
 from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.files.atomic import refuse_url
 from sissr_jax.runs.run import RECORD, Run
-from sissr_jax.studies.grid import Grid, Job, complete, plan, score
+from sissr_jax.studies.grid import Grid, Job, complete, plan_jobs, score
 from sissr_jax.studies.results import Scorer
 from sissr_jax.training.loop import train_seeds
 
@@ -65,7 +65,7 @@ def sweep(
         raise InputError(f"--index must be from 0 to --count less 1, not {index} of {count}.")
     folder = Path(workdir).expanduser()
     refuse_url(folder)
-    jobs = plan(os.fspath(config), settings or {}, list(seeds), grid)[index::count]
+    jobs = plan_jobs(os.fspath(config), settings or {}, list(seeds), grid)[index::count]
     jobs = _where_begun(jobs, folder)
     errors = {} if dry_run else _run(jobs, folder, together)
     return [Outcome(folder / job.name, job.methods, errors.get(job.name)) for job in jobs]

@@ -11,7 +11,7 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 from sissr_jax.config import Config
 from sissr_jax.data.patches import Sampler
 from sissr_jax.data.pool import PoolStream
-from sissr_jax.data.sets import Shot
+from sissr_jax.data.sets import SceneArrays
 from sissr_jax.data.surface_batches import SurfacePool, SurfaceSampler
 from sissr_jax.data.surfaces import Surfaces, training_lights
 from sissr_jax.devices import make_mesh, replicated
@@ -33,10 +33,10 @@ class PatchFeed:
     """
 
     def __init__(self, experiment: Experiment, method: Network) -> None:
-        config, self._rig, self._method = experiment.config, experiment.rig, method
-        self._scenes, self.conditions = experiment.split("train"), self._rig.conditions
+        config, self._setup, self._method = experiment.config, experiment.setup, method
+        self._scenes, self.conditions = experiment.split("train"), self._setup.conditions
         self.sample = Sampler(
-            self._rig.camera, self._rig.scenario, config.train, method.level_jitter
+            self._setup.camera, self._setup.scenario, config.train, method.level_jitter
         )
         self.validate = Validation(experiment, method) if config.data.hold_out else None
         if (smallest := self._scenes.sizes.min()) < self.sample.side:
@@ -47,19 +47,19 @@ class PatchFeed:
 
     def example(self) -> Batch:
         """Returns a grey batch with the shapes and types of those that are drawn."""
-        train, camera = self.sample.train, jax.tree.map(jnp.asarray, self._rig.camera)
+        train, camera = self.sample.train, jax.tree.map(jnp.asarray, self._setup.camera)
         rgb = jnp.ones((train.batch, train.patch, train.patch, 3), float)
         spectra = jnp.ones((*rgb.shape[:-1], len(camera.response)), float)
-        level = self._method.level(rgb, self._rig.camera)
+        level = self._method.level(rgb, self._setup.camera)
         return Batch(rgb, spectra, camera, rgb[:, :1, :1, :1], jax.tree.map(jnp.asarray, level))
 
     def pools(self, config: Config, key: PRNGKeyArray, reader: Executor) -> PoolStream:
         """Returns the pools of one seed. Each scene brings its level, if the method has one."""
 
-        def level(shot: Shot) -> ArrayLike | None:
-            return self._method.level(np.asarray(self._rig.image(key, shot)), self._rig.camera)
+        def level(shot: SceneArrays) -> ArrayLike | None:
+            return self._method.level(np.asarray(self._setup.image(key, shot)), self._setup.camera)
 
-        example = self._method.level(np.ones((2, 2, 3), np.float32), self._rig.camera)
+        example = self._method.level(np.ones((2, 2, 3), np.float32), self._setup.camera)
         return PoolStream(self._scenes, config, reader, None if example is None else level)
 
 

@@ -43,7 +43,7 @@ def _sample(key: PRNGKeyArray, experiment: Experiment, split: str) -> Pixels:
     share, parts = -(-experiment.config.train.pixels // len(scenes)), []
     for index, scene in enumerate(scenes):
         noise_key, place_key = jax.random.split(jax.random.fold_in(key, index))
-        rgb = np.asarray(experiment.rig.image(noise_key, scene))
+        rgb = np.asarray(experiment.setup.image(noise_key, scene))
         places = np.asarray(jax.random.randint(place_key, (share, 2), 0, np.array(rgb.shape[:2])))
         parts.append((rgb[*places.T], scene.spectra[*places.T]))
     return Pixels(*(jnp.asarray(np.concatenate(arrays)) for arrays in zip(*parts, strict=True)))

@@ -27,7 +27,7 @@ from sissr_jax.runs.run import RECORD, Run, locked
 from sissr_jax.training.extension import drop_earlier_results, starting_point
 from sissr_jax.training.feeds import PatchFeed, SurfaceFeed
 from sissr_jax.training.fitting import Fitter
-from sissr_jax.training.resuming import claim, code_digests
+from sissr_jax.training.resuming import code_digests, create_or_resume
 from sissr_jax.training.starting import Start, open_start
 from sissr_jax.training.trainer import Trainer
 
@@ -70,7 +70,7 @@ def train_seeds(config: Config, seeds: Mapping[Path, int], together: bool = True
         meet("opened")  # No host may still be reading a folder that the first one changes.
         for folder, seed in own_folders.items():
             own = config.changed({"seed": seed})
-            claim(Run(folder, own, data.camera, data.digest, provenance))
+            create_or_resume(Run(folder, own, data.camera, data.digest, provenance))
         meet("claimed")
 
         runs = [Run.open(folder) for folder in seeds]

@@ -14,7 +14,15 @@ from sissr_jax.methods import Network, Surface, Variables
 from sissr_jax.training.feeds import PatchFeed, SurfaceFeed
 from sissr_jax.training.optimizers import make_optimizer
 from sissr_jax.training.progress import to_host
-from sissr_jax.training.step import Draw, Metrics, TrainState, draw, make_steps, make_update, spread
+from sissr_jax.training.step import (
+    Draw,
+    Metrics,
+    TrainState,
+    draw,
+    make_steps,
+    make_update,
+    shard_batch,
+)
 
 
 class Programs:
@@ -81,7 +89,7 @@ class Programs:
         micro_batch = train.micro_batch if train.micro_batch < train.batch else 0
         if micro_batch and self.shapes.variables.keys() != {"params"}:
             raise InputError("Batch statistics need the whole batch. Set train.micro_batch=0.")
-        predict = spread(self._method.predict, devices.make_mesh(), micro_batch)
+        predict = shard_batch(self._method.predict, devices.make_mesh(), micro_batch)
         loss = losses.for_training(train.loss, feed.conditions)
         update = make_update(predict, loss, self._optimizer, train.ema)
 

@@ -28,7 +28,7 @@ def code_digests(config: Config) -> dict[str, str]:
     return digests
 
 
-def claim(new: Run) -> None:
+def create_or_resume(new: Run) -> None:
     """Starts a run in its locked folder, or resumes the one there, perhaps with other steps.
 
     A start that never got to log a step binds nothing.

@@ -81,7 +81,7 @@ def _averaged(average: Variables, variables: Variables, decay: float, index: Arr
     return jax.tree.map(move, average, variables)
 
 
-def spread(predict: Predict, mesh: Mesh, micro_batch: int = 0) -> Predict:
+def shard_batch(predict: Predict, mesh: Mesh, micro_batch: int = 0) -> Predict:
     """Returns `predict` running its batch over the mesh, `micro_batch` patches at a time (0: all).
 
     The last micro-batch is filled up and the filling is cut off again, so any loss sees exactly the

@@ -57,11 +57,11 @@ class Validation(Validator):
     def __init__(self, experiment: Experiment, method: Method) -> None:
         select = experiment.config.train.select
         super().__init__(select)
-        self._names = list(dict.fromkeys([*measures.USUAL, select]))
+        self._names = list(dict.fromkeys([*measures.PAPER_MEASURES, select]))
         self._scenes = experiment.split("validation")
-        rig = experiment.rig.tuned_for(method)
-        self._score = evaluator(method.bind(experiment.camera), rig, names=self._names)
-        rig.protocol.crop(np.empty((*self._scenes.sizes.min(axis=0), 0)))  # type: ignore[arg-type]
+        setup = experiment.setup.tuned_for(method)
+        self._score = evaluator(method.bind(experiment.camera), setup, names=self._names)
+        setup.protocol.crop(np.empty((*self._scenes.sizes.min(axis=0), 0)))  # type: ignore[arg-type]
 
     def __call__(self, variables: Variables) -> dict[str, float]:
         sums = {name: np.zeros(()) for name in self._names}

@@ -3,7 +3,7 @@ import importlib
 import numpy as np
 import pytest
 
-from sissr_jax.studies.grid import plan
+from sissr_jax.studies.grid import plan_jobs
 
 
 @pytest.fixture
@@ -24,8 +24,8 @@ def test_a_pytorch_twin_matches_the_authors_network(vector, script, name):
 
 
 def test_the_ablation_and_the_comparison_plan_their_runs(request):
-    assert len(plan(str(request.config.rootpath / "benchmarks/ablation.py"), {})) == 9
-    assert len(plan("plus", {}, [0, 1, 2])) == 36
+    assert len(plan_jobs(str(request.config.rootpath / "benchmarks/ablation.py"), {})) == 9
+    assert len(plan_jobs("plus", {}, [0, 1, 2])) == 36
 
 
 def test_a_speed_up_is_the_median_of_the_rounds_ratios_however_the_machine_drifts(script):

@@ -145,7 +145,7 @@ def test_the_official_clean_images_of_ntire2020(tmp_path, write_ntire):
     images = []
     for scenario in ("measured", "clean"):
         found = experiment(f"ntire2020:scenario={scenario}", tmp_path)
-        images.append(found.rig.image(found.rig.key(0), found.split("test")[0]))
+        images.append(found.setup.image(found.setup.key(0), found.split("test")[0]))
     assert np.mean(np.abs(images[0] - images[1]) < 1e-6) > 0.995
 
 

@@ -28,7 +28,7 @@ def made_up(camera):
         over_gain = usual[..., None] * ([2, 1.2, 1, 1.3, 3] if config.method == "ssr" else [1] * 5)
         analysis = dataclasses.replace(
             stored.analysis,
-            scores=dict(zip(measures.USUAL, usual, strict=True)) | {"psnr": 40 - errors},
+            scores=dict(zip(measures.PAPER_MEASURES, usual, strict=True)) | {"psnr": 40 - errors},
             stress={"none": usual, "ramp": 2 * usual},
             over_gain=over_gain,
             over_exposure=over_gain,

@@ -8,7 +8,7 @@ import pytest
 
 import sissr_jax
 from sissr_jax.runs.run import Run
-from sissr_jax.studies.grid import plan
+from sissr_jax.studies.grid import plan_jobs
 
 GRID = """
 from sissr_jax.experiments.ntire2020 import get_config
@@ -24,19 +24,21 @@ def read_csv(path):
 
 
 def test_the_papers_grid_trains_ssr_once_for_three_methods():
-    jobs = {job.name: job.methods for job in plan("ntire2020", {})}
+    jobs = {job.name: job.methods for job in plan_jobs("ntire2020", {})}
     assert len(jobs) == 4 * 2 * 3 + 3 * 3
     assert jobs["awan-ssr-real-seed0"] == ["ssr", "ssr_n", "ssr_n_input"]
     assert jobs["sparse_coding-clean-seed0"] == ["sparse_coding"]
 
 
 def test_a_setting_collapses_its_axis_and_seeds_repeat_the_grid():
-    jobs = plan("cave:backbone=mst_plus_plus,scenario=real", {"method": "sissr"}, [3, 4])
+    jobs = plan_jobs("cave:backbone=mst_plus_plus,scenario=real", {"method": "sissr"}, [3, 4])
     assert [job.name for job in jobs] == [f"mst_plus_plus-sissr-real-seed{n}" for n in (3, 4)]
 
 
 def test_the_open_question_varies_one_thing_at_a_time():
-    found = {(j.config.train.loss, j.config.train.gain_range) for j in plan("open_question", {})}
+    found = {
+        (j.config.train.loss, j.config.train.gain_range) for j in plan_jobs("open_question", {})
+    }
     losses = ("mrae", "sam", "sid", "shape_derivative", "sam+300*shape_derivative")
     assert found == {(loss, 1) for loss in losses} | {("mrae", 10)}
 
@@ -45,18 +47,18 @@ def test_machines_share_the_grid_without_overlap(sissr, tmp_path):
     command = "sweep", "--config=cave", "--workdir", tmp_path, "--list"
     shares = [sissr(*command, "--count=4", f"--index={i}")[1].splitlines()[1:] for i in range(4)]
     names = sorted(line.split()[0] for share in shares for line in share)
-    assert names == sorted(job.name for job in plan("cave", {}))
+    assert names == sorted(job.name for job in plan_jobs("cave", {}))
 
 
 def test_a_given_grid_wins_over_the_settings_and_seeds_alone_are_a_grid():
-    jobs = plan("demo", {"train.loss": "sam"}, grid=[{}, {"train.loss": "mrae"}])
+    jobs = plan_jobs("demo", {"train.loss": "sam"}, grid=[{}, {"train.loss": "mrae"}])
     assert {job.name: job.config.train.loss for job in jobs} == {
         "unet-sissr-ideal-seed0": "sam",
         "unet-sissr-ideal-train.loss=mrae-seed0": "mrae",
     }
-    assert len(plan("mst_plus_plus", {}, [0, 1])) == 2
+    assert len(plan_jobs("mst_plus_plus", {}, [0, 1])) == 2
     with pytest.raises(sissr_jax.InputError, match="has no grid"):
-        plan("mst_plus_plus", {})
+        plan_jobs("mst_plus_plus", {})
 
 
 def test_a_mapping_from_fields_to_values_is_the_full_grid(tmp_path):
@@ -67,7 +69,7 @@ def test_a_mapping_from_fields_to_values_is_the_full_grid(tmp_path):
         for rate in (0.001, 0.003)
         for batch in (4, 8)
     ]
-    jobs = plan("demo", {}, grid={"options.widths": [(4, 4), (8, 8)]})
+    jobs = plan_jobs("demo", {}, grid={"options.widths": [(4, 4), (8, 8)]})
     assert [job.config.options["widths"] for job in jobs] == [[4, 4], [8, 8]]
 
 
@@ -90,16 +92,16 @@ def test_a_malformed_grid_is_refused(tmp_path, options, words):
 def test_folders_are_short_and_distinct_wherever_the_code_lies():
     far = "/some/very" + "/long" * 80
     grid = [{"train.loss": f"mrae+0.5*{far}/my.py:back(power=2)"}]
-    (job,) = plan("demo", {"backbone": f"{far}/my.py:Net"}, grid=grid)
+    (job,) = plan_jobs("demo", {"backbone": f"{far}/my.py:Net"}, grid=grid)
     assert job.name == "my.py_Net-sissr-ideal-train.loss=mrae+0.5_my.py_back_power=2_-seed0"
 
     grid = [{"backbone": f"/{folder}/my.py:Net"} for folder in "ab"]
-    names = {job.name for job in plan("demo", {}, [0, 1], [*grid, {"data.skip": "x," * 200}])}
+    names = {job.name for job in plan_jobs("demo", {}, [0, 1], [*grid, {"data.skip": "x," * 200}])}
     assert len(names) == 6 and max(map(len, names)) < 120
 
 
 def test_a_run_under_another_name_is_taken_up(camera, tmp_path):
-    (job,) = plan("demo:method=ssr", {})
+    (job,) = plan_jobs("demo:method=ssr", {})
     Run(tmp_path / "renamed", job.config, camera, "cubes").create()
     outcomes = sissr_jax.sweep("demo:method=ssr", tmp_path, seeds=[0, 1], dry_run=True)
     assert [outcome.folder.name for outcome in outcomes] == ["renamed", "unet-ssr-ideal-seed1"]

@@ -64,6 +64,6 @@ def test_tiles_in_batches_give_the_whole_image_with_one_shape(at_once):
 
 def test_a_large_card_gets_large_tiles_in_batches(monkeypatch):
     monkeypatch.setattr(tiling, "memory_bytes", lambda: 60 * 10**9)
-    tiles = tiling.plan(10, False, 3000, 4000)
+    tiles = tiling.plan_tiles(10, False, 3000, 4000)
     assert tiles.shape == (512, 512) and tiles.at_once > 4
-    assert tiling.plan(None, False, 1000, 1000) == tiling.Tiles((1000, 1000), 0)
+    assert tiling.plan_tiles(None, False, 1000, 1000) == tiling.Tiles((1000, 1000), 0)

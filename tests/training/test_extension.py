@@ -14,7 +14,7 @@ import sissr_jax as sj
 from sissr_jax.data.pool import PoolStream
 from sissr_jax.runs.run import Run
 from sissr_jax.studies.results import collect
-from sissr_jax.training.resuming import claim
+from sissr_jax.training.resuming import create_or_resume
 
 
 def contents(folder):
@@ -142,7 +142,7 @@ def claim_until_killed(folder, steps, operations):
             patch.setattr(os, name, mortal(getattr(os, name)))
         patch.setattr(shutil, "copyfile", mortal(shutil.copyfile))
         try:
-            claim(with_steps(folder, steps))
+            create_or_resume(with_steps(folder, steps))
         except Killed:
             return False
     return True
@@ -160,7 +160,7 @@ def test_a_kill_at_any_point_of_a_change_loses_nothing(trained, tmp_path, histor
     finished = {20: finish(start, 20)}
     shutil.copy(trained / "run.json", start)
     for earlier in history:
-        claim(with_steps(start, earlier))
+        create_or_resume(with_steps(start, earlier))
         finished[earlier] = finish(start, earlier)
 
     for operations in itertools.count():
@@ -169,7 +169,7 @@ def test_a_kill_at_any_point_of_a_change_loses_nothing(trained, tmp_path, histor
         run = Run.open(folder)
         assert run.saved_step() == run.final_step or run.final_step not in finished
         for own, files in finished.items():
-            claim(with_steps(folder, own))
+            create_or_resume(with_steps(folder, own))
             assert contents(folder) == files
         if has_ended:
             break
