@@ -17,8 +17,8 @@ from numpy.typing import ArrayLike
 
 import sissr_jax as sj
 from sissr_jax.config_files import parse_config
+from sissr_jax.data.cubes import CubeDataset
 from sissr_jax.data.surfaces import split_of
-from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.evaluation.surfaces import predict_sets, set_scores
 from sissr_jax.files.tables.spectra import read_spectra
 from sissr_jax.files.tables.spectra_sets import Sets, read_sets
@@ -146,7 +146,7 @@ def main() -> None:
 
     if args.cave:
         config = sj.load_config("cave", {"camera.name": "srgb", "data.source": args.cave})
-        scenes = [cube for cube, _ in Experiment.from_config(parse_config(config)).split("test")]
+        scenes = [cube for cube, _ in CubeDataset.from_config(parse_config(config)).split("test")]
         cases = {"even light": False, "with a lamp": True}
         rows = {k: mean([contest.on_scene(x, lamp) for x in scenes]) for k, lamp in cases.items()}
         show("CAVE's test scenes", rows)

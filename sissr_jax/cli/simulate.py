@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
-    from sissr_jax.data.photography import photograph
+    from sissr_jax.data.simulation import photograph
     from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.cubes import cube_files, open_cube
     from sissr_jax.files.images.linear import write_image

@@ -10,7 +10,7 @@ import numpy as np
 
 from sissr_jax.config import DataConfig
 from sissr_jax.data.fingerprints import fingerprint
-from sissr_jax.data.photography import white_level
+from sissr_jax.data.simulation import white_level
 from sissr_jax.physics.bands import covered, resample, same_bands
 from sissr_jax.physics.camera import Camera
 from sissr_jax.registry import lookup, names_code

@@ -36,7 +36,7 @@ _OBSERVER_COPIES = 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Surfaces:
+class SurfaceDataset:
     """What a config's `data.source` gives to learn from, on the 31 visible bands.
 
     Attributes:

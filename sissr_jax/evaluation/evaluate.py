@@ -1,6 +1,7 @@
 """Scores a model on the scenes of a data set."""
 
 import dataclasses
+import logging
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,17 +9,17 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from sissr_jax.config import Config
 from sissr_jax.config_files import Settings, with_settings
 from sissr_jax.cube import Cube
+from sissr_jax.data.cubes import CubeDataset
 from sissr_jax.data.sets import Split
 from sissr_jax.data.surfaces import SURFACES, is_library
 from sissr_jax.errors import InputError, needing_memory
-from sissr_jax.evaluation.checks import check_patches
-from sissr_jax.evaluation.facts import scale_facts, setup_facts
-from sissr_jax.evaluation.reopening import other_camera, reopen
+from sissr_jax.evaluation.cases import stress_evaluator, stresses
+from sissr_jax.evaluation.reopening import check_patches, other_camera, reopen
 from sissr_jax.evaluation.scores import Scores
 from sissr_jax.evaluation.scoring import EvalSetup, evaluator, unmatched_share
-from sissr_jax.evaluation.stress import stress_evaluator, stresses
 from sissr_jax.evaluation.surfaces import evaluate_tables
 from sissr_jax.files.atomic import refuse_outputs
 from sissr_jax.files.cubes import write_cube
@@ -27,6 +28,7 @@ from sissr_jax.measures import MEASURES, REPORTED_ALIGNED
 from sissr_jax.measures import get as get_measure
 from sissr_jax.methods import SelfEnsemble, Wrapper
 from sissr_jax.models import Model, load_model
+from sissr_jax.physics.bands import same_bands
 from sissr_jax.physics.camera import Camera
 
 GAINS = (0.1, 0.5, 1.0, 2.0, 10.0)
@@ -187,3 +189,45 @@ def _score(
 def _prediction(model: Model, setup: EvalSetup, scenes: Split, index: int) -> Cube:
     rgb, white = setup.image(setup.key(scenes.positions[index]), scenes[index]), scenes.white(index)
     return model.cube(rgb).mapped(lambda spectra: white * spectra)
+
+
+logger = logging.getLogger(__name__)
+
+_AWAN_CAVEAT = (
+    "AWAN saw the whole image here, and the MST++ toolbox first crops its input by 118 pixels at "
+    "each side. So these scores can differ from the toolbox's table."
+)
+
+
+def setup_facts(
+    model: Model, config: Config, settings: Settings, given: Camera | None
+) -> dict[str, object]:
+    """Returns the method, data, camera and protocol, and any caveats."""
+    has_name = model.run or "camera.name" in settings  # A model file keeps only the sensitivities.
+    camera = "as given" if given else config.camera.name if has_name else "the model's"
+    caveats = list(model.caveats)
+    if config.evaluate.protocol == "ntire2022" and config.backbone == "awan":
+        caveats.append(_AWAN_CAVEAT)
+        logger.warning(_AWAN_CAVEAT)
+    facts: dict[str, object] = {"method": config.method, "scenario": config.scenario}
+    facts |= {"data": config.data.name, "camera": camera, "step": model.step}
+    facts["precision"] = model.precision
+    return facts | {"protocol": config.evaluate.protocol, "caveats": caveats}
+
+
+def scale_facts(experiment: CubeDataset, scenes: Split) -> dict[str, object]:
+    """Returns the scale and the bands. `compare` has the peak and floor in each source's units."""
+    percentile, conditions = scenes.white_percentile, experiment.setup.conditions
+    exposed = f"each cube divided by percentile {percentile:g} of its pixels' largest RGB channel"
+    peak, floor = float(conditions.peak), float(conditions.floor)  # type: ignore[arg-type]
+    whites = {name: float(scenes.white(i)) for i, name in enumerate(scenes.names)}
+    return {
+        "scale": exposed if percentile else "cubes as stored",
+        "peak": peak,
+        "floor": floor,
+        "compare": {name: {"peak": peak * x, "floor": floor * x} for name, x in whites.items()},
+        "wavelengths": np.asarray(experiment.camera.wavelengths)[experiment.shared_bands].tolist(),
+        "on_shared_bands": not same_bands(
+            scenes.builder.wavelengths, experiment.camera.wavelengths
+        ),
+    }

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import logging
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,13 +11,13 @@ import numpy as np
 from sissr_jax.config import Config
 from sissr_jax.config_files import Settings, load_config, parse_config, with_settings
 from sissr_jax.data.cameras import named_camera
-from sissr_jax.data.sets import prepare
+from sissr_jax.data.cubes import CubeDataset, Seen, split_as_trained
+from sissr_jax.data.sets import SPLITS, Split, prepare
 from sissr_jax.data.surfaces import SURFACES
 from sissr_jax.errors import InputError
-from sissr_jax.evaluation import checks
-from sissr_jax.evaluation.experiment import Experiment, Seen, split_as_trained
 from sissr_jax.models import Model
-from sissr_jax.physics.bands import describe, same_bands
+from sissr_jax.physics.bands import covered, describe, same_bands
+from sissr_jax.physics.calibration import sample_pair, score_camera
 from sissr_jax.physics.camera import Camera
 from sissr_jax.physics.scenarios import MEASURED
 from sissr_jax.registry import names_code
@@ -38,7 +39,7 @@ _OF_ANOTHER_SET = ("data.white_percentile", "evaluate.floor", "data.skip", "data
 
 def reopen(
     model: Model, settings: Settings | None = None, camera: Camera | None = None
-) -> Experiment:
+) -> CubeDataset:
     """Returns the experiment of a model's run, with other config fields or another camera.
 
     A model without a run gets the `patches` scenes, or the folder that `data.source` names. Any
@@ -53,14 +54,14 @@ def reopen(
         if config.scenario == MEASURED:
             raise InputError("Measured images have their own camera. Add --scenario ideal.")
     elif run:
-        checks.notice_edited_curves(model)
-    experiment = Experiment(config, builder, camera or model.camera)
+        notice_edited_curves(model)
+    experiment = CubeDataset(config, builder, camera or model.camera)
     if not same_bands(builder.wavelengths, model.camera.wavelengths):
-        checks.check_shared_bands(experiment)
+        check_shared_bands(experiment)
     if run and _is_as_trained(model.config, config, settings):
         _require_same_cubes(run, experiment)
     if config.scenario == MEASURED and model.config.scenario != MEASURED:
-        checks.warn_of_the_misfit(experiment)
+        warn_of_the_misfit(experiment)
     return dataclasses.replace(experiment, seen=seen_scenes(model, experiment))
 
 
@@ -81,7 +82,7 @@ def other_camera(
     return Camera(bands, np.asarray(given.response, np.float32))
 
 
-def seen_scenes(model: Model | ModelFile, current: Experiment | None = None) -> Seen:
+def seen_scenes(model: Model | ModelFile, current: CubeDataset | None = None) -> Seen:
     """Returns the scenes that a model has learnt from: as recorded, or from its run's cubes."""
     if model.provenance.scenes is not None:
         return model.provenance.scenes
@@ -92,7 +93,7 @@ def seen_scenes(model: Model | ModelFile, current: Experiment | None = None) -> 
         from sissr_jax.data_builders.base import find_prepared
 
         if builder := find_prepared(digest) or _prepared_again(model.config, digest):
-            return Experiment(model.config, builder, model.camera).learnt_scenes()
+            return CubeDataset(model.config, builder, model.camera).learnt_scenes()
     logger.warning("This model does not record its training scenes, so none can be left out.")
     return {}
 
@@ -165,10 +166,75 @@ def _is_as_trained(trained: Config, config: Config, settings: Settings) -> bool:
     return same_images and same_data and "data.source" not in settings
 
 
-def _require_same_cubes(run: Run, experiment: Experiment) -> None:
+def _require_same_cubes(run: Run, experiment: CubeDataset) -> None:
     if run.data_digest not in ("", experiment.digest):
         data = run.config.data
         raise InputError(
             f"The cubes in {data.source or data.name} are not those that {run.folder} "
             "was trained with. Name the ones to score with --source."
         )
+
+
+_MOST_UNKNOWN = 1 / 3  # Of a channel's weight. Past that, filling in would invent the colour.
+
+
+def check_shared_bands(experiment: CubeDataset) -> None:
+    """Says on which bands other cubes are scored, or refuses them if too few are shared."""
+    stored, (bands, response) = experiment.builder.wavelengths, experiment.camera
+    shared, weights = experiment.shared_bands, np.abs(response)
+    unknown = (~covered(stored, bands) @ weights / weights.sum(axis=0)).max()
+    both = f"The cubes have {describe(stored)}, and the model has {describe(bands)}."
+    if not shared.any():
+        raise InputError(f"{both} They share no band. Name other cubes.")
+    if unknown > _MOST_UNKNOWN and experiment.config.scenario != MEASURED:
+        raise InputError(
+            f"{both} A channel of its camera has {unknown:.0%} of its weight outside the cubes' "
+            "range, so no image can be simulated. Name other cubes, or train a model on these."
+        )
+    filled = " Images are simulated with each spectrum's end values held beyond its range."
+    logger.warning(
+        "%s It is scored on the shared %s.%s",
+        both,
+        describe(np.asarray(bands)[shared]),
+        filled if unknown and experiment.config.scenario != MEASURED else "",
+    )
+
+
+def check_patches(model: Model, config: Config, settings: Settings, split: str) -> None:
+    """Refuses the built-in scenes for a model that knows their spectra, and warns of a default."""
+    if config.data.name != "patches":
+        return
+    if model.provenance.spectra and split not in ("train", "all"):
+        raise InputError(
+            "The built-in patches scenes are painted with spectra that this model was trained on. "
+            "Name cubes or tables with --source, or ask for these with --split all."
+        )
+    if "data.name" not in settings and not (model.run and model.config.data.name == "patches"):
+        logger.warning("No data is named, so the model is scored on the simulated patches scenes.")
+
+
+def notice_edited_curves(model: Model) -> None:
+    """Warns if the file of a run's camera has changed since the training."""
+    settings = model.config.camera
+    if settings.fit_gains or not Path(settings.name).is_file():
+        return
+    try:
+        now = named_camera(settings, model.camera.wavelengths).response
+        if np.allclose(now, model.camera.response, 1e-4, 1e-9):
+            return
+    except InputError:
+        pass
+    logger.warning("%s has changed since the training. The run keeps its curves.", settings.name)
+
+
+def warn_of_the_misfit(experiment: CubeDataset) -> None:
+    """Says how far a simulated camera is from a measured image."""
+    cube, rgb = dataclasses.replace(
+        Split.of(experiment.builder, *SPLITS), camera=experiment.camera
+    )[0]
+    misfit = score_camera(experiment.camera, *sample_pair(cube, np.asarray(rgb))).residual
+    logger.warning(
+        "This run learnt a simulated camera, which misses a measured image by %.1f%%. "
+        "Beyond a few percent, train with scenario=measured instead.",
+        100 * misfit,
+    )

@@ -10,7 +10,7 @@ import numpy as np
 
 from sissr_jax import measures
 from sissr_jax.data.spectrum_fingerprints import has_all_splits, hashes, were_learnt
-from sissr_jax.data.surfaces import Surfaces, completed, is_library, split_of
+from sissr_jax.data.surfaces import SurfaceDataset, completed, is_library, split_of
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.evaluation.scores import Scores
 from sissr_jax.files.tables.spectra_sets import Sets, read_sets
@@ -72,7 +72,7 @@ def seen_spectra(model: Model | ModelFile, at_hand: Sets | None = None) -> str:
         record = completed(record, at_hand)
     if model.run and model.config.method == "surface" and not has_all_splits(record):
         with contextlib.suppress(InputError):  # The table may be gone.
-            surfaces = Surfaces.from_config(model.config, run := Run.open(model.run))
+            surfaces = SurfaceDataset.from_config(model.config, run := Run.open(model.run))
             if surfaces.digest == run.data_digest:
                 return surfaces.learnt_spectra(record)
     return record

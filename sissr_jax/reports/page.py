@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from sissr_jax.evaluation.stress import STRESSES
+from sissr_jax.evaluation.cases import STRESSES
 from sissr_jax.files.atomic import write_text
 from sissr_jax.files.owned import owning
 from sissr_jax.measures import PAPER_MEASURES

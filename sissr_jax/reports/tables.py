@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sissr_jax.evaluation.stress import STRESSES
+from sissr_jax.evaluation.cases import STRESSES
 from sissr_jax.measures import ALIGNED, MEASURES, PAPER_MEASURES, REPORTED_ALIGNED
 from sissr_jax.reports import paper, text
 from sissr_jax.reports.cells import Contender, ReportTable, decimals

@@ -17,8 +17,8 @@ from jaxtyping import Array, ArrayLike
 
 from sissr_jax import measures
 from sissr_jax.data.sets import SceneArrays, Split
+from sissr_jax.evaluation.cases import stressed, stresses
 from sissr_jax.evaluation.scoring import EvalSetup
-from sissr_jax.evaluation.stress import stressed, stresses
 from sissr_jax.measures import PAPER_MEASURES, REPORTED_ALIGNED
 from sissr_jax.physics.camera import project
 from sissr_jax.physics.colour import encode_srgb, xyz_to_srgb

@@ -12,8 +12,8 @@ import jax
 import numpy as np
 
 from sissr_jax.backbones.counting import multiply_accumulates
+from sissr_jax.data.cubes import CubeDataset
 from sissr_jax.errors import InputError, needing_memory
-from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.evaluation.scoring import EvalSetup, Evaluate, evaluator
 from sissr_jax.files.atomic import WriteError
 from sissr_jax.models import Model
@@ -111,7 +111,7 @@ class Scorer:
             result.analysis.scores.update({score_name(n): more[n][:, 0] for n in missing})
         return result
 
-    def _compiled(self, model: Model, experiment: Experiment) -> tuple[Analyst, _Programs]:
+    def _compiled(self, model: Model, experiment: CubeDataset) -> tuple[Analyst, _Programs]:
         config, setup = model.config, experiment.setup
         camera = [np.asarray(part).tolist() for part in setup.camera]
         of_setup = repr((camera, setup.scenario, config.evaluate))

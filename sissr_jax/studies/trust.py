@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Self
 
 from sissr_jax.config import Config
+from sissr_jax.data.cubes import CubeDataset
 from sissr_jax.errors import InputError
-from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.evaluation.reopening import reopen
 from sissr_jax.models import Model, load_model
 from sissr_jax.registry import names_code
@@ -38,7 +38,7 @@ class Trusted:
         named = config.backbone, config.method, config.data.name
         return cls(*([name] if names_code(name) else [] for name in named))
 
-    def open(self, run: Run, method: str) -> tuple[Model, Experiment]:
+    def open(self, run: Run, method: str) -> tuple[Model, CubeDataset]:
         """Returns a run's best weights under a method, and the experiment that scores them."""
         backbone = self._choose(run, "backbone", run.config.backbone)
         method = self._choose(run, "method", method)

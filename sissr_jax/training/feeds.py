@@ -9,14 +9,14 @@ import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from sissr_jax.config import Config
+from sissr_jax.data.cubes import CubeDataset
 from sissr_jax.data.patches import Sampler
 from sissr_jax.data.pool import PoolStream
 from sissr_jax.data.sets import SceneArrays
 from sissr_jax.data.surface_batches import SurfacePool, SurfaceSampler
-from sissr_jax.data.surfaces import Surfaces, training_lights
+from sissr_jax.data.surfaces import SurfaceDataset, training_lights
 from sissr_jax.devices import make_mesh, replicated
 from sissr_jax.errors import InputError
-from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.losses import Batch
 from sissr_jax.measures import Conditions
 from sissr_jax.methods import Network, Surface
@@ -32,7 +32,7 @@ class PatchFeed:
         conditions: What the measures in a loss need.
     """
 
-    def __init__(self, experiment: Experiment, method: Network) -> None:
+    def __init__(self, experiment: CubeDataset, method: Network) -> None:
         config, self._setup, self._method = experiment.config, experiment.setup, method
         self._scenes, self.conditions = experiment.split("train"), self._setup.conditions
         self.sample = Sampler(
@@ -79,10 +79,12 @@ class FixedPool:
 class SurfaceFeed:
     """Single colours, each with its own camera and light. It has the attributes of `PatchFeed`."""
 
-    def __init__(self, surfaces: Surfaces, method: Surface) -> None:
+    def __init__(self, surfaces: SurfaceDataset, method: Surface) -> None:
         config = surfaces.config
         if config.scenario != "ideal" or not config.data.hold_out:
-            raise InputError("Surfaces are learnt with scenario=ideal and data.hold_out=True.")
+            raise InputError(
+                "Surfaces are learnt with scenario=ideal and data.hold_out=True."
+            )
         self.sample = SurfaceSampler(config.train.batch)
         self.validate = SurfaceValidation(surfaces, method)
         self.conditions = Conditions(floor=config.evaluate.floor)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from sissr_jax.evaluation.experiment import Experiment
+from sissr_jax.data.cubes import CubeDataset
 from sissr_jax.methods import Classical, Pixels
 from sissr_jax.runs.run import Checkpoint, Run
 from sissr_jax.training.metrics import metrics_log
@@ -19,7 +19,7 @@ class Fitter:
 
     steps = 1
 
-    def __init__(self, experiment: Experiment, method: Classical) -> None:
+    def __init__(self, experiment: CubeDataset, method: Classical) -> None:
         self.experiment, self.method = experiment, method
         self.validate = Validation(experiment, method)
 
@@ -38,7 +38,7 @@ class Fitter:
                 save(Checkpoint(1, variables, [], variables, 1, scores[self.validate.criterion]))
 
 
-def _sample(key: PRNGKeyArray, experiment: Experiment, split: str) -> Pixels:
+def _sample(key: PRNGKeyArray, experiment: CubeDataset, split: str) -> Pixels:
     scenes = experiment.split(split)
     share, parts = -(-experiment.config.train.pixels // len(scenes)), []
     for index, scene in enumerate(scenes):

@@ -14,10 +14,10 @@ from ml_collections import ConfigDict
 from sissr_jax import measures
 from sissr_jax.config import Config
 from sissr_jax.config_files import load_config, parse_config
-from sissr_jax.data.surfaces import SURFACES, Surfaces
+from sissr_jax.data.cubes import CubeDataset
+from sissr_jax.data.surfaces import SURFACES, SurfaceDataset
 from sissr_jax.devices import is_leader, meet
 from sissr_jax.errors import InputError, needing_memory
-from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.methods import CLASSICAL, Classical, Network, Surface, assemble, trained_as
 from sissr_jax.methods.assembly import without_unused_backbone
 from sissr_jax.models import Model, load_model
@@ -27,8 +27,7 @@ from sissr_jax.runs.run import RECORD, Run, locked
 from sissr_jax.training.extension import drop_earlier_results, starting_point
 from sissr_jax.training.feeds import PatchFeed, SurfaceFeed
 from sissr_jax.training.fitting import Fitter
-from sissr_jax.training.resuming import code_digests, create_or_resume
-from sissr_jax.training.starting import Start, open_start
+from sissr_jax.training.starting import Start, code_digests, create_or_resume, open_start
 from sissr_jax.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -123,9 +122,9 @@ def _as_begun(config: Config, run: Run) -> Config:
     return config.changed({"computed_as": config.computed_as or run.config.computed_as} | run.kept)
 
 
-def _provenance(data: Experiment | Surfaces, start: Start) -> Provenance:
+def _provenance(data: CubeDataset | SurfaceDataset, start: Start) -> Provenance:
     code, digest = code_digests(data.config), start.digest
-    if isinstance(data, Surfaces):
+    if isinstance(data, SurfaceDataset):
         scenes = start.seen_with({"train": [], "validation": []})
         return Provenance(code, scenes, data.learnt_spectra(start.spectra), start.notice, digest)
     data.refuse_leaks()
@@ -133,24 +132,26 @@ def _provenance(data: Experiment | Surfaces, start: Start) -> Provenance:
     return Provenance(code, scenes, start.spectra, start.notice, digest)
 
 
-def _open_data(config: Config, run: Run | None) -> Experiment | Surfaces:
+def _open_data(config: Config, run: Run | None) -> CubeDataset | SurfaceDataset:
     if (config.data.name == SURFACES) != (config.method == "surface"):
         raise InputError(
             "The method surface learns from tables of spectra, and all others from cubes. Use "
             "--config photo for tables, and --config folder for cubes."
         )
-    return (Surfaces if config.data.name == SURFACES else Experiment).from_config(config, run)
+    return (SurfaceDataset if config.data.name == SURFACES else CubeDataset).from_config(
+        config, run
+    )
 
 
-def _learner(data: Experiment | Surfaces, start: Start) -> Trainer | Fitter:
+def _learner(data: CubeDataset | SurfaceDataset, start: Start) -> Trainer | Fitter:
     config = data.config
     as_trained = config.changed({"method": trained_as(config.method)})
     method = assemble(as_trained, np.size(data.camera.wavelengths))
     match data, method:
-        case Surfaces(), Surface():
+        case SurfaceDataset(), Surface():
             return Trainer(SurfaceFeed(data, method), method, config.train, start.variables)
-        case Experiment(), Network():
+        case CubeDataset(), Network():
             return Trainer(PatchFeed(data, method), method, config.train, start.variables)
-        case Experiment(), Classical() if config.data.hold_out and not config.train.init_from:
+        case CubeDataset(), Classical() if config.data.hold_out and not config.train.init_from:
             return Fitter(data, method)
     raise InputError(f"{config.method} is fitted anew, and needs its validation scenes.")

@@ -2,16 +2,24 @@
 
 import dataclasses
 import logging
+from pathlib import Path
 
+import numpy as np
 from flax.traverse_util import flatten_dict
 
+from sissr_jax import losses
 from sissr_jax.config import Config, Plain
-from sissr_jax.evaluation.experiment import Seen
+from sissr_jax.data.cubes import Seen
+from sissr_jax.errors import InputError
 from sissr_jax.evaluation.reopening import seen_scenes
 from sissr_jax.evaluation.surfaces import seen_spectra
 from sissr_jax.methods import Variables, trained_as
 from sissr_jax.models.loading import open_model
+from sissr_jax.registry import names_code, split_call
 from sissr_jax.runs.checksums import checksum
+from sissr_jax.runs.run import RECORD, Run
+from sissr_jax.training.extension import change_steps, starting_point
+from sissr_jax.user_code import code_digest
 
 logger = logging.getLogger(__name__)
 
@@ -52,3 +60,85 @@ def open_start(config: Config) -> Start:
         logger.warning("These weights were trained as %s, and go on as %s.", was, config.method)
     learnt = seen_scenes(stored), seen_spectra(stored), stored.notice
     return Start(stored.variables, stored.config.convention, computed_as, *learnt)
+
+
+# The cubes are compared by content, and a micro-batch changes only the rounding.
+_MAY_CHANGE = {"data.source", "data.download", "train.micro_batch"}
+_MAY_NAME_CODE = ("backbone", "method", "train.optimizer", "train.select", "train.loss")
+
+
+def code_digests(config: Config) -> dict[str, str]:
+    """Returns the digest of the user's code behind each field that names some."""
+    digests = {}
+    for key in _MAY_NAME_CODE:
+        names = [split_call(call)[0] for _, call in _calls(config, key)]
+        if own := [code_digest(name) for name in names if names_code(name)]:
+            digests[key] = "+".join(own)
+    return digests
+
+
+def create_or_resume(new: Run) -> None:
+    """Starts a run in its locked folder, or resumes the one there, perhaps with other steps.
+
+    A start that never got to log a step binds nothing.
+    """
+    if not (new.folder / RECORD).exists():
+        new.create()
+        return
+    old = Run.open(new.folder)
+    changes = _changes(old, new)
+    if old.has_not_begun() and (changes or old.config != new.config):
+        old.discard()
+        new.create()
+        return
+    if changes:
+        raise InputError(
+            f"{new.folder} holds a run with another config: {'; '.join(changes)}. "
+            "Undo the change to resume it, or use a new workdir."
+        )
+    if new.config.train.steps != old.config.train.steps or old.backup.exists():
+        change_steps(old, new.config)
+    elif old.config != new.config:
+        dataclasses.replace(old, config=new.config).update()
+
+
+def _changes(old: Run, new: Run) -> list[str]:
+    before, now = old.config.flat(), new.config.flat()
+    free = _free_fields(old, new)
+    fields = [key for key in sorted(before | now) if before.get(key) != now.get(key)]
+    if bound := [key for key in fields if key not in free]:
+        return [f"{key} was {before.get(key)!r} and is now {now.get(key)!r}" for key in bound]
+    digests = {key: code for key, code in old.provenance.code.items() if names_code(before[key])}
+    if edited := [key for key in digests if digests[key] != new.provenance.code.get(key)]:
+        return [f"the code of {key} ({now[key]}) has changed" for key in edited]
+    if len({old.provenance.init_digest, new.provenance.init_digest} - {""}) > 1:
+        return ["train.init_from has other weights"]
+    if old.data_digest != new.data_digest:
+        return ["data.source has other cubes or spectra"]
+    if not np.allclose(old.camera.response, new.camera.response, 1e-4, 1e-9):
+        return ["camera.name has other spectral sensitivities"]
+    return []
+
+
+def _free_fields(old: Run, new: Run) -> set[str]:
+    """Returns the fields that may differ: the steps, and the paths of files that have moved."""
+    free = set(_MAY_CHANGE)
+    has_schedule = 0 < old.config.train.steps == old.final_step  # Imports and fits have none.
+    if has_schedule and starting_point(old, new.config.train.steps):
+        free.add("train.steps")
+    if Path(old.config.camera.name).name == Path(new.config.camera.name).name:
+        free.add("camera.name")  # Its curves are compared, as the digests of code are.
+    for key in old.provenance.code:
+        if _without_files(old.config, key) == _without_files(new.config, key):
+            free.add(key)
+    return free
+
+
+def _calls(config: Config, key: str) -> list[tuple[float, str]]:
+    """Returns the weight and text of each thing that a field names. Only a loss has several."""
+    text = config.flat()[key]
+    return losses.split_terms(text) if key == "train.loss" else [(1.0, text)]
+
+
+def _without_files(config: Config, key: str) -> list[tuple[float, str]]:
+    return [(weight, call.split(".py:", 1)[-1]) for weight, call in _calls(config, key)]

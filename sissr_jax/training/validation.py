@@ -8,10 +8,10 @@ import jax
 import numpy as np
 
 from sissr_jax import measures
-from sissr_jax.data.surfaces import Surfaces
+from sissr_jax.data.cubes import CubeDataset
+from sissr_jax.data.surfaces import SurfaceDataset
 from sissr_jax.devices import add_over_hosts
 from sissr_jax.errors import InputError
-from sissr_jax.evaluation.experiment import Experiment
 from sissr_jax.evaluation.scoring import evaluator
 from sissr_jax.evaluation.surfaces import (
     FLOOR,
@@ -54,7 +54,7 @@ class Validator(abc.ABC):
 class Validation(Validator):
     """The mean scores of the scenes. Each host takes a share of them."""
 
-    def __init__(self, experiment: Experiment, method: Method) -> None:
+    def __init__(self, experiment: CubeDataset, method: Method) -> None:
         select = experiment.config.train.select
         super().__init__(select)
         self._names = list(dict.fromkeys([*measures.PAPER_MEASURES, select]))
@@ -75,7 +75,7 @@ class Validation(Validator):
 class SurfaceValidation(Validator):
     """The mean scores of the sets, as the config's camera sees them. It calibrates intervals."""
 
-    def __init__(self, surfaces: Surfaces, method: Surface) -> None:
+    def __init__(self, surfaces: SurfaceDataset, method: Surface) -> None:
         select, camera = surfaces.config.train.select, surfaces.camera
         super().__init__(select)
         self._sets, self._camera, self._names = surfaces.validation, camera, ("mrae", select)

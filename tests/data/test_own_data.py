@@ -8,7 +8,7 @@ from sissr_jax.data_builders.splits import split_scenes
 import sissr_jax as sj
 from sissr_jax.colour_tables import reflectances
 from sissr_jax.config_files import load_config, parse_config
-from sissr_jax.evaluation.experiment import Experiment
+from sissr_jax.data.cubes import CubeDataset
 from sissr_jax.physics.bands import VISIBLE
 
 UNEVEN = 450 + 200 * np.linspace(0, 1, 28) ** 1.3
@@ -27,7 +27,7 @@ def save_image(path, rgb):
 
 
 def experiment(spec, source, **settings):
-    return Experiment.from_config(
+    return CubeDataset.from_config(
         parse_config(load_config(spec, {"data.source": str(source)} | settings))
     )
 

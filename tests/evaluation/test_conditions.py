@@ -9,8 +9,8 @@ import pytest
 
 import sissr_jax as sj
 from sissr_jax.config_files import parse_config
-from sissr_jax.evaluation.experiment import Experiment
-from sissr_jax.evaluation.facts import setup_facts
+from sissr_jax.data.cubes import CubeDataset
+from sissr_jax.evaluation.evaluate import setup_facts
 from sissr_jax.evaluation.reopening import reopen
 from sissr_jax.physics.bands import VISIBLE
 
@@ -132,5 +132,5 @@ def test_python_is_warned_of_a_poorly_fitted_camera(tmp_path, caplog, monkeypatc
         sj.write_cube(tmp_path / f"{name}.npz", sj.Cube(random.random((8, 8, 31)), VISIBLE))
         np.save(tmp_path / f"{name}_rgb.npy", random.random((8, 8, 3)))
     config = sj.load_config("folder:scenario=measured", {"data.source": tmp_path})
-    Experiment.from_config(parse_config(config))
+    CubeDataset.from_config(parse_config(config))
     assert {x.levelname for x in caplog.records if "residual" in x.message} == {"WARNING"}

@@ -14,7 +14,7 @@ import sissr_jax as sj
 from sissr_jax.data.pool import PoolStream
 from sissr_jax.runs.run import Run
 from sissr_jax.studies.results import collect
-from sissr_jax.training.resuming import create_or_resume
+from sissr_jax.training.starting import create_or_resume
 
 
 def contents(folder):

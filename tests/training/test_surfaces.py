@@ -10,7 +10,7 @@ import pytest
 import sissr_jax as sj
 from sissr_jax.config_files import parse_config
 from sissr_jax.data.surface_batches import SurfacePool, SurfaceSampler
-from sissr_jax.data.surfaces import Surfaces, training_lights
+from sissr_jax.data.surfaces import SurfaceDataset, training_lights
 from sissr_jax.evaluation.surfaces import needed_widening, set_scores
 from sissr_jax.files.tables.spectra_sets import holds_tables, read_sets
 from sissr_jax.methods import Surface
@@ -29,7 +29,7 @@ def write_table(path, count, seed=0, wavelengths=VISIBLE, scale=1):
 
 
 def surfaces_of(source, **settings):
-    return Surfaces.from_config(
+    return SurfaceDataset.from_config(
         parse_config(sj.load_config("photo", {"data.source": source} | settings))
     )
 

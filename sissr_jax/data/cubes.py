@@ -32,7 +32,7 @@ Seen = dict[str, list[str]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Experiment:
+class CubeDataset:
     """A config with its prepared data set and its camera.
 
     Attributes:
