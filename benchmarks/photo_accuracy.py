@@ -14,12 +14,12 @@ import colour
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
+from sissr_jax.evaluation.surfaces import predict_sets, set_scores
 
 import sissr_jax as sj
 from sissr_jax.config_files import parse_config
 from sissr_jax.data.cubes import CubeDataset
 from sissr_jax.data.surfaces import split_of
-from sissr_jax.evaluation.surfaces import predict_sets, set_scores
 from sissr_jax.files.tables.spectra import read_spectra
 from sissr_jax.files.tables.spectra_sets import Sets, read_sets
 from sissr_jax.physics.bands import VISIBLE, resample

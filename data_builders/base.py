@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import hashlib
 import importlib.util
-import json
 import logging
 import os
 import shutil
@@ -20,11 +19,12 @@ from tqdm import tqdm
 
 from sissr_jax.config import DataConfig
 from sissr_jax.cube import Cube
+from sissr_jax.data.dataset import SPLITS
 from sissr_jax.data.fingerprints import fingerprint
-from sissr_jax.data.sets import SPLITS
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import needing_room
 from sissr_jax.physics.bands import VISIBLE, describe, same_bands
+from sissr_jax.runs.migration import Rules
 
 logger = logging.getLogger(__name__)
 _ROUTINE = ("Using custom data configuration", "Variant folder")  # tfds warns of these.
@@ -95,14 +95,14 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
     ) -> None:
         self.source = Path(source).expanduser().resolve() if source else None
         self.download, self.reading = download, reading or Reading()
+        self.rules = Rules(self.reading.rules)
         if self.source and not self.source.exists():
             raise InputError(f"The data folder {self.source} does not exist. Check data.source.")
         stats = [(path, path.stat()) for path in sorted(self.files())]
         stamps = [(os.fspath(p), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for p, s in stats]
         options = {k: v for k, v in vars(self.reading).items() if v != getattr(Reading, k)}
         options.pop("rules", None)
-        may_have_bad_bands = self.reading.code and self.reading.rules > 2
-        if (self.follows_rules and self.reading.rules > 1) or may_have_bad_bands:
+        if self.rules.name_prepared_set(self.follows_rules, bool(self.reading.code)):
             options["rules"] = self.reading.rules
         name = hashlib.sha256(repr((stamps, options)).encode()).hexdigest()[:16]
         defaults = {"config": tfds.core.BuilderConfig(name=name), "file_format": "array_record"}
@@ -226,8 +226,8 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
         return {"cube": data, "rgb": rgb}
 
     def _usable(self, scene: Scene, cube: Cube) -> Cube:
-        """Checks a cube's wavelengths and interpolates its bad bands, from rules 3 on."""
-        if self.reading.rules < 3:
+        """Checks a cube's wavelengths and interpolates its bad bands."""
+        if not self.rules.checks_bands:
             if not cube.good.all():
                 logger.warning(
                     "Under data.rules=%d, the bad bands of %s are used. A new run avoids that.",
@@ -247,12 +247,3 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
 
     def _log_download_done(self) -> None:
         """Is silent, likewise."""
-
-
-def find_prepared(digest: str) -> CubeBuilder | None:
-    """Returns the prepared set with this content, if it is still there, whatever its source."""
-    root = Path(os.environ.get("TFDS_DATA_DIR") or tfds.core.constants.DATA_DIR).expanduser()
-    for path in root.glob(f"*/*/{CubeBuilder.VERSION}/metadata.json"):
-        if json.loads(path.read_bytes()).get("digest") == digest:
-            return tfds.builder_from_directory(path.parent)
-    return None

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import hashlib
-import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Self
@@ -62,7 +61,9 @@ class Folder(CubeBuilder):
 
     def keeping(self, earlier: Mapping[str, str]) -> Self:
         """Returns the set prepared so that the named scenes keep their earlier splits."""
-        wanted = split_scenes(list(self._cubes), earlier, plain_names=self.reading.rules == 1)
+        wanted = split_scenes(
+            list(self._cubes), earlier, plain_names=self.rules.has_exact_split_names
+        )
         stored = self.info.metadata["scenes"]
         if all(wanted[scene["name"]] == split for split in SPLITS for scene in stored[split]):
             return self
@@ -73,15 +74,9 @@ class Folder(CubeBuilder):
         other.prepare()
         return other
 
-    def noted_splits(self) -> dict[str, str]:
-        """Returns the splits that 0.3.0 noted beside the prepared sets, if it did."""
-        name = hashlib.sha256(bytes(self.source or Path())).hexdigest()[:16]
-        note = Path(self.data_dir_root, "folder_splits", f"{name}.json")
-        return json.loads(note.read_bytes()) if note.exists() else {}
-
     @functools.cached_property
     def _splits(self) -> dict[str, str]:
-        return split_scenes(list(self._cubes), plain_names=self.reading.rules == 1)
+        return split_scenes(list(self._cubes), plain_names=self.rules.has_exact_split_names)
 
     @functools.cached_property
     def _cubes(self) -> dict[str, Path]:
@@ -112,7 +107,7 @@ class Folder(CubeBuilder):
         except InputError as error:  # Here the options are fields of the config.
             text = str(error).replace("--variable", "data.variable")
             raise InputError(text.replace("--band-axis ", "data.band_axis=")) from error
-        if options.rules < 3 and cube.notes == HARVARD_NOTES:
+        if not self.rules.checks_bands and cube.notes == HARVARD_NOTES:
             return dataclasses.replace(cube, wavelengths=None)
         return cube
 

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 
-from sissr_jax.data.sets import SPLITS
+from sissr_jax.data.dataset import SPLITS
 from sissr_jax.errors import InputError
 
 _PLAIN_NAMES = {split: split for split in SPLITS} | {"val": "validation", "valid": "validation"}

@@ -59,11 +59,13 @@ def run(args: argparse.Namespace) -> None:
 
 def _print_sets(scores: "Scores") -> None:
     from sissr_jax import measures
-    from sissr_jax.evaluation.scores import OF_INTERVALS
+    from sissr_jax.evaluation.scores import INTERVAL_SCORES
     from sissr_jax.reports import text
 
     counts = cast("dict[str, int]", scores.facts["spectra"])
-    header = [name if name in OF_INTERVALS else text.heading(measures.get(name)) for name in scores]
+    header = [
+        name if name in INTERVAL_SCORES else text.heading(measures.get(name)) for name in scores
+    ]
     rows = [
         [name, count, *(float(values[i, 0]) for values in scores.per_scene.values())]
         for i, (name, count) in enumerate(counts.items())

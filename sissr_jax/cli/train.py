@@ -42,8 +42,11 @@ def run(args: argparse.Namespace) -> None:
     fields = {"backbone": config.backbone, "method": config.method, "data": config.data.name}
     code = [f"--{option}={name}" for option, name in fields.items() if names_code(name)]
     source = config.data.source
-    has_test = split_of(source, "test").is_dir() if is_library(source) else bool(source)
-    if config.data.name == SURFACES and not has_test:
+    if (
+        config.data.name == SURFACES
+        and is_library(source)
+        and not split_of(source, "test").is_dir()
+    ):
         code.append("--source=TABLE_OF_OTHER_SPECTRA")
     # On one host of a TPU slice, JAX would wait for the others.
     is_slice = jax.default_backend() == "tpu" and jax.process_count() > 1

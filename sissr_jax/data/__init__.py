@@ -1,1 +1,1 @@
-"""Data sets, the cameras that look at them, and the patches that training draws."""
+"""Data sets of cubes or of tabulated spectra, and the batches that training draws from them."""

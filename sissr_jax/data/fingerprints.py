@@ -28,7 +28,7 @@ def fingerprint(cube: np.ndarray) -> str:
     return (_directions(len(features)) @ features).astype("<f2").tobytes().hex()
 
 
-def find_twins(
+def find_duplicates(
     wanted: Sequence[str], known: Sequence[str], missing_bands: int = 0
 ) -> list[int | None]:
     """Returns, for each wanted fingerprint, the place of a known one of the same scene."""

@@ -10,8 +10,9 @@ import numpy as np
 from jaxtyping import ArrayLike
 
 from sissr_jax.config import Config
+from sissr_jax.data.dataset import SceneArrays
 from sissr_jax.data.patches import Pool
-from sissr_jax.data.sets import SceneArrays, Split
+from sissr_jax.data.sets import Split
 from sissr_jax.devices import make_mesh, memory_bytes, sharded
 
 _ON_A_CPU = 32, 2**32

@@ -1,27 +1,28 @@
-"""Data sets by name, read one cube at a time."""
+"""Prepares a data set of cubes by name, and reads its scenes one at a time."""
 
 import dataclasses
 import functools
 import importlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from sissr_jax.config import DataConfig
+from sissr_jax.data.dataset import SceneArrays, Scenes
 from sissr_jax.data.fingerprints import fingerprint
 from sissr_jax.data.simulation import white_level
 from sissr_jax.physics.bands import covered, resample, same_bands
 from sissr_jax.physics.camera import Camera
 from sissr_jax.registry import lookup, names_code
+from sissr_jax.runs.migration import Rules
 from sissr_jax.user_code import code_digest
 
 if TYPE_CHECKING:
     from sissr_jax.data_builders.base import CubeBuilder
 
-SPLITS = ("train", "validation", "test")
-
-# Imported only by these names: tfds refuses to register a builder twice.
+# Import a builder only by these paths, since tfds refuses to register one twice.
 BUILDERS = {
     "patches": ("sissr_jax.data_builders.patches", "Patches"),
     "cave": ("sissr_jax.data_builders.cave", "Cave"),
@@ -29,13 +30,6 @@ BUILDERS = {
     "arad_1k": ("sissr_jax.data_builders.arad_1k", "Arad1k"),
     "folder": ("sissr_jax.data_builders.folder", "Folder"),
 }
-
-
-class SceneArrays(NamedTuple):
-    """A scene's cube, and the linear RGB that a real camera took of it, if there is one."""
-
-    spectra: np.ndarray
-    rgb: np.ndarray | None = None
 
 
 class Place(NamedTuple):
@@ -57,20 +51,21 @@ def prepare(data: DataConfig, *, measured: bool = False) -> "CubeBuilder":
         kind = getattr(importlib.import_module(kind[0]), kind[1])
     options = {name: value for name, value in vars(data).items() if hasattr(Reading, name)}
     options["skip"] = tuple(sorted(filter(None, map(str.strip, data.skip.split(",")))))
-    options["code"] = code_digest(data.name) if names_code(data.name) and data.rules > 1 else ""
+    if names_code(data.name) and Rules(data.rules).digests_code:
+        options["code"] = code_digest(data.name)
     builder = kind(source=data.source, download=data.download, reading=Reading(measured, **options))
     builder.prepare()
     return builder
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Split:
+class Split(Scenes):
     """Some scenes of a prepared set, as a sequence that keeps none of them in memory.
 
     Attributes:
         builder: A prepared builder.
         places: Which of its scenes these are.
-        camera: The camera that sets the exposure. The cubes are brought to its bands.
+        camera: The camera that sets the white level. The cubes are resampled to its bands.
         white_percentile: Each cube is divided by this percentile of its pixels' largest channel.
             With 0 it stays as stored.
     """
@@ -88,17 +83,18 @@ class Split:
 
     @property
     def names(self) -> list[str]:
-        """The name of each scene."""
         return [facts["name"] for facts in self._facts]
 
     @property
+    def digest(self) -> str:
+        return self.builder.info.metadata["digest"]
+
+    @property
     def positions(self) -> list[int]:
-        """Where each scene stands in its split, which fixes its noise."""
         return [place.position for place in self.places]
 
     @property
     def sizes(self) -> np.ndarray:
-        """The height and width of each scene."""
         return np.array([facts["size"] for facts in self._facts])
 
     @property
@@ -110,10 +106,9 @@ class Split:
     def fingerprints(self) -> list[str]:
         """The fingerprint of each scene. It is computed if none is stored for these bands."""
         stored = (self._resampling is None and facts.get("fingerprint") for facts in self._facts)
-        return [own or fingerprint(self.as_stored(i).spectra) for i, own in enumerate(stored)]
+        return [known or fingerprint(self.as_stored(i).spectra) for i, known in enumerate(stored)]
 
     def only(self, indices: Iterable[int]) -> Self:
-        """Returns the scenes at these indices."""
         return dataclasses.replace(self, places=tuple(self.places[i] for i in indices))
 
     def spaced(self, most: int) -> Self:
@@ -121,16 +116,29 @@ class Split:
         return self.only(range(0, len(self), -(-len(self) // most)))
 
     def as_stored(self, index: int) -> SceneArrays:
-        """Reads a scene without exposing it."""
-        # A source keeps a reader, with its buffers, for each shard that it has read. So that they
-        # cannot add up to the whole set, each cube gets a source of its own.
+        """Reads a scene without dividing it by its white level."""
+        # A data source keeps buffers for each shard that it has read. Each cube gets a new source,
+        # so that they cannot add up to the whole set.
         split, position = self.places[index]
         record = self.builder.as_data_source(f"{split}[{position}:{position + 1}]")[0]
         cube = record["cube"] if self._resampling is None else record["cube"] @ self._resampling
         return SceneArrays(cube, record.get("rgb"))
 
+    def scale_facts(self, peak: float, floor: float) -> dict[str, object]:
+        scale = "cubes as stored"
+        if percentile := self.white_percentile:
+            scale = (
+                f"each cube divided by percentile {percentile:g} of its pixels' largest RGB channel"
+            )
+        # With these options, `sissr compare` scores a saved prediction in the same way.
+        whites = {name: float(self.white(index)) for index, name in enumerate(self.names)}
+        compare = {name: {"peak": peak * x, "floor": floor * x} for name, x in whites.items()}
+        return {"scale": scale, "compare": compare, "on_shared_bands": self._resampling is not None}
+
+    def files(self) -> Iterable[Path]:
+        return self.builder.files()
+
     def white(self, index: int) -> np.float32:
-        """Returns what a stored cube is divided by."""
         if self.white_percentile and index not in self._whites:
             self[index]  # Reading a cube notes its divisor.
         return self._whites.get(index, np.float32(1))
@@ -138,13 +146,10 @@ class Split:
     def __len__(self) -> int:
         return len(self.places)
 
-    def __iter__(self) -> Iterator[SceneArrays]:
-        return map(self.__getitem__, range(len(self)))
-
     def __getitem__(self, index: int) -> SceneArrays:
-        cube, rgb = shot = self.as_stored(index)
+        cube, rgb = scene = self.as_stored(index)
         if not (self.camera and self.white_percentile):
-            return shot
+            return scene
         white = np.float32(white_level(cube @ self.camera.response, self.white_percentile))
         self._whites[index] = white
         return SceneArrays(cube / white, None if rgb is None else rgb / white)

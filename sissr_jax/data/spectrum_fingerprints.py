@@ -1,11 +1,10 @@
-"""Fingerprints of spectra, by which a model recognises those that it has seen.
+"""Fingerprints of spectra, by which a model recognises those that it was trained on.
 
 A spectrum has two. The hash of its shape matches an exact copy at any gain. Its outline, which is
 its mean in eight broad bands, also matches a copy that was rounded or resampled.
 
 A model's record of them is text. It has a section for each split, with semicolons between them,
-and each section holds hashes, a comma and outlines. Up to 0.3.0, a record held only the hashes of
-the training spectra.
+and each section holds hashes, a comma and outlines. Any of these parts may be missing.
 """
 
 import zlib
@@ -13,7 +12,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from sissr_jax.data.sets import SPLITS
+from sissr_jax.data.dataset import SPLITS
+from sissr_jax.files.tables.spectra_sets import Sets
 from sissr_jax.physics.bands import VISIBLE
 
 _CENTRES = np.linspace(450, 650, 8)
@@ -32,12 +32,12 @@ def hashes(spectra: np.ndarray) -> list[str]:
     return [f"{zlib.crc32(shape.tobytes()):0{_HASH_DIGITS}x}" for shape in shapes]
 
 
-def extended(record: str, splits: Mapping[str, Iterable[np.ndarray]]) -> str:
+def extended(record: str, splits: Mapping[str, Sets]) -> str:
     """Returns a record with the fingerprints of more sets of spectra, which are given by split."""
     sections = []
     for split in SPLITS:
         known_hashes, known_outlines = _entries(record, [split])
-        for spectra in splits.get(split, ()):
+        for spectra in splits.get(split, {}).values():
             known_hashes.update(hashes(spectra))
             known_outlines.update(row.tobytes().hex() for row in _outlines(spectra).astype("<f2"))
         sections.append(f"{''.join(sorted(known_hashes))},{''.join(sorted(known_outlines))}")
@@ -45,14 +45,16 @@ def extended(record: str, splits: Mapping[str, Iterable[np.ndarray]]) -> str:
 
 
 def has_all_splits(record: str) -> bool:
-    """Tells whether a record has more than the hashes of the training spectra."""
+    """Returns whether a record has more than the hashes of the training spectra."""
     return ";" in record
 
 
-def were_learnt(spectra: np.ndarray, record: str, splits: Iterable[str] = ("train",)) -> np.ndarray:
-    """Tells which spectra of one table are among those that a record has for some splits."""
+def are_recorded(
+    spectra: np.ndarray, record: str, splits: Iterable[str] = ("train",)
+) -> np.ndarray:
+    """Returns which spectra of one table are among those that a record has for some splits."""
     known_hashes, known_outlines = _entries(record, splits)
-    is_exact = np.array([own in known_hashes for own in hashes(spectra)])
+    is_exact = np.array([digest in known_hashes for digest in hashes(spectra)])
     if not known_outlines:
         return is_exact
     known = np.frombuffer(bytes.fromhex("".join(sorted(known_outlines))), "<f2")
@@ -60,7 +62,7 @@ def were_learnt(spectra: np.ndarray, record: str, splits: Iterable[str] = ("trai
 
 
 def _are_copies(spectra: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Tells which spectra match a known outline.
+    """Returns which spectra match a known outline.
 
     A coarse tolerance would take many similar samples for copies. So it applies only if the table
     as a whole is a coarse copy: many of its rows are much nearer to a known outline than that

@@ -1,27 +1,31 @@
-"""Sets of measured reflectances, and the cameras and lights that they are seen with in training."""
+"""A data set of measured reflectances, from tables of spectra."""
 
 import dataclasses
 import hashlib
+import logging
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from sissr_jax import colour_tables
 from sissr_jax.config import Config
 from sissr_jax.data.cameras import named_camera
-from sissr_jax.data.spectrum_fingerprints import extended, has_all_splits, hashes, were_learnt
+from sissr_jax.data.dataset import Dataset, SceneArrays, Scenes
+from sissr_jax.data.spectrum_fingerprints import are_recorded, extended, has_all_splits, hashes
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.tables.spectra_sets import Sets, read_sets
-from sissr_jax.optics.cameras import load_camera
-from sissr_jax.optics.illuminants import load_light
 from sissr_jax.physics.bands import VISIBLE
-from sissr_jax.physics.camera import Camera
-from sissr_jax.runs.run import Run
+from sissr_jax.runs.provenance import Provenance
+
+logger = logging.getLogger(__name__)
 
 SURFACES = "surfaces"
-"""The `data.name` of a training on tables of spectra."""
+"""The `data.name` of tables of spectra."""
+
+REFLECTANCE_FLOOR = 1e-3
+"""Smaller true values count neither in MRAE nor in the coverage of an interval."""
 
 LIBRARY_WEIGHTS = (
     "earthlib_vegetation*0.15,earthlib_soil*0.25,earthlib_urban*0.5,earthlib_ground*0.5,"
@@ -30,150 +34,202 @@ LIBRARY_WEIGHTS = (
 )
 """The default for a library: large sets of similar spectra count for less, varied ones for more."""
 
-_FOR_VALIDATION, _FOR_TEST = 5, 10  # One spectrum in so many is held out.
-_SMALL_TABLE, _FOR_VALIDATION_IF_SMALL = range(45, 100), 3  # A fifth would calibrate too roughly.
-_OBSERVER_COPIES = 3
+_MIN_SPECTRA = 5
+_VALIDATION_PERIOD, _TEST_PERIOD = 5, 10  # One spectrum in so many is held out.
+# A fifth of a small table would be too few to calibrate the intervals.
+_SMALL_TABLE, _VALIDATION_PERIOD_IF_SMALL = range(45, 100), 3
+_EXCLUDED_FROM = {
+    "train": (),
+    "validation": ("train", "test"),
+    "test": ("train", "validation"),
+    "all": (),
+}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class SurfaceDataset:
-    """What a config's `data.source` gives to learn from, on the 31 visible bands.
+class Tables(Scenes):
+    """Tables of spectra as scenes. Each is an image with a single row."""
 
-    Attributes:
-        camera: That of the config, which validation and a share of training use.
-        test: What is held out of a user's table for `evaluate`. A library's is never opened.
-        curves: The cameras that are mixed in training, of shape (cameras, 3, bands).
-    """
+    sets: Sets
 
-    config: Config
-    camera: Camera
-    train: Sets
-    validation: Sets
-    test: Sets
-    curves: np.ndarray
-
-    @classmethod
-    def from_config(cls, config: Config, run: Run | None = None) -> Self:
-        """Reads a library's sets, or splits a user's spectra as an existing `run` did."""
-        source, camera = config.data.source, named_camera(config.camera, VISIBLE)
-        samples = np.maximum(colour_tables.reflectances(), 0).astype(np.float32)
-        general = {"rawtoaces": samples[:190], "cie224": samples[190:]}
-        if is_library(source):
-            train, validation = (read_sets(split_of(source, x)) for x in ("train", "validation"))
-            train, test = train | general, Sets()
-        elif source:
-            has_test = run is None or has_all_splits(run.provenance.spectra)
-            train, validation, test = held_out(read_sets(source), source, has_test=has_test)
-            train |= general
-        else:
-            train, validation, test = held_out({"own": samples}, "colour-science", has_test=False)
-        if run is None:
-            defaults = _weights(LIBRARY_WEIGHTS) if is_library(source) else general
-            for name in _weights(config.data.weights).keys() - {*train, *defaults}:
-                raise unknown("set in data.weights", name, train)
-        return cls(config, camera, train, validation, test, _curves(source, camera))
+    @property
+    def names(self) -> list[str]:
+        return list(self.sets)
 
     @property
     def digest(self) -> str:
-        """Identifies the spectra by their content."""
-        spectra = np.concatenate([*self.train.values(), *self.validation.values()])
-        return hashlib.sha256("".join(hashes(spectra)).encode()).hexdigest()[:16]
+        return _digest(self.sets.values())
 
     @property
-    def splits(self) -> dict[str, Sets]:
-        """The sets of each split that has any."""
-        splits = {"train": self.train, "validation": self.validation, "test": self.test}
-        return {name: sets for name, sets in splits.items() if sets}
+    def sizes(self) -> np.ndarray:
+        return np.array([(1, len(spectra)) for spectra in self.sets.values()])
+
+    def only(self, indices: Iterable[int]) -> Self:
+        names = self.names
+        return type(self)({names[index]: self.sets[names[index]] for index in indices})
+
+    def scale_facts(self, peak: float, floor: float) -> dict[str, object]:
+        counts = {name: len(spectra) for name, spectra in self.sets.items()}
+        return {"spectra": counts, "scale": "reflectance as a fraction"}
+
+    def __getitem__(self, index: int) -> SceneArrays:
+        # Each length is compiled separately, so a table is padded to a power of four. All
+        # measures ignore the NaN that it is padded with.
+        spectra, length = self.sets[self.names[index]], 4096
+        while length < len(spectra):
+            length *= 4
+        padding = (0, length - len(spectra)), (0, 0)
+        return SceneArrays(np.pad(spectra, padding, constant_values=np.nan)[None])
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class SurfaceDataset(Dataset):
+    """The spectra of `data.source`: a table, a folder of tables, or a library with its own splits.
+
+    Without a source, they are the samples of colour-science.
+
+    Attributes:
+        splits: The sets of each split that has been read. Any other is read from the library
+            or from colour-science when it is asked for.
+        seen: The fingerprints of the spectra that the model to be scored has used. `split` leaves
+            them out.
+    """
+
+    splits: dict[str, Sets] = dataclasses.field(default_factory=dict)
+    seen: str = ""
+
+    has_images: ClassVar[bool] = False
+
+    @classmethod
+    def for_training(cls, config: Config, *, has_test: bool = True) -> Self:
+        """Reads and splits the spectra. The test sets of a library are never opened."""
+        source, general = config.data.source, _general_samples(VISIBLE)
+        if is_library(source):
+            splits = {name: read_sets(split_of(source, name)) for name in ("train", "validation")}
+        elif source:
+            splits = held_out(read_sets(source), source, has_test=has_test)
+        else:
+            splits = held_out(general, "colour-science", has_test=False)
+        if source:
+            splits["train"] |= general
+        return cls(config, named_camera(config.camera, VISIBLE), splits)
+
+    @property
+    def digest(self) -> str:
+        return _digest([*self.splits["train"].values(), *self.splits["validation"].values()])
+
+    @property
+    def floor(self) -> float:
+        return REFLECTANCE_FLOOR
+
+    def split(self, name: str) -> Tables:
+        if name not in _EXCLUDED_FROM:
+            raise unknown("split", name, _EXCLUDED_FROM)
+        sets = self.splits.get(name) or self._read(name)
+        return Tables(self._unseen(sets, name) if self.seen and _EXCLUDED_FROM[name] else sets)
 
     def summary(self) -> str:
-        """Counts the spectra."""
         counts = (f"{sum(map(len, sets.values()))} {name}" for name, sets in self.splits.items())
-        return f"{', '.join(counts)} spectra, {len(self.curves)} cameras"
+        return f"{', '.join(counts)} spectra"
 
-    def learnt_spectra(self, before: str) -> str:
-        """Adds the fingerprints of all splits to those of an earlier training."""
-        return extended(before, {name: sets.values() for name, sets in self.splits.items()})
+    def added_to(self, provenance: Provenance) -> Provenance:
+        spectra = extended(provenance.spectra, self.splits)
+        provenance = provenance.with_scenes({"train": [], "validation": []})
+        return dataclasses.replace(provenance, spectra=spectra)
 
-    def odds(self) -> np.ndarray:
-        """Returns each spectrum's chance. A set's is its weight times the root of its size."""
+    def probabilities(self) -> np.ndarray:
+        """Returns the probability of drawing each training spectrum.
+
+        A set is drawn in proportion to its weight times the square root of its size.
+        """
         weights = _weights(self.config.data.weights)
-        sizes = {name: len(spectra) for name, spectra in self.train.items()}
+        sizes = {name: len(spectra) for name, spectra in self.splits["train"].items()}
         odds = np.concatenate([np.full(n, weights.get(x, 1) / n**0.5) for x, n in sizes.items()])
         if not odds.any():
             raise InputError("data.weights leaves no set to train on. Raise one above 0.")
         return odds / odds.sum()
 
+    def check_weights(self) -> None:
+        """Raises if `data.weights` names a set that is neither present nor among its defaults."""
+        data, present = self.config.data, self.splits["train"]
+        defaults = _weights(LIBRARY_WEIGHTS) if is_library(data.source) else ("rawtoaces", "cie224")
+        for name in _weights(data.weights).keys() - {*present, *defaults}:
+            raise unknown("set in data.weights", name, present)
+
+    def _read(self, split: str) -> Sets:
+        source, bands = self.config.data.source, np.asarray(self.camera.wavelengths)
+        if not source:
+            return _rendering_samples(bands) if split == "test" else _general_samples(bands)
+        if not split_of(source, split).is_dir():
+            raise InputError(f"{source} has no reflectances/{split}. Pass tables with --source.")
+        return read_sets(split_of(source, split), bands)
+
+    def _unseen(self, sets: Sets, split: str) -> Sets:
+        excluded = _EXCLUDED_FROM[split]
+        new = {name: x[~are_recorded(x, self.seen, excluded)] for name, x in sets.items()}
+        kept, given = (sum(map(len, tables.values())) for tables in (new, sets))
+        or_else = "was calibrated on them" if split == "test" else "reserves them for testing"
+        if not kept:
+            raise InputError(
+                f"The model was trained on all these spectra, or {or_else}. Pass other spectra "
+                "with --source, or score these with --split train."
+            )
+        if kept < given:
+            message = "Skipping %d spectra, since the model was trained on them or %s."
+            logger.warning(message, given - kept, or_else)
+            if not has_all_splits(self.seen):
+                logger.warning("This model has no record of its validation spectra to skip.")
+        return {name: spectra for name, spectra in new.items() if len(spectra)}
+
 
 def is_library(source: str) -> bool:
-    """Tells whether a source is a folder with sets under `reflectances/train` and the like."""
+    """Returns whether a source is a folder with sets under `reflectances/train` and the like."""
     return bool(source) and split_of(source, "train").is_dir()
 
 
 def split_of(source: str, split: str) -> Path:
-    """Returns the folder in which a library has the sets of one split."""
+    """Returns the folder in which a library keeps the sets of one split."""
     return Path(source, "reflectances", split)
 
 
-def held_out(sets: Sets, source: str, *, has_test: bool) -> tuple[Sets, Sets, Sets]:
-    """Splits spectra into train, validation and test, each as one set called `own`.
+def held_out(sets: Sets, source: str, *, has_test: bool) -> dict[str, Sets]:
+    """Splits spectra at random. Each split is one set, called `own`.
 
-    The choice is the same in any order of the rows, and repeated rows stay together. Without
-    `has_test`, it is the choice that 0.3.0 made.
+    The result does not depend on the order of the rows, and repeated rows stay together.
     """
     spectra = np.concatenate([*sets.values()])
     distinct, which = np.unique(hashes(spectra), return_inverse=True)
-    if len(distinct) < _FOR_VALIDATION:
+    if len(distinct) < _MIN_SPECTRA:
         raise InputError(
-            f"{source} has {len(distinct)} different spectra. Training needs {_FOR_VALIDATION} or "
+            f"{source} has {len(distinct)} different spectra. Training needs {_MIN_SPECTRA} or "
             "more."
         )
-    lots = np.random.RandomState(0).permutation(len(distinct))[which]
-    period = (
-        _FOR_VALIDATION_IF_SMALL if has_test and len(distinct) in _SMALL_TABLE else _FOR_VALIDATION
-    )
-    tests = (lots % _FOR_TEST == 1) & has_test
-    validates = (lots % period == 0) & ~tests
-    test = {"own": spectra[tests]} if has_test else {}
-    return {"own": spectra[~validates & ~tests]}, {"own": spectra[validates]}, test
+    ranks = np.random.RandomState(0).permutation(len(distinct))[which]
+    is_small = has_test and len(distinct) in _SMALL_TABLE
+    period = _VALIDATION_PERIOD_IF_SMALL if is_small else _VALIDATION_PERIOD
+    test = (ranks % _TEST_PERIOD == 1) & has_test
+    validation = (ranks % period == 0) & ~test
+    masks = {"train": ~validation & ~test, "validation": validation, "test": test}
+    return {name: {"own": spectra[mask]} for name, mask in masks.items() if mask.any()}
 
 
-def completed(record: str, sets: Sets) -> str:
-    """Adds the validation spectra to a record of 0.3.0, if these sets are what it was tuned on."""
-    if len(set(hashes(np.concatenate([*sets.values()])))) < _FOR_VALIDATION:
-        return record
-    train, validation, _ = held_out(sets, "", has_test=False)
-    if not were_learnt(train["own"], record).all():
-        return record
-    return extended(record, {"train": train.values(), "validation": validation.values()})
+def _general_samples(bands: np.ndarray) -> Sets:
+    samples = np.maximum(colour_tables.reflectances(bands), 0).astype(np.float32)
+    return {"rawtoaces": samples[:190], "cie224": samples[190:]}
 
 
-def training_lights() -> np.ndarray:
-    """Returns the CIE's lights and black bodies of 2500 to 10,000 K, each with a mean of 1."""
-    names = [name for name in colour_tables.illuminants() if not name.startswith("ISO")]
-    mireds = np.linspace(100, 400, 16)[:, None]
-    bodies = VISIBLE**-5 / np.expm1(14.388 * mireds / VISIBLE)
-    lights = np.array([*map(load_light, names), *bodies])
-    return (lights / lights.mean(axis=-1, keepdims=True)).astype(np.float32)
+def _rendering_samples(bands: np.ndarray) -> Sets:
+    """Returns the test colours of two colour rendering indices, which no training adds."""
+    quality = colour_tables.colour_science().quality
+    indices = {"cie13.3": quality.SDS_TCS["CIE 1995"], "nist_cqs": quality.SDS_VS["NIST CQS 9.0"]}
+    return {
+        name: np.array([np.interp(bands, x.wavelengths, x.values) for x in samples.values()], "f4")
+        for name, samples in indices.items()
+    }
 
 
-def _curves(source: str, own: Camera) -> np.ndarray:
-    """A library's cameras, or else the built-in ones and the config's. Then the CIE's observers."""
-
-    def of(cameras: Iterable[Camera]) -> list[np.ndarray]:
-        return [np.transpose(camera.response) / np.max(camera.response) for camera in cameras]
-
-    table = Path(source, "sensitivities", "train.csv")
-    if is_library(source) and table.is_file():
-        (rows,) = read_sets(table).values()
-        if len(rows) % 3:
-            raise InputError(f"{table} has {len(rows)} rows. Give each camera three: R, G and B.")
-        cameras, copies = list(rows.reshape(-1, 3, len(VISIBLE))), _OBSERVER_COPIES
-    else:
-        # Curves with negative lobes, such as sRGB's, could see nothing of some lights.
-        physical = [own] if np.min(own.response) >= 0 else []
-        built_in = [load_camera(name, quiet=True) for name in colour_tables.CAMERAS]
-        cameras, copies = of(built_in + physical), 1
-    return np.array(cameras + of(map(load_camera, colour_tables.OBSERVERS)) * copies, np.float32)
+def _digest(sets: Iterable[np.ndarray]) -> str:
+    return hashlib.sha256("".join(hashes(np.concatenate([*sets]))).encode()).hexdigest()[:16]
 
 
 def _weights(text: str) -> dict[str, float]:

@@ -1,1 +1,1 @@
-"""How a model is scored: over gain and exposure, under stress, and against a reference."""
+"""Scores models over gain and exposure and under stress, and compares two cubes."""

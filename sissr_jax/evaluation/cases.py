@@ -1,20 +1,15 @@
-"""Scores a method on images that break what it was trained to expect."""
+"""The images on which a scene is scored: at a gain, at an exposure, or under stress."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
-from sissr_jax import measures
-from sissr_jax.data.sets import SceneArrays
-from sissr_jax.evaluation.scoring import EvalSetup, Evaluate, over_scenes
-from sissr_jax.measures import PAPER_MEASURES
-from sissr_jax.methods import Apply, Variables
-from sissr_jax.physics.camera import project
-from sissr_jax.physics.scenarios import simulate
+from sissr_jax.data.dataset import Dataset, SceneArrays
+
+GAINS = (0.1, 0.5, 1.0, 2.0, 10.0)
 
 STRESSES = {
     "none": "The scenario as it is.",
@@ -27,50 +22,77 @@ STRESSES = {
 }
 
 
-def stresses(setup: EvalSetup) -> list[str]:
-    """Returns those that can be made. A measured image can only be multiplied."""
-    return list(STRESSES)[: 3 if setup.is_measured else None]
+class Case(NamedTuple):
+    """What is varied and how, such as `("gain", 0.5)` or `("stress", "shadow")`."""
+
+    axis: str
+    value: float | str
 
 
-def stress_evaluator(
-    apply: Apply, setup: EvalSetup, names: Sequence[str] = PAPER_MEASURES
-) -> Evaluate:
-    """Returns `evaluate(variables, scenes)`, which gives each measure as (scenes, stresses).
-
-    An estimate is divided by the gain or exposure again before it is scored.
-    """
-
-    def score(variables: Variables, key: PRNGKeyArray, scene: SceneArrays) -> dict[str, Array]:
-        def one(case: tuple[Array, Array, Array]) -> dict[str, Array]:
-            rgb, gain, reference = case
-            estimate = apply(variables, rgb) / gain
-            return measures.score(reference, estimate, setup.measures(names), setup.conditions)
-
-        cases = [stressed(name, key, scene, setup) for name in stresses(setup)]
-        return jax.lax.map(one, tuple(map(jnp.stack, zip(*cases, strict=True))))
-
-    return over_scenes(score, setup, names)
+PLAIN = Case("gain", 1.0)
 
 
-def stressed(
-    name: str, key: PRNGKeyArray, scene: SceneArrays, setup: EvalSetup
-) -> tuple[ArrayLike, ...]:
-    """Returns the image, the gain at each of its pixels, and the reference."""
-    cube, (camera, sensor) = scene.spectra, (setup.camera, setup.scenario)
-    y, x = np.meshgrid(*(np.linspace(0, 1, n, dtype="f4") for n in cube.shape[:2]), indexing="ij")
-    gain = {"ramp": 0.1**x, "shadow": np.where(x > y, 0.1, 1)}.get(name, np.ones_like(x))
-    gain = gain[..., None].astype("f4")
+class CaseImage(NamedTuple):
+    """An input image. Its estimate divided by `divisor` should be `factor` times the reference."""
+
+    rgb: np.ndarray
+    divisor: np.ndarray
+    factor: float = 1.0
+    reference: np.ndarray | None = None  # By default, the scene's cube.
+
+
+def stresses(dataset: Dataset) -> list[str]:
+    """Returns the stress tests that apply. A measured image can only be multiplied."""
+    if not dataset.has_images:
+        return []
+    return list(STRESSES)[:3] if dataset.is_measured else list(STRESSES)
+
+
+def simplest(case: Case, dataset: Dataset) -> Case:
+    """Returns the gain that gives the same image as a case, or else the case itself."""
+    if case == ("stress", "none"):
+        return PLAIN
+    if case.axis == "exposure" and not dataset.is_measured:
+        is_linear = case.value == 1 or dataset.scenario.name == "ideal"
+        return Case("gain", case.value) if is_linear else case
+    return case
+
+
+def case_images(
+    cases: Iterable[Case], key: PRNGKeyArray, scene: SceneArrays, dataset: Dataset
+) -> Iterator[CaseImage]:
+    """Yields the image of a scene for each case. All of them use the same key for their noise."""
+    rgb = dataset.image(key, scene)
+    ones = np.ones_like(rgb[..., :1])
+    for axis, value in cases:
+        if isinstance(value, str):
+            yield _stressed(value, key, scene.spectra, rgb, dataset)
+        elif axis == "exposure":
+            yield CaseImage(dataset.image(key, SceneArrays(value * scene.spectra)), ones, value)
+        else:
+            yield CaseImage(value * rgb, ones, value)
+
+
+def _stressed(
+    name: str, key: PRNGKeyArray, cube: np.ndarray, rgb: np.ndarray, dataset: Dataset
+) -> CaseImage:
+    response, ones = np.asarray(dataset.camera.response), np.ones_like(rgb[..., :1])
     if name == "clipped":
-        return jnp.minimum(simulate(key, 4 * cube, camera, sensor), 1), 4 * gain, cube
+        return CaseImage(np.minimum(dataset.image(key, SceneArrays(4 * cube)), 1), 4 * ones)
     if name == "noisier":
+        sensor = dataset.scenario
         sensor = dataclasses.replace(sensor, name="real", electrons=sensor.electrons / 10)
-        return simulate(key, cube, camera, sensor), gain, cube
+        return CaseImage(dataset.image(key, SceneArrays(cube), sensor), ones)
+    if name == "metamers":
+        visible = np.maximum(cube @ response @ np.linalg.pinv(response), 0)
+        return CaseImage(dataset.image(key, SceneArrays(visible)), ones, reference=visible)
     if name == "lamp":
         side = int(np.clip(min(cube.shape[:2]) // 8, 1, 32))
-        lit = setup.image(key, scene).at[:side, :side].set(8 * np.sum(camera.response, axis=0))
         near = side + side // 2
-        return lit, gain, jnp.asarray(cube).at[:near, :near].set(jnp.nan)
-    if name == "metamers":
-        visible = project(project(cube, camera.response), np.linalg.pinv(camera.response))
-        scene = SceneArrays(jnp.maximum(visible, 0))  # type: ignore[arg-type]
-    return gain * setup.image(key, scene), gain, scene.spectra
+        lit, reference = rgb.copy(), cube.copy()
+        lit[:side, :side] = 8 * response.sum(axis=0)
+        reference[:near, :near] = np.nan
+        return CaseImage(lit, ones, reference=reference)
+    y, x = np.meshgrid(*(np.linspace(0, 1, n, dtype="f4") for n in cube.shape[:2]), indexing="ij")
+    gain = (0.1**x if name == "ramp" else np.where(x > y, 0.1, 1))[..., None].astype("f4")
+    return CaseImage(gain * rgb, gain)

@@ -1,4 +1,4 @@
-"""Error against brightness, as pure functions."""
+"""Error as a function of gain or exposure. These functions work under `jit` and `vmap`."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -37,7 +37,7 @@ def gain_sweep(
         spectra: The reference, of shape (..., H, W, B).
         gains: G positive factors.
         names: The measures to take.
-        conditions: What they need. Its floor and peak are multiplied by the gain too.
+        conditions: The measures' `Conditions`. The floor and peak are multiplied by the gain too.
         chunk: How many gains to run at once. By default all are one `vmap`.
 
     Returns:
@@ -68,6 +68,12 @@ def exposure_sweep(
     return _sweep(reconstruct, spectra, exposures, names, conditions, chunk)
 
 
+def at_gain(gain: Array, spectra: ArrayLike, conditions: Conditions) -> tuple[Array, Conditions]:
+    """Returns the reference, and the floor and peak of the measures, multiplied by a gain."""
+    floor, peak = gain * conditions.floor, gain * conditions.peak
+    return gain * spectra, conditions._replace(floor=floor, peak=peak)
+
+
 def _sweep(
     reconstruct: Callable[[Array], Array],
     spectra: ArrayLike,
@@ -79,13 +85,13 @@ def _sweep(
     reconstruct = in_full_precision_by_default(reconstruct)
 
     def score(gain: Array) -> dict[str, Array]:
-        scaled = conditions._replace(floor=gain * conditions.floor, peak=gain * conditions.peak)
-        return measures.score(gain * spectra, reconstruct(gain), names, scaled)
+        reference, scaled = at_gain(gain, spectra, conditions)
+        return measures.score(reference, reconstruct(gain), names, scaled)
 
     factors = jnp.asarray(gains, float)
     if chunk is None or chunk >= len(factors):
         return jax.vmap(score)(factors)
-    # The last chunk is filled up, so that one program serves them all.
+    # The last chunk is padded, so that all chunks share one compilation.
     filled = jnp.pad(factors, (0, -len(factors) % chunk), mode="edge")
     scores = jax.lax.map(score, filled, batch_size=chunk)
     return {name: values[: len(factors)] for name, values in scores.items()}

@@ -1,35 +1,39 @@
-"""The field's ways to score an estimate."""
+"""The scoring protocols: whole images, and those of the NTIRE challenges."""
 
 import dataclasses
+from typing import TypeVar
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from sissr_jax import measures
 from sissr_jax.errors import InputError
 from sissr_jax.measures.base import Conditions, Measure, Terms
 
+Values = TypeVar("Values", Array, np.ndarray)
+
 
 @dataclasses.dataclass(frozen=True)
 class Protocol:
-    """The network always sees the whole image. Scores are taken for each image, then averaged.
+    """Which part of an estimate is scored, and how. The network always sees the whole image.
 
     Attributes:
-        usual: The measures that it reports.
+        reported: The measures that it reports.
         border: The pixels at each side that are not scored.
         clipped: The measures for which both cubes are first clipped to between 0 and the peak.
         has_floor: Whether MRAE may leave out small reference values.
         bands: The indices of the bands that are scored, if those are not all.
     """
 
-    usual: tuple[str, ...] = measures.PAPER_MEASURES
+    reported: tuple[str, ...] = measures.PAPER_MEASURES
     border: int = 0
     clipped: tuple[str, ...] = ()
     has_floor: bool = True
     bands: tuple[int, ...] = ()
 
     def measure(self, name: str) -> Measure:
-        """Returns a measure as this protocol takes it."""
+        """Returns a measure as this protocol computes it."""
         plain = measures.get(name)
         if not self.border and not self.bands and name not in self.clipped:
             return plain
@@ -45,15 +49,19 @@ class Protocol:
 
         return dataclasses.replace(plain, terms=terms, overlap=None)
 
-    def crop(self, cube: Array) -> Array:
-        """Returns the part that is scored."""
+    def crop(self, cube: Values) -> Values:
+        """Returns the pixels that are scored."""
         *_, height, width, _ = cube.shape
+        self.check_size(height, width)
+        return cube[..., self.border : height - self.border, self.border : width - self.border, :]
+
+    def check_size(self, height: int, width: int) -> None:
+        """Raises if an image of this size has no pixel to score."""
         if min(height, width) <= 2 * self.border:
             raise InputError(
                 f"This protocol takes {self.border} pixels off each side, which leaves nothing of "
                 f"{height}x{width}. Use larger scenes, or another protocol."
             )
-        return cube[..., self.border : height - self.border, self.border : width - self.border, :]
 
 
 def _on_bands(conditions: Conditions, bands: tuple[int, ...]) -> Conditions:

@@ -1,4 +1,4 @@
-"""The experiment in which a model is scored: its run's own, or one with other data or camera."""
+"""Opens the data on which a model is scored: that of its run, or other data or another camera."""
 
 import contextlib
 import dataclasses
@@ -11,17 +11,21 @@ import numpy as np
 from sissr_jax.config import Config
 from sissr_jax.config_files import Settings, load_config, parse_config, with_settings
 from sissr_jax.data.cameras import named_camera
-from sissr_jax.data.cubes import CubeDataset, Seen, split_as_trained
-from sissr_jax.data.sets import SPLITS, Split, prepare
-from sissr_jax.data.surfaces import SURFACES
+from sissr_jax.data.cubes import CubeDataset
+from sissr_jax.data.dataset import SPLITS, Dataset
+from sissr_jax.data.loading import split_as_trained
+from sissr_jax.data.migration import full_provenance
+from sissr_jax.data.sets import Split, prepare
+from sissr_jax.data.surfaces import SURFACES, SurfaceDataset, is_library
 from sissr_jax.errors import InputError
+from sissr_jax.files.tables.spectra_sets import holds_tables, read_sets
 from sissr_jax.models import Model
 from sissr_jax.physics.bands import covered, describe, same_bands
 from sissr_jax.physics.calibration import sample_pair, score_camera
 from sissr_jax.physics.camera import Camera
 from sissr_jax.physics.scenarios import MEASURED
 from sissr_jax.registry import names_code
-from sissr_jax.runs.model_files import ModelFile
+from sissr_jax.runs.migration import Rules
 from sissr_jax.runs.run import Run
 
 if TYPE_CHECKING:
@@ -35,37 +39,70 @@ _CONFIG_OF = {
     **{name: name for name in ("cave", "ntire2020", "arad_1k", "folder")},
 }
 _OF_ANOTHER_SET = ("data.white_percentile", "evaluate.floor", "data.skip", "data.hold_out")
+_MAX_MISSING_WEIGHT = 1 / 3  # Of a channel. Beyond that, extrapolating would invent the colour.
 
 
 def reopen(
-    model: Model, settings: Settings | None = None, camera: Camera | None = None
-) -> CubeDataset:
-    """Returns the experiment of a model's run, with other config fields or another camera.
+    model: Model, settings: Settings | None = None, camera: Camera | None = None, advice: str = ""
+) -> Dataset:
+    """Returns the data set of a model's run, with other config fields or another camera.
 
-    A model without a run gets the `patches` scenes, or the folder that `data.source` names. Any
-    scene that the model has learnt from is left out of the later splits.
+    A model without a run gets the `patches` scenes, or whatever `data.source` names. The later
+    splits leave out all that the model was trained on. `advice` is that of `CubeDataset`.
     """
     settings = dict(settings or {})
-    config = _config(model, settings)
+    if _names_tables(model, settings):
+        return _open_tables(model, settings, camera)
+    config = _config_for_cubes(model, settings)
     builder, run = _prepared(config, settings), Run.open(model.run) if model.run else None
     if config.data.name == "folder":
-        builder = split_as_trained(builder, model.provenance.scenes or {}, run)
-    if camera := other_camera(model, config, settings, camera):
+        builder = split_as_trained(builder, model.provenance, run)
+    if camera := _other_camera(model, config, settings, camera):
         if config.scenario == MEASURED:
             raise InputError("Measured images have their own camera. Add --scenario ideal.")
     elif run:
-        notice_edited_curves(model)
-    experiment = CubeDataset(config, builder, camera or model.camera)
+        _warn_of_edited_camera(model)
+    dataset = CubeDataset(config, camera or model.camera, builder, advice=advice)
     if not same_bands(builder.wavelengths, model.camera.wavelengths):
-        check_shared_bands(experiment)
-    if run and _is_as_trained(model.config, config, settings):
-        _require_same_cubes(run, experiment)
-    if config.scenario == MEASURED and model.config.scenario != MEASURED:
-        warn_of_the_misfit(experiment)
-    return dataclasses.replace(experiment, seen=seen_scenes(model, experiment))
+        _check_shared_bands(dataset)
+    is_changed = run and run.data_digest not in ("", dataset.digest)
+    if is_changed and _is_as_trained(model.config, config, settings):
+        raise InputError(
+            f"The cubes in {config.data.source or config.data.name} are not those that {model.run} "
+            "was trained with. Pass the ones to score with --source."
+        )
+    if dataset.is_measured and model.config.scenario != MEASURED:
+        _warn_of_camera_misfit(dataset)
+    return dataclasses.replace(dataset, seen=full_provenance(model, dataset).scenes or {})
 
 
-def other_camera(
+def _names_tables(model: Model, settings: Settings) -> bool:
+    if "data.name" in settings or "data.source" not in settings:
+        return settings.get("data.name", model.config.data.name) == SURFACES
+    source = str(Path(str(settings["data.source"])).expanduser())
+    return is_library(source) or holds_tables(source)
+
+
+def _open_tables(model: Model, settings: Settings, camera: Camera | None) -> SurfaceDataset:
+    """Tables are always scored on simulated colours without noise."""
+    for key in settings:
+        if key not in ("data.name", "data.source") and not key.startswith("camera."):
+            raise InputError(f"{key} does not apply to a table of spectra. Remove the setting.")
+    if model.method.reach != 0:
+        raise InputError("This model needs images, so it cannot be scored on a table. Pass cubes.")
+    plain = {"data.name": SURFACES, "scenario": "ideal", "evaluate.protocol": "whole"}
+    if model.config.data.name != SURFACES:
+        plain["data.source"] = ""
+    config = with_settings(model.config, plain | dict(settings))
+    camera, source = _other_camera(model, config, settings, camera), config.data.source
+    splits = {}
+    if source and not is_library(source):  # The model's record decides what each split holds.
+        splits = dict.fromkeys((*SPLITS, "all"), read_sets(source, model.camera.wavelengths))
+    dataset = SurfaceDataset(config, camera or model.camera, splits)
+    return dataclasses.replace(dataset, seen=full_provenance(model, dataset).spectra)
+
+
+def _other_camera(
     model: Model, config: Config, settings: Settings, given: Camera | None
 ) -> Camera | None:
     """Returns the camera that is given or that the settings name, on the model's bands."""
@@ -73,7 +110,7 @@ def other_camera(
     if given is None:
         return named_camera(config.camera, bands) if is_named else None
     if is_named:
-        raise InputError("A Camera is used as it is given. Leave out the camera settings.")
+        raise InputError("A Camera is used as it is given. Remove the camera settings.")
     if not same_bands(given.wavelengths, bands) or np.shape(given.response) != (np.size(bands), 3):
         raise InputError(
             f"The camera needs three channels on the model's {describe(bands)}. Make it with "
@@ -82,24 +119,8 @@ def other_camera(
     return Camera(bands, np.asarray(given.response, np.float32))
 
 
-def seen_scenes(model: Model | ModelFile, current: CubeDataset | None = None) -> Seen:
-    """Returns the scenes that a model has learnt from: as recorded, or from its run's cubes."""
-    if model.provenance.scenes is not None:
-        return model.provenance.scenes
-    digest = Run.open(model.run).data_digest if model.run else ""
-    if digest and current and current.digest == digest:
-        return dataclasses.replace(current, config=model.config).learnt_scenes()
-    if digest:
-        from sissr_jax.data_builders.base import find_prepared
-
-        if builder := find_prepared(digest) or _prepared_again(model.config, digest):
-            return CubeDataset(model.config, builder, model.camera).learnt_scenes()
-    logger.warning("This model does not record its training scenes, so none can be left out.")
-    return {}
-
-
 def _prepared(config: Config, settings: Settings) -> "CubeBuilder":
-    """The bands that a run set for its own files apply to other files only if they fit them."""
+    """Prepares the cubes. The bands set for a run's own files apply to others only if they fit."""
     data, measured = config.data, config.scenario == MEASURED
     try:
         return prepare(data, measured=measured)
@@ -112,28 +133,17 @@ def _prepared(config: Config, settings: Settings) -> "CubeBuilder":
         raise
 
 
-def _prepared_again(config: Config, digest: str) -> "CubeBuilder | None":
-    if names_code(config.data.name):
-        return None
-    try:
-        data = dataclasses.replace(config.data, download=False)
-        builder = prepare(data, measured=config.scenario == MEASURED)
-    except InputError:
-        return None
-    return builder if builder.info.metadata["digest"] == digest else None
-
-
-def _config(model: Model, settings: dict[str, object]) -> Config:
+def _config_for_cubes(model: Model, settings: Settings) -> Config:
     for key in settings:
         if key.partition(".")[0] not in ("data", "camera", "sensor", "scenario", "evaluate"):
             raise InputError(f"{key} belongs to the training, so it cannot change a score.")
-    # Only the user's own word starts a download, never a stored config.
+    # Only an explicit setting starts a download, never a stored config.
     config = model.config.changed({"data.download": False})
     name = settings.get("data.name")
-    has_scenes = model.run and config.data.name != SURFACES
+    has_cubes = model.run and config.data.name != SURFACES
     if not name and config.data.name == "patches" and settings.get("data.source"):
         name = "folder"  # The patches read no source.
-    if not has_scenes:
+    if not has_cubes:
         config = config.changed({"data.source": ""})
         name = name or ("folder" if "data.source" in settings else "patches")
     elif not name and names_code(config.data.name):
@@ -141,18 +151,18 @@ def _config(model: Model, settings: dict[str, object]) -> Config:
             f"{model.run} uses the data set {config.data.name!r}, and opening a run never runs "
             "code that it names. If you trust that code, pass it as --data."
         )
-    if name and (name != config.data.name or not has_scenes):
-        config = config.changed(_rules_of(str(name), settings.get("scenario", config.scenario)))
+    if name and (name != config.data.name or not has_cubes):
+        config = config.changed(_settings_of(str(name), settings.get("scenario", config.scenario)))
     if name == "patches":
         config = config.changed({"data.source": ""})
-    if "data.source" in settings and config.data.rules == 2:  # Rules 3 split scenes alike.
-        config = config.changed({"data.rules": 3})
+    if "data.source" in settings:
+        config = config.changed({"data.rules": Rules(config.data.rules).for_other_cubes()})
     if "camera.name" in settings:
         config = config.changed({"camera.balance": True, "camera.gain": 1.0})
     return with_settings(config, settings)
 
 
-def _rules_of(name: str, scenario: object) -> Settings:
+def _settings_of(name: str, scenario: object) -> Settings:
     """Returns the settings of another data set, which must not inherit those of the run's."""
     if name not in _CONFIG_OF:
         return {"data.name": name, "data.skip": "", "data.hold_out": True}
@@ -166,75 +176,42 @@ def _is_as_trained(trained: Config, config: Config, settings: Settings) -> bool:
     return same_images and same_data and "data.source" not in settings
 
 
-def _require_same_cubes(run: Run, experiment: CubeDataset) -> None:
-    if run.data_digest not in ("", experiment.digest):
-        data = run.config.data
-        raise InputError(
-            f"The cubes in {data.source or data.name} are not those that {run.folder} "
-            "was trained with. Name the ones to score with --source."
-        )
-
-
-_MOST_UNKNOWN = 1 / 3  # Of a channel's weight. Past that, filling in would invent the colour.
-
-
-def check_shared_bands(experiment: CubeDataset) -> None:
-    """Says on which bands other cubes are scored, or refuses them if too few are shared."""
-    stored, (bands, response) = experiment.builder.wavelengths, experiment.camera
-    shared, weights = experiment.shared_bands, np.abs(response)
-    unknown = (~covered(stored, bands) @ weights / weights.sum(axis=0)).max()
+def _check_shared_bands(dataset: CubeDataset) -> None:
+    """Warns that only the shared bands are scored, or raises if they are too few."""
+    stored, (bands, response) = dataset.builder.wavelengths, dataset.camera
+    shared, weights = dataset.shared_bands, np.abs(response)
+    missing = (~covered(stored, bands) @ weights / weights.sum(axis=0)).max()
     both = f"The cubes have {describe(stored)}, and the model has {describe(bands)}."
     if not shared.any():
-        raise InputError(f"{both} They share no band. Name other cubes.")
-    if unknown > _MOST_UNKNOWN and experiment.config.scenario != MEASURED:
+        raise InputError(f"{both} They share no band. Use other cubes.")
+    if missing > _MAX_MISSING_WEIGHT and not dataset.is_measured:
         raise InputError(
-            f"{both} A channel of its camera has {unknown:.0%} of its weight outside the cubes' "
-            "range, so no image can be simulated. Name other cubes, or train a model on these."
+            f"{both} A channel of its camera has {missing:.0%} of its weight outside the cubes' "
+            "range, so no image can be simulated. Use other cubes, or train a model on these."
         )
-    filled = " Images are simulated with each spectrum's end values held beyond its range."
-    logger.warning(
-        "%s It is scored on the shared %s.%s",
-        both,
-        describe(np.asarray(bands)[shared]),
-        filled if unknown and experiment.config.scenario != MEASURED else "",
-    )
+    message = f"{both} It is scored on the shared {describe(np.asarray(bands)[shared])}."
+    if missing and not dataset.is_measured:
+        message += " Images are simulated with each spectrum's end values held beyond its range."
+    logger.warning(message)
 
 
-def check_patches(model: Model, config: Config, settings: Settings, split: str) -> None:
-    """Refuses the built-in scenes for a model that knows their spectra, and warns of a default."""
-    if config.data.name != "patches":
-        return
-    if model.provenance.spectra and split not in ("train", "all"):
-        raise InputError(
-            "The built-in patches scenes are painted with spectra that this model was trained on. "
-            "Name cubes or tables with --source, or ask for these with --split all."
-        )
-    if "data.name" not in settings and not (model.run and model.config.data.name == "patches"):
-        logger.warning("No data is named, so the model is scored on the simulated patches scenes.")
-
-
-def notice_edited_curves(model: Model) -> None:
-    """Warns if the file of a run's camera has changed since the training."""
+def _warn_of_edited_camera(model: Model) -> None:
     settings = model.config.camera
     if settings.fit_gains or not Path(settings.name).is_file():
         return
-    try:
+    with contextlib.suppress(InputError):
         now = named_camera(settings, model.camera.wavelengths).response
         if np.allclose(now, model.camera.response, 1e-4, 1e-9):
             return
-    except InputError:
-        pass
-    logger.warning("%s has changed since the training. The run keeps its curves.", settings.name)
+    logger.warning("%s has changed since the training. The run keeps its camera.", settings.name)
 
 
-def warn_of_the_misfit(experiment: CubeDataset) -> None:
-    """Says how far a simulated camera is from a measured image."""
-    cube, rgb = dataclasses.replace(
-        Split.of(experiment.builder, *SPLITS), camera=experiment.camera
-    )[0]
-    misfit = score_camera(experiment.camera, *sample_pair(cube, np.asarray(rgb))).residual
+def _warn_of_camera_misfit(dataset: CubeDataset) -> None:
+    scenes = dataclasses.replace(Split.of(dataset.builder, *SPLITS), camera=dataset.camera)
+    cube, rgb = scenes[0]
+    misfit = score_camera(dataset.camera, *sample_pair(cube, np.asarray(rgb))).residual
     logger.warning(
-        "This run learnt a simulated camera, which misses a measured image by %.1f%%. "
+        "This run was trained with a simulated camera, which misses a measured image by %.1f%%. "
         "Beyond a few percent, train with scenario=measured instead.",
         100 * misfit,
     )

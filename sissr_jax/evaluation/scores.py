@@ -1,18 +1,24 @@
-"""What an evaluation returns."""
+"""The scores that an evaluation can take, and the object that it returns them in."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, ArrayLike
 
 from sissr_jax import measures
+from sissr_jax.losses import Prediction
 
-OF_INTERVALS = ("cover", "width")
+INTERVAL_SCORES = ("cover", "width")
+_WIDTH_OFFSET = 0.003
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scores(Mapping[str, float]):
-    """`scores["mrae"]` is the mean over the scenes at a factor of 1, or else in the first case.
+    """The result of `evaluate`, as a mapping from each measure to its mean over the scenes.
+
+    The mean is taken at a factor of 1, or in the first case if there is no such factor.
 
     Attributes:
         per_scene: Each measure, with shape (scenes, cases).
@@ -38,7 +44,7 @@ class Scores(Mapping[str, float]):
 
     def as_dict(self) -> dict[str, object]:
         """Returns what `sissr evaluate --json` prints."""
-        units = {name: "" if name in OF_INTERVALS else measures.get(name).unit for name in self}
+        units = {name: "" if name in INTERVAL_SCORES else measures.get(name).unit for name in self}
         scenes = {
             scene: {name: values[i].tolist() for name, values in self.per_scene.items()}
             for i, scene in enumerate(self.scenes)
@@ -58,3 +64,23 @@ class Scores(Mapping[str, float]):
     def __repr__(self) -> str:
         means = ", ".join(f"{name}={value:.4g}" for name, value in self.items())
         return f"Scores({means}; {len(self.scenes)} {self.facts['split']} scenes)"
+
+
+def measure_names(given: Sequence[str] | str) -> list[str]:
+    """Parses a list of measures, which may be comma-separated or `all`. Unknown names raise."""
+    names = given.split(",") if isinstance(given, str) else list(given)
+    if names == ["all"]:
+        return list(measures.MEASURES)
+    for name in names:
+        measures.get(str(name))
+    return list(dict.fromkeys(names))
+
+
+def interval_scores(truth: Array, prediction: Prediction, floor: ArrayLike) -> dict[str, Array]:
+    """Returns the coverage of prediction intervals, and their mean logarithmic width."""
+    low, high = jnp.asarray(prediction.low), jnp.asarray(prediction.high)
+    widths = jnp.log((high + _WIDTH_OFFSET) / (low + _WIDTH_OFFSET))
+    return {
+        "cover": jnp.mean((low <= truth) & (truth <= high), where=truth >= floor),
+        "width": jnp.mean(widths, where=jnp.isfinite(truth)),
+    }

@@ -1,145 +1,232 @@
-"""Scores a method on a sequence of scenes, one scene on each device at a time."""
+"""The scoring engine of `evaluate`, validation and `report`.
+
+The method and the measures are compiled separately. So the method can be timed alone, and all
+methods share one compilation of the measures. Both programs take one scene on each local device.
+"""
 
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, PyTree
 
-from sissr_jax.compiler_options import Options, for_network
-from sissr_jax.data.sets import SceneArrays
-from sissr_jax.evaluation.gains import exposure_sweep, gain_sweep
+from sissr_jax import devices, measures
+from sissr_jax.backbones.precision import in_full_precision_by_default
+from sissr_jax.compiler_options import for_network
+from sissr_jax.data.dataset import Dataset, SceneArrays, Scenes
+from sissr_jax.errors import unknown
+from sissr_jax.evaluation.cases import PLAIN, Case, CaseImage, case_images, simplest
+from sissr_jax.evaluation.gains import at_gain
 from sissr_jax.evaluation.protocols import PROTOCOLS, Protocol
-from sissr_jax.measures import PAPER_MEASURES, Conditions, Measure
-from sissr_jax.methods import Apply, Method, Variables
+from sissr_jax.evaluation.scores import INTERVAL_SCORES, interval_scores
+from sissr_jax.losses import Prediction
+from sissr_jax.measures import REPORTED_ALIGNED, Conditions
+from sissr_jax.methods import Method, Variables
 from sissr_jax.methods.consistency import unmatched
-from sissr_jax.physics.camera import Camera
-from sissr_jax.physics.scenarios import MEASURED, Scenario, simulate
+from sissr_jax.optics.illuminants import load_conditions
 
-PerScene = dict[str, np.ndarray]
-Evaluate = Callable[..., PerScene]
+UNMATCHED = "unmatched"
+"""The score for the fraction of pixels whose spectrum does not project back to their RGB."""
+
+Predictor = Callable[[Variables, list[Array]], list[Prediction]]
+Item = TypeVar("Item")
+_SHARED, _PER_DEVICE = PartitionSpec(), PartitionSpec("devices")
+
+
+class Trial(NamedTuple):
+    """One scene in one case: what the method was given, what it returned, and how it scored."""
+
+    index: int  # type: ignore[assignment]
+    case: Case
+    rgb: np.ndarray
+    reference: Array
+    prediction: Prediction
+    scores: dict[str, float]
+    seconds: float
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class EvalSetup:
-    """How images are made and scored.
+    """A data set and the way to score it.
 
     Attributes:
-        camera: The simulated camera.
-        scenario: Its sensor.
-        conditions: What the measures need.
-        protocol: What is scored of each image.
-        noise_seed: Fixes the noise, so that all methods see the same images.
-        pixels_at_once: Gains are run together up to this many pixels in all.
-        cuda_options: The compiler options of the method that is scored.
+        dataset: The scenes, the camera and the sensor.
+        protocol: Which pixels and bands are scored.
+        conditions: What the measures need besides the spectra.
+        pixels_at_once: Cases run together in one `vmap`, up to this many pixels in all.
     """
 
-    camera: Camera
-    scenario: Scenario
+    dataset: Dataset
+    protocol: Protocol
     conditions: Conditions
-    protocol: Protocol = PROTOCOLS["whole"]
-    noise_seed: int = 0
-    pixels_at_once: int = 2**19
-    cuda_options: Options = dataclasses.field(default_factory=dict)
+    pixels_at_once: int
 
-    def tuned_for(self, method: Method) -> "EvalSetup":
-        """Returns a setup whose programs are compiled with the options of a method."""
-        return dataclasses.replace(self, cuda_options=method.cuda_options)
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        """Returns the setup that the `evaluate` section of a data set's config describes."""
+        options, (bands, response) = dataset.config.evaluate, dataset.camera
+        if options.protocol not in PROTOCOLS:
+            raise unknown("protocol", options.protocol, PROTOCOLS)
+        protocol = PROTOCOLS[options.protocol]
+        if not (shared := dataset.shared_bands).all():
+            protocol = dataclasses.replace(protocol, bands=tuple(np.flatnonzero(shared).tolist()))
+        floor = dataset.floor if protocol.has_floor else 0.0
+        conditions = load_conditions(bands)._replace(response=response, floor=floor)
+        return cls(dataset, protocol, conditions, options.pixels_at_once)
 
     @property
-    def is_measured(self) -> bool:
-        """Whether the images come with the data set, so that no sensor is simulated."""
-        return self.scenario.name == MEASURED
+    def default_measures(self) -> tuple[str, ...]:
+        """The protocol's measures, and for measured images also those after the best gain."""
+        return self.protocol.reported + (REPORTED_ALIGNED if self.dataset.is_measured else ())
 
-    def measures(self, names: Sequence[str]) -> dict[str, Measure]:
-        """Returns measures as the protocol takes them."""
-        return {name: self.protocol.measure(name) for name in names}
+    def interval_names(self, method: Method) -> tuple[str, ...]:
+        """Returns the scores of a method's prediction intervals, which tables of spectra get."""
+        return INTERVAL_SCORES if method.has_intervals and not self.dataset.has_images else ()
 
-    def key(self, scene: int | Array) -> PRNGKeyArray:
-        """Returns the noise key of the scene at this position of its split."""
-        return jax.random.fold_in(jax.random.key(self.noise_seed), scene)
+    def compile(self, method: Method) -> Predictor:
+        """Returns the method as `score` takes it. One compilation serves all variables."""
+        camera, keeps_intervals = self.dataset.camera, bool(self.interval_names(method))
 
-    def image(self, key: PRNGKeyArray, scene: SceneArrays) -> Array:
-        """Returns the RGB of a scene: simulated with this key, or as it was measured."""
-        if self.is_measured:
-            return jnp.asarray(scene.rgb)
-        return self._simulate(key, scene.spectra)
+        @in_full_precision_by_default
+        def predict(variables: Variables, rgb: Array) -> Prediction:
+            prediction, _ = method.predict(variables, rgb, camera)
+            return prediction if keeps_intervals else Prediction(prediction.spectra)
 
-    @functools.cached_property
-    def _simulate(self) -> Callable[..., Array]:
-        return jax.jit(functools.partial(simulate, camera=self.camera, scenario=self.scenario))
+        def predict_all(variables: Variables, images: list[Array]) -> list:
+            if len(images) == 1:
+                return [predict(variables, images[0])]
+            stacked = jax.vmap(predict, (None, 0))(variables, jnp.stack(images))
+            return [jax.tree.map(lambda x, i=i: x[i], stacked) for i in range(len(images))]
+
+        return jax.jit(
+            _on_each_device(predict_all), compiler_options=for_network(method.cuda_options)
+        )
+
+    def score(
+        self,
+        predictor: Predictor,
+        variables: Variables,
+        scenes: Scenes,
+        names: Sequence[str],
+        cases: Sequence[Case] = (PLAIN,),
+        inspect: Callable[[Trial], object] = lambda trial: None,
+    ) -> dict[str, np.ndarray]:
+        """Returns each score with shape (scenes, cases). `inspect` is called with every trial."""
+        cases = [simplest(case, self.dataset) for case in cases]
+        scores = {name: np.empty((len(scenes), len(cases))) for name in names}
+        for trial in self._trials(predictor, variables, scenes, names, list(dict.fromkeys(cases))):
+            inspect(trial)
+            columns = [column for column, case in enumerate(cases) if case == trial.case]
+            for name, value in trial.scores.items():
+                scores[name][trial.index, columns] = value
+        return scores
+
+    def _trials(
+        self,
+        predictor: Predictor,
+        variables: Variables,
+        scenes: Scenes,
+        names: Sequence[str],
+        cases: Sequence[Case],
+    ) -> Iterator[Trial]:
+        variables = jax.device_put(jax.device_get(variables), devices.replicated(_local_mesh()))
+        keys = [self.dataset.noise_key(position) for position in scenes.positions]
+        for group in _groups(scenes):
+            cubes = _side_by_side([scene.spectra for scene in group.values()])
+            streams = [case_images(cases, keys[i], x, self.dataset) for i, x in group.items()]
+            most = max(self.pixels_at_once // math.prod(_shard(cubes, 0).shape[:2]), 1)
+            size = math.ceil(len(cases) / math.ceil(len(cases) / most))
+            for batch in _batched(zip(cases, zip(*streams, strict=True), strict=True), size):
+                inputs = [_side_by_side([x.rgb for x in images]) for _, images in batch]
+                start = time.perf_counter()
+                predictions = jax.block_until_ready(predictor(variables, _padded(inputs, size)))
+                seconds = (time.perf_counter() - start) / size
+                for (case, images), rgb, prediction in zip(
+                    batch, inputs, predictions, strict=False
+                ):
+                    scores = self._measure(names, images, cubes, rgb, prediction)
+                    for place, index in enumerate(group):
+                        outputs = _shard(cubes, place), _shard(prediction, place)
+                        values = {name: float(x[place]) for name, x in scores.items()}
+                        yield Trial(index, case, images[place].rgb, *outputs, values, seconds)
+
+    def _measure(
+        self,
+        names: Sequence[str],
+        images: Sequence[CaseImage],
+        cubes: Array,
+        rgb: Array,
+        prediction: Prediction,
+    ) -> dict[str, np.ndarray]:
+        """Scores one case of a group of scenes, and returns a value for each device."""
+        others = [image.reference for image in images if image.reference is not None]
+        reference = _side_by_side(others) if others else cubes
+        divisor = _side_by_side([image.divisor for image in images])
+        shared = self.conditions, np.float32(images[0].factor)
+        program = _compiled_measures(self.protocol, tuple(names))
+        return jax.device_get(program(shared, (reference, rgb, prediction, divisor)))
 
 
-def evaluator(
-    apply: Apply,
-    setup: EvalSetup,
-    gains: Sequence[float] = (1.0,),
-    *,
-    names: Sequence[str] = PAPER_MEASURES,
-    exposure: bool = False,
-) -> Evaluate:
-    """Returns `evaluate(variables, scenes)`, which gives each measure with shape (scenes, gains).
+@functools.cache
+def _compiled_measures(protocol: Protocol, names: tuple[str, ...]) -> Callable[..., dict]:
+    chosen = {x: protocol.measure(x) for x in names if x not in (*INTERVAL_SCORES, UNMATCHED)}
 
-    With `exposure`, the gains scale the light before the sensor instead of the finished image.
-    """
-    chosen = setup.measures(names)
+    def score(shared: tuple[Conditions, Array], arrays: tuple) -> dict[str, Array]:
+        (conditions, factor), (reference, rgb, prediction, divisor) = shared, arrays
+        reference, conditions = at_gain(factor, reference, conditions)
+        scores = measures.score(reference, prediction.spectra / divisor, chosen, conditions)
+        if prediction.low is not None:
+            scores |= interval_scores(reference, prediction, conditions.floor)
+        if UNMATCHED in names and conditions.response is not None:
+            scores[UNMATCHED] = unmatched(prediction.spectra, rgb, conditions.response).mean()
+        return {name: scores[name][None] for name in names}
 
-    def score(variables: Variables, key: PRNGKeyArray, scene: SceneArrays) -> dict[str, Array]:
-        chunk = max(setup.pixels_at_once // scene.spectra[..., 0].size, 1)
-        if exposure:
-            sweep = functools.partial(
-                exposure_sweep, key, apply, variables, scene.spectra, setup.camera, setup.scenario
-            )
-        else:
-            rgb = setup.image(key, scene)
-            sweep = functools.partial(gain_sweep, apply, variables, rgb, scene.spectra)
-        return sweep(gains, names=chosen, conditions=setup.conditions, chunk=chunk)
-
-    return over_scenes(score, setup, names)
+    return jax.jit(_on_each_device(score))
 
 
-def unmatched_share(apply: Apply, setup: EvalSetup) -> Evaluate:
-    """Like `evaluator`, for the share of pixels whose spectrum does not project back to them."""
-
-    def score(variables: Variables, key: PRNGKeyArray, scene: SceneArrays) -> dict[str, Array]:
-        rgb = setup.image(key, scene)
-        return {"unmatched": unmatched(apply(variables, rgb), rgb, setup.camera.response).mean()}
-
-    return over_scenes(score, setup, ["unmatched"])
+def _local_mesh() -> Mesh:
+    return Mesh(np.array(jax.local_devices()), ("devices",))
 
 
-def over_scenes(
-    score: Callable[[Variables, PRNGKeyArray, SceneArrays], dict[str, Array]],
-    setup: EvalSetup,
-    names: Sequence[str],
-) -> Evaluate:
-    """Turns `score(variables, key, scene)` into `evaluate(variables, scenes, positions=0, 1, ...)`.
+def _on_each_device(function: Callable) -> Callable:
+    """Runs `function(shared, arrays)` on each device's part of the arrays' first axis."""
+    inputs, mesh = (_SHARED, _PER_DEVICE), _local_mesh()
+    return jax.shard_map(
+        function, mesh=mesh, in_specs=inputs, out_specs=_PER_DEVICE, check_vma=False
+    )
 
-    Scenes of one size that follow each other are scored side by side on this host's devices.
-    """
-    mesh, each = Mesh(np.array(jax.local_devices()), ("scenes",)), PartitionSpec("scenes")
 
-    @jax.jit(compiler_options=for_network(setup.cuda_options))
-    @jax.shard_map(mesh=mesh, in_specs=(PartitionSpec(), each), out_specs=each, check_vma=False)
-    def side_by_side(variables: Variables, own: tuple[Array, SceneArrays]) -> dict[str, Array]:
-        position, scene = jax.tree.map(lambda x: x[0], own)
-        return jax.tree.map(lambda x: x[None], score(variables, setup.key(position), scene))
+def _side_by_side(arrays: Sequence[ArrayLike]) -> Array:
+    """Puts one array on each device. Spare devices repeat the first."""
+    mesh = _local_mesh()
+    parts = jax.device_put(_padded(list(arrays), mesh.size), list(mesh.devices))
+    shape = (mesh.size * len(parts[0]), *parts[0].shape[1:])
+    return jax.make_array_from_single_device_arrays(shape, devices.sharded(mesh), parts)
 
-    def evaluate(
-        variables: Variables, scenes: Iterable[SceneArrays], positions: Iterable[int] | None = None
-    ) -> PerScene:
-        variables, rows = jax.device_get(variables), []
-        numbered = zip(positions or itertools.count(), scenes, strict=False)
-        for _, alike in itertools.groupby(numbered, lambda entry: entry[1].spectra.shape):
-            while group := list(itertools.islice(alike, mesh.size)):
-                filled = group + group[:1] * (mesh.size - len(group))
-                scores = side_by_side(variables, jax.tree.map(lambda *xs: np.stack(xs), *filled))
-                rows.append({k: np.asarray(v, float)[: len(group)] for k, v in scores.items()})
-        return {name: np.concatenate([row[name] for row in rows]) for name in names}
 
-    return evaluate
+def _shard(tree: PyTree, place: int) -> PyTree:
+    return jax.tree.map(lambda array: array.addressable_data(place), tree)
+
+
+def _groups(scenes: Scenes) -> Iterator[dict[int, SceneArrays]]:
+    """Yields consecutive scenes of one size by their index, at most one for each device."""
+    for _, alike in itertools.groupby(enumerate(scenes), lambda entry: entry[1].spectra.shape):
+        yield from map(dict, _batched(alike, jax.local_device_count()))
+
+
+def _batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    iterator = iter(items)
+    while batch := list(itertools.islice(iterator, size)):
+        yield batch
+
+
+def _padded(items: list[Item], size: int) -> list[Item]:
+    return items + items[:1] * (size - len(items))

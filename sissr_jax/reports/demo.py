@@ -4,13 +4,13 @@ from pathlib import Path
 
 import matplotlib as mpl
 
+from sissr_jax.evaluation.cases import GAINS
 from sissr_jax.files.cubes import open_cube, write_cube
 from sissr_jax.files.images import read_photo
 from sissr_jax.models import load_model
 from sissr_jax.reports import figures, plotting, text
 from sissr_jax.reports.series import group
 from sissr_jax.reports.viewer import write_viewer
-from sissr_jax.studies.analysis import GAINS
 from sissr_jax.studies.grid import complete, plan_jobs
 from sissr_jax.studies.results import Scorer
 

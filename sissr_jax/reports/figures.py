@@ -10,11 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
+from sissr_jax.evaluation.cases import GAINS
 from sissr_jax.reports import plotting
 from sissr_jax.reports.plotting import literal
 from sissr_jax.reports.series import Series, distinct
 from sissr_jax.reports.tables import break_even_points
-from sissr_jax.studies.analysis import GAINS, THRESHOLDS, Analysis, snr
+from sissr_jax.studies.analysis import THRESHOLDS, Analysis, snr
 
 _GAIN_COLOURS = mpl.colormaps["viridis"](np.linspace(0, 0.92, len(GAINS)))
 

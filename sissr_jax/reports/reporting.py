@@ -91,7 +91,7 @@ def report(
         output = folder / ("report" if split == "test" else f"report-{split}")
     trusted = ([code] if isinstance(code, str) else code for code in (backbone, method, data))
     results, left_out = collect(folder, split, Trusted(*trusted), names)
-    usual = (name for result in results for name in PROTOCOLS[result.origin.protocol].usual)
+    usual = (name for result in results for name in PROTOCOLS[result.origin.protocol].reported)
     series, names = group(results), names or list(dict.fromkeys(usual))
     rows = summarise(series, names, baseline)
     content = Content(folder.resolve().name, split, series, names, rows, left_out)

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from sissr_jax.backbones import BACKBONES
+from sissr_jax.evaluation.cases import GAINS
 from sissr_jax.measures import PAPER_MEASURES
 from sissr_jax.methods import CLASSICAL, WRAPPERS
 from sissr_jax.physics.scenarios import MEASURED, PHOTO, SCENARIOS
 from sissr_jax.registry import without_folders
 from sissr_jax.reports.variants import variants
-from sissr_jax.studies.analysis import GAINS, Analysis
+from sissr_jax.studies.analysis import Analysis
 from sissr_jax.studies.result_files import Result
 
 NO_NETWORK = "classical"

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sissr_jax.evaluation.cases import STRESSES
+from sissr_jax.evaluation.cases import GAINS, STRESSES
 from sissr_jax.measures import ALIGNED, MEASURES, PAPER_MEASURES, REPORTED_ALIGNED
 from sissr_jax.reports import paper, text
 from sissr_jax.reports.cells import Contender, ReportTable, decimals
 from sissr_jax.reports.contests import compare
 from sissr_jax.reports.series import Series, distinct
-from sissr_jax.studies.analysis import GAINS, THRESHOLDS, break_even, snr
+from sissr_jax.studies.analysis import THRESHOLDS, break_even, snr
 
 Cells = list[str | Contender]
 _SPREAD = "± is the standard deviation over seeds."

@@ -12,6 +12,7 @@ import orbax.checkpoint as ocp
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import writing
+from sissr_jax.runs import migration
 from sissr_jax.runs.checksums import checksum
 
 # orbax takes a path for a pattern, and tensorstore a backslash for a slash. The latter also
@@ -22,8 +23,12 @@ _MISREAD = re.compile(r"[*?\[\\\udc80-\udcff]|\.__lock/")
 def read_tree(folder: Path) -> dict:
     """Reads the checkpoint of one step, and verifies its checksum if it has one."""
     metadata = folder / "_CHECKPOINT_METADATA"
-    with _readable(folder / "default") as item, ocp.StandardCheckpointer() as reader:
-        tree = reader.restore(item)
+    with (
+        migration.indexed_checkpoint(folder / "default") as item,
+        _plain_name(item) as alias,
+        ocp.StandardCheckpointer() as reader,
+    ):
+        tree = reader.restore(alias)
     notes = json.loads(metadata.read_bytes())["custom_metadata"] if metadata.exists() else None
     if notes and "sha256" in notes and notes["sha256"] != _checksum(tree):
         raise ValueError("Its content does not match its checksum.")
@@ -63,20 +68,6 @@ def _checksum(tree: Mapping) -> str:
 
 def _is_misread(folder: Path) -> bool:
     return bool(_MISREAD.search(folder.as_posix()))
-
-
-@contextlib.contextmanager
-def _readable(item: Path) -> Iterator[Path]:
-    """Under a name like w[1], 0.2.0 saved the host's arrays but no index of all hosts' arrays."""
-    own = item / "ocdbt.process_0"
-    if (item / "manifest.ocdbt").exists() or (item / "ocdbt.process_1").exists():
-        with _plain_name(item) as alias:
-            yield alias
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        for entry in (*own.iterdir(), *filter(Path.is_file, item.iterdir())):
-            Path(scratch, entry.name).symlink_to(entry)
-        yield Path(scratch)
 
 
 @contextlib.contextmanager

@@ -1,29 +1,38 @@
 """What a model's weights were made from, beyond its config."""
 
 import dataclasses
+from typing import Self
+
+SceneFingerprints = dict[str, list[str]]
+"""The fingerprints of the scenes in each split."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Provenance:
-    """It names no file and no scene, so a model file can carry it.
+    """The origin of some weights. It names no file and no scene, so a model file can carry it.
 
     Attributes:
-        code: The digest of the user's code behind each config field that names some.
-        scenes: The fingerprints of the `train` and `validation` scenes, with those of any model
-            that the training started from. A run on a folder adds its `test` scenes. None if they
-            were not recorded.
-        spectra: If it learnt from tables, the record that `data.spectrum_fingerprints` describes.
-        notice: The terms of the weights that the training started from.
-        init_digest: A digest of the weights of `train.init_from`, or empty if the training had none
-            or did not record it. A model file does not keep it.
+        code: The digest of the custom code behind each config field that names some.
+        scenes: The `train` and `validation` scenes, including those of any model that the training
+            started from. A run on a folder adds its `test` scenes. None if they were not recorded.
+        spectra: For a model trained on tables, the record of `data.spectrum_fingerprints`.
+        notice: The licence terms of the weights that the training started from.
+        init_digest: A digest of the weights of `train.init_from`, or empty if there is none or it
+            was not recorded. A model file does not keep it.
     """
 
     code: dict[str, str] = dataclasses.field(default_factory=dict)
-    scenes: dict[str, list[str]] | None = None
+    scenes: SceneFingerprints | None = None
     spectra: str = ""
     notice: str = ""
     init_digest: str = ""
 
+    def with_scenes(self, scenes: SceneFingerprints) -> Self:
+        """Returns the provenance after further training on more scenes."""
+        before = self.scenes or {}
+        merged = {k: list(dict.fromkeys(before.get(k, []) + new)) for k, new in scenes.items()}
+        return dataclasses.replace(self, scenes=merged)
+
     def stored(self) -> dict[str, object]:
-        """Returns the fields that are stored together. Earlier releases would refuse any other."""
+        """Returns the fields that run records and model files store under `provenance`."""
         return {k: v for k, v in dataclasses.asdict(self).items() if k != "init_digest"}

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import errno
-import functools
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,14 +11,13 @@ import jax
 import numpy as np
 
 from sissr_jax.backbones.counting import multiply_accumulates
-from sissr_jax.data.cubes import CubeDataset
 from sissr_jax.errors import InputError, needing_memory
-from sissr_jax.evaluation.scoring import EvalSetup, Evaluate, evaluator
+from sissr_jax.evaluation.scoring import EvalSetup, Predictor
 from sissr_jax.files.atomic import WriteError
 from sissr_jax.models import Model
 from sissr_jax.registry import without_folders
 from sissr_jax.runs.run import RECORD, Run
-from sissr_jax.studies.analysis import Analyst
+from sissr_jax.studies.analysis import analyse
 from sissr_jax.studies.cost import SIDE, Cost, parameters_of
 from sissr_jax.studies.result_files import (
     Origin,
@@ -38,44 +36,27 @@ _KEPT_PROGRAMS = 8
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
-class _Programs:
-    """The compiled programs of one method, which take the weights of any seed."""
-
-    def __init__(self, model: Model, setup: EvalSetup) -> None:
-        self._model, self._setup = model, setup.tuned_for(model.method)
-        self.apply = jax.jit(model.apply)
-        self.evaluator = functools.cache(self._evaluator)
-
-    @functools.cached_property
-    def macs(self) -> int:
-        return multiply_accumulates(self._model.apply, self._model.variables, SIDE)
-
-    def _evaluator(self, names: tuple[str, ...]) -> Evaluate:
-        return evaluator(self._model.apply, self._setup, names=names)
-
-
 class Scorer:
     """Finds results, or computes and stores them. Runs that are alike share their compilation."""
 
     def __init__(self, split: str = "test") -> None:
         self.split = split
-        self._analysts: dict[str, Analyst] = {}
-        self._programs: dict[str, _Programs] = {}
+        self._compiled: dict[str, tuple[Predictor, int]] = {}
 
     @needing_memory("Score smaller scenes, or free memory that other programs hold.")
     def result(
         self, run: Run, method: str, trusted: Trusted = _NOTHING, measures: Sequence[str] = ()
     ) -> Result:
-        """Returns the result of a finished run, with these measures beside the usual ones."""
+        """Returns the result of a finished run, with these measures and the default ones."""
         stored = find_result(run, method, self.split)
         if stored and all(stored.per_scene(name) is not None for name in measures):
             return stored
         path = result_path(run, method, self.split)
-        is_spoilt = not stored and path.exists()
+        is_outdated = not stored and path.exists()
         try:
             result = self._compute(run, method, trusted, measures, stored)
         except InputError as error:
-            if is_spoilt:
+            if is_outdated:
                 raise InputError(f"{path} is damaged or stale. {error}") from error
             raise
         try:
@@ -84,8 +65,8 @@ class Scorer:
             if error.errno not in _READ_ONLY:
                 raise
             logger.info("%s is read-only, so its result is not stored.", run.folder)
-        if is_spoilt:
-            logger.warning("%s was damaged or stale, and has been computed anew.", path)
+        if is_outdated:
+            logger.warning("%s was damaged or stale, and has been computed again.", path)
         return result
 
     def _compute(
@@ -96,33 +77,30 @@ class Scorer:
         measures: Sequence[str],
         stored: Result | None,
     ) -> Result:
-        model, experiment = trusted.open(run, method)
-        scenes = experiment.split(self.split)
-        analyst, programs = self._compiled(model, experiment)
+        model, dataset = trusted.open(run, method)
+        scenes, setup = dataset.split(self.split), EvalSetup.of(dataset)
+        predictor, macs = self._compile(model, setup)
         result = stored
-        if not result or (result.cubes, result.scenes) != (experiment.digest, scenes.names):
-            network = functools.partial(programs.apply, model.variables)
-            analysis, seconds = analyst.analyse(network, scenes)
-            cost = Cost(parameters_of(model), programs.macs, seconds, jax.devices()[0].device_kind)
+        if not result or (result.cubes, result.scenes) != (scenes.digest, scenes.names):
+            analysis, seconds = analyse(setup, predictor, model.variables, scenes)
+            cost = Cost(parameters_of(model), macs, seconds, jax.devices()[0].device_kind)
             origin = Origin.of(run, method, self.split)
-            result = Result(run, origin, analysis, experiment.digest, scenes.names, cost)
-        if missing := tuple(name for name in measures if result.per_scene(name) is None):
-            more = programs.evaluator(missing)(model.variables, scenes, scenes.positions)
-            result.analysis.scores.update({score_name(n): more[n][:, 0] for n in missing})
+            result = Result(run, origin, analysis, scenes.digest, scenes.names, cost)
+        if missing := [name for name in measures if result.per_scene(name) is None]:
+            more = setup.score(predictor, model.variables, scenes, missing)
+            result.analysis.scores.update({score_name(name): more[name][:, 0] for name in missing})
         return result
 
-    def _compiled(self, model: Model, experiment: CubeDataset) -> tuple[Analyst, _Programs]:
-        config, setup = model.config, experiment.setup
-        camera = [np.asarray(part).tolist() for part in setup.camera]
-        of_setup = repr((camera, setup.scenario, config.evaluate))
-        if of_setup not in self._analysts:
-            self._analysts[of_setup] = Analyst(setup)
-        of_method = repr((of_setup, dataclasses.replace(config, seed=0), model.provenance.code))
-        if of_method not in self._programs:
-            if len(self._programs) == _KEPT_PROGRAMS:
-                del self._programs[next(iter(self._programs))]
-            self._programs[of_method] = _Programs(model, setup)
-        return self._analysts[of_setup], self._programs[of_method]
+    def _compile(self, model: Model, setup: EvalSetup) -> tuple[Predictor, int]:
+        """Returns the compiled method and its multiply-accumulates, which all seeds share."""
+        camera = [np.asarray(part).tolist() for part in setup.dataset.camera]
+        key = repr((camera, dataclasses.replace(model.config, seed=0), model.provenance.code))
+        if key not in self._compiled:
+            if len(self._compiled) == _KEPT_PROGRAMS:
+                del self._compiled[next(iter(self._compiled))]
+            macs = multiply_accumulates(model.apply, model.variables, SIDE)
+            self._compiled[key] = setup.compile(model.method), macs
+        return self._compiled[key]
 
 
 def collect(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax
 
 from sissr_jax.config_files import Settings
-from sissr_jax.data.cubes import CubeDataset
+from sissr_jax.data.loading import open_dataset
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import refuse_url
 from sissr_jax.runs.run import RECORD, Run
@@ -86,8 +86,8 @@ def _where_begun(jobs: list[Job], workdir: Path) -> list[Job]:
 
 
 def _run(jobs: Sequence[Job], workdir: Path, together: bool | None) -> dict[str, Exception]:
-    if jobs:  # Missing data would fail every job, and is said once.
-        CubeDataset.from_config(jobs[0].config)
+    if jobs:  # Missing data would fail every job, so it is reported once.
+        open_dataset(jobs[0].config)
     cells: dict[str, list[Job]] = {}
     for job in jobs:
         cells.setdefault(job.cell, []).append(job)

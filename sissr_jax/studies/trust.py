@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from sissr_jax.config import Config
-from sissr_jax.data.cubes import CubeDataset
+from sissr_jax.data.dataset import Dataset
 from sissr_jax.errors import InputError
 from sissr_jax.evaluation.reopening import reopen
 from sissr_jax.models import Model, load_model
@@ -38,8 +38,8 @@ class Trusted:
         named = config.backbone, config.method, config.data.name
         return cls(*([name] if names_code(name) else [] for name in named))
 
-    def open(self, run: Run, method: str) -> tuple[Model, CubeDataset]:
-        """Returns a run's best weights under a method, and the experiment that scores them."""
+    def open(self, run: Run, method: str) -> tuple[Model, Dataset]:
+        """Returns a run's best weights under a method, and the data to score them on."""
         backbone = self._choose(run, "backbone", run.config.backbone)
         method = self._choose(run, "method", method)
         data = self._choose(run, "data", run.config.data.name)

@@ -14,14 +14,17 @@ from ml_collections import ConfigDict
 from sissr_jax import measures
 from sissr_jax.config import Config
 from sissr_jax.config_files import load_config, parse_config
-from sissr_jax.data.cubes import CubeDataset
-from sissr_jax.data.surfaces import SURFACES, SurfaceDataset
+from sissr_jax.data.dataset import Dataset
+from sissr_jax.data.loading import open_dataset
+from sissr_jax.data.surfaces import SURFACES
 from sissr_jax.devices import is_leader, meet
 from sissr_jax.errors import InputError, needing_memory
-from sissr_jax.methods import CLASSICAL, Classical, Network, Surface, assemble, trained_as
+from sissr_jax.evaluation.scoring import EvalSetup
+from sissr_jax.methods import CLASSICAL, Network, Surface, assemble, trained_as
 from sissr_jax.methods.assembly import without_unused_backbone
 from sissr_jax.models import Model, load_model
 from sissr_jax.registry import lookup, refuse_work_on_import
+from sissr_jax.runs import migration
 from sissr_jax.runs.provenance import Provenance
 from sissr_jax.runs.run import RECORD, Run, locked
 from sissr_jax.training.extension import drop_earlier_results, starting_point
@@ -47,35 +50,39 @@ def train(config: ConfigDict | str, workdir: str | os.PathLike[str]) -> Model:
 def train_seeds(config: Config, seeds: Mapping[Path, int], together: bool = True) -> list[Run]:
     """Trains a run in each folder with its seed: in turn, or in a `vmap` for those at one step."""
     refuse_work_on_import()
-    config, own_folders = _checked(config), seeds if is_leader() else {}
+    config, written_here = _checked(config), seeds if is_leader() else {}
     remedy = _memory_remedy(config, together and len(seeds) > 1)
     with needing_memory(remedy), contextlib.ExitStack() as locks:
-        for folder in own_folders:
+        for folder in written_here:
             locks.enter_context(locked(folder))
         existing = [Run.open(folder) for folder in seeds if (folder / RECORD).exists()]
         existing = [starting_point(run, config.train.steps) or run for run in existing]
         begun = [run for run in existing if run.saved_step() is not None]
-        config = _as_begun(config, begun[0]) if begun else config
+        if begun:
+            config = migration.resumed_config(
+                config, begun[0].config, begun[0].kept, begun[0].folder
+            )
 
-        # Everything that can be wrong with the config shows before a folder is bound to it.
-        start = Start() if len(begun) == len(seeds) else open_start(config)
+        # Every mistake in the config shows before a run is created in a folder.
+        is_new = len(begun) < len(seeds)
+        start = open_start(config) if is_new else Start()
         convention = begun[0].config.convention if begun else start.convention
         computed_as = config.computed_as or start.computed_as
         config = dataclasses.replace(config, convention=convention, computed_as=computed_as)
-        data = _open_data(config, existing[0] if existing else None)
+        data = open_dataset(config, existing[0] if existing else None)
         learner, summary = _learner(data, start), data.summary()
-        is_new = len(begun) < len(seeds)
-        provenance = _provenance(data, start) if is_new else Provenance(code_digests(config))
+        provenance = data.added_to(start.provenance) if is_new else Provenance()
+        provenance = dataclasses.replace(provenance, code=code_digests(config))
         meet("opened")  # No host may still be reading a folder that the first one changes.
-        for folder, seed in own_folders.items():
-            own = config.changed({"seed": seed})
-            create_or_resume(Run(folder, own, data.camera, data.digest, provenance))
-        meet("claimed")
+        for folder, seed in written_here.items():
+            seeded = config.changed({"seed": seed})
+            create_or_resume(Run(folder, seeded, data.camera, data.digest, provenance))
+        meet("created")
 
         runs = [Run.open(folder) for folder in seeds]
         reached = [run.saved_step() for run in runs]
         for step in dict.fromkeys(step for step in reached if step != learner.steps):
-            group = [run for run, own in zip(runs, reached, strict=True) if own == step]
+            group = [run for run, saved in zip(runs, reached, strict=True) if saved == step]
             names = ", ".join(str(run.folder) for run in group)
             devices = f"{jax.device_count()} {jax.default_backend()}"
             logger.info("%s, on %s: %s", names, devices, summary)
@@ -89,7 +96,7 @@ def _checked(config: Config) -> Config:
     """Refuses settings that the training would ignore, or could not use."""
     if config.data.name == SURFACES and config.backbone != "none":
         raise InputError(
-            "The model for tables of spectra has its own network, and takes no backbone. Leave out "
+            "The model for tables of spectra has its own network, and takes no backbone. Remove "
             f"backbone={config.backbone}, or use --config folder to train it on cubes."
         )
     known = measures.MEASURES | measures.ALIGNED
@@ -114,44 +121,16 @@ def _memory_remedy(config: Config, together: bool) -> str:
     )
 
 
-def _as_begun(config: Config, run: Run) -> Config:
-    """A run goes on by the defaults that it began with, though they have changed since."""
-    fields = config.flat()
-    if kept := [f"{key}={old}" for key, old in run.kept.items() if fields[key] != old]:
-        logger.warning("%s began in an earlier sissr, and keeps %s.", run.folder, ", ".join(kept))
-    return config.changed({"computed_as": config.computed_as or run.config.computed_as} | run.kept)
-
-
-def _provenance(data: CubeDataset | SurfaceDataset, start: Start) -> Provenance:
-    code, digest = code_digests(data.config), start.digest
-    if isinstance(data, SurfaceDataset):
-        scenes = start.seen_with({"train": [], "validation": []})
-        return Provenance(code, scenes, data.learnt_spectra(start.spectra), start.notice, digest)
-    data.refuse_leaks()
-    scenes = start.seen_with(data.learnt_scenes())
-    return Provenance(code, scenes, start.spectra, start.notice, digest)
-
-
-def _open_data(config: Config, run: Run | None) -> CubeDataset | SurfaceDataset:
-    if (config.data.name == SURFACES) != (config.method == "surface"):
-        raise InputError(
-            "The method surface learns from tables of spectra, and all others from cubes. Use "
-            "--config photo for tables, and --config folder for cubes."
-        )
-    return (SurfaceDataset if config.data.name == SURFACES else CubeDataset).from_config(
-        config, run
-    )
-
-
-def _learner(data: CubeDataset | SurfaceDataset, start: Start) -> Trainer | Fitter:
-    config = data.config
+def _learner(data: Dataset, start: Start) -> Trainer | Fitter:
+    config, setup = data.config, EvalSetup.of(data)
     as_trained = config.changed({"method": trained_as(config.method)})
     method = assemble(as_trained, np.size(data.camera.wavelengths))
-    match data, method:
-        case SurfaceDataset(), Surface():
-            return Trainer(SurfaceFeed(data, method), method, config.train, start.variables)
-        case CubeDataset(), Network():
-            return Trainer(PatchFeed(data, method), method, config.train, start.variables)
-        case CubeDataset(), Classical() if config.data.hold_out and not config.train.init_from:
-            return Fitter(data, method)
-    raise InputError(f"{config.method} is fitted anew, and needs its validation scenes.")
+    if isinstance(method, Surface):
+        return Trainer(SurfaceFeed(setup, method), method, config.train, start.variables)
+    if isinstance(method, Network):
+        return Trainer(PatchFeed(setup, method), method, config.train, start.variables)
+    if not config.data.hold_out or config.train.init_from:
+        raise InputError(
+            f"{config.method} is always fitted from scratch, and needs validation scenes."
+        )
+    return Fitter(setup, method)

@@ -13,7 +13,7 @@ from sissr_jax.runs.run import Checkpoint, Run
 from sissr_jax.training.feeds import FixedPool
 from sissr_jax.training.metrics import Log
 from sissr_jax.training.step import Metrics, TrainState
-from sissr_jax.training.validation import Validator, require_finite
+from sissr_jax.training.validation import Validation, require_finite
 
 
 def kept_variables(state: TrainState) -> Variables:
@@ -64,7 +64,7 @@ class Progress:
         require_finite(means, step, self.run)
         return means
 
-    def validate(self, step: int, validation: Validator) -> dict[str, float]:
+    def validate(self, step: int, validation: Validation) -> dict[str, float]:
         """Returns the scores of the present weights, and keeps those if they are the best."""
         variables = validation.calibrated(to_host(kept_variables(self.state)))
         scores = validation(variables)
@@ -74,7 +74,7 @@ class Progress:
             self.saved = self.saved._replace(best=variables, best_step=step, best_score=score)
         return scores
 
-    def checkpoint(self, step: int, validation: Validator | None) -> None:
+    def checkpoint(self, step: int, validation: Validation | None) -> None:
         """Starts to save the present state, with calibrated intervals if it has any."""
         self.saved = to_checkpoint(self.state, step, self.saved)
         if validation:

@@ -1,4 +1,4 @@
-"""The weights that a training starts from, if they are not random."""
+"""How a training starts: from random or stored weights, in a new or an existing run folder."""
 
 import dataclasses
 import logging
@@ -9,42 +9,32 @@ from flax.traverse_util import flatten_dict
 
 from sissr_jax import losses
 from sissr_jax.config import Config, Plain
-from sissr_jax.data.cubes import Seen
+from sissr_jax.data.migration import full_provenance
 from sissr_jax.errors import InputError
-from sissr_jax.evaluation.reopening import seen_scenes
-from sissr_jax.evaluation.surfaces import seen_spectra
 from sissr_jax.methods import Variables, trained_as
 from sissr_jax.models.loading import open_model
 from sissr_jax.registry import names_code, split_call
 from sissr_jax.runs.checksums import checksum
+from sissr_jax.runs.provenance import Provenance
 from sissr_jax.runs.run import RECORD, Run
 from sissr_jax.training.extension import change_steps, starting_point
 from sissr_jax.user_code import code_digest
 
 logger = logging.getLogger(__name__)
 
+# The cubes are compared by content, and a micro-batch changes only the rounding.
+_MAY_CHANGE = {"data.source", "data.download", "train.micro_batch"}
+_MAY_NAME_CODE = ("backbone", "method", "train.optimizer", "train.select", "train.loss")
+
 
 @dataclasses.dataclass(frozen=True)
 class Start:
-    """Weights, how they are computed with, what they have learnt from, and their terms."""
+    """The initial weights (None for random ones), and the config and provenance that they bring."""
 
     variables: Variables | None = None
     convention: Plain = dataclasses.field(default_factory=dict)
     computed_as: str = ""
-    seen: Seen = dataclasses.field(default_factory=dict)
-    spectra: str = ""
-    notice: str = ""
-
-    @property
-    def digest(self) -> str:
-        """Identifies the weights by their content; empty for random ones."""
-        return checksum(flatten_dict(self.variables, sep="/"))[:16] if self.variables else ""
-
-    def seen_with(self, scenes: Seen) -> Seen:
-        """Returns what the model will have seen after a training on more scenes."""
-        return {
-            name: list(dict.fromkeys(self.seen.get(name, []) + own)) for name, own in scenes.items()
-        }
+    provenance: Provenance = dataclasses.field(default_factory=Provenance)
 
 
 def open_start(config: Config) -> Start:
@@ -55,32 +45,32 @@ def open_start(config: Config) -> Start:
     was = stored.config.computed_as or stored.config.method
     computed_as = stored.config.computed_as if stored.config.method == config.method else ""
     if computed_as:
-        logger.warning("These weights are of an earlier %s, and go on as %s.", config.method, was)
+        logger.warning(
+            "These weights are of an earlier %s, and continue as %s.", config.method, was
+        )
     elif trained_as(was) != trained_as(config.method):
-        logger.warning("These weights were trained as %s, and go on as %s.", was, config.method)
-    learnt = seen_scenes(stored), seen_spectra(stored), stored.notice
-    return Start(stored.variables, stored.config.convention, computed_as, *learnt)
-
-
-# The cubes are compared by content, and a micro-batch changes only the rounding.
-_MAY_CHANGE = {"data.source", "data.download", "train.micro_batch"}
-_MAY_NAME_CODE = ("backbone", "method", "train.optimizer", "train.select", "train.loss")
+        logger.warning("These weights were trained as %s, and continue as %s.", was, config.method)
+    digest = checksum(flatten_dict(stored.variables, sep="/"))[:16]
+    provenance = dataclasses.replace(
+        full_provenance(stored), notice=stored.notice, init_digest=digest
+    )
+    return Start(stored.variables, stored.config.convention, computed_as, provenance)
 
 
 def code_digests(config: Config) -> dict[str, str]:
-    """Returns the digest of the user's code behind each field that names some."""
+    """Returns the digest of the custom code behind each field that names some."""
     digests = {}
     for key in _MAY_NAME_CODE:
         names = [split_call(call)[0] for _, call in _calls(config, key)]
-        if own := [code_digest(name) for name in names if names_code(name)]:
-            digests[key] = "+".join(own)
+        if found := [code_digest(name) for name in names if names_code(name)]:
+            digests[key] = "+".join(found)
     return digests
 
 
 def create_or_resume(new: Run) -> None:
     """Starts a run in its locked folder, or resumes the one there, perhaps with other steps.
 
-    A start that never got to log a step binds nothing.
+    A run that never logged a step is replaced, so a failed start leaves the folder reusable.
     """
     if not (new.folder / RECORD).exists():
         new.create()
@@ -106,8 +96,8 @@ def _changes(old: Run, new: Run) -> list[str]:
     before, now = old.config.flat(), new.config.flat()
     free = _free_fields(old, new)
     fields = [key for key in sorted(before | now) if before.get(key) != now.get(key)]
-    if bound := [key for key in fields if key not in free]:
-        return [f"{key} was {before.get(key)!r} and is now {now.get(key)!r}" for key in bound]
+    if changed := [key for key in fields if key not in free]:
+        return [f"{key} was {before.get(key)!r} and is now {now.get(key)!r}" for key in changed]
     digests = {key: code for key, code in old.provenance.code.items() if names_code(before[key])}
     if edited := [key for key in digests if digests[key] != new.provenance.code.get(key)]:
         return [f"the code of {key} ({now[key]}) has changed" for key in edited]
@@ -127,7 +117,7 @@ def _free_fields(old: Run, new: Run) -> set[str]:
     if has_schedule and starting_point(old, new.config.train.steps):
         free.add("train.steps")
     if Path(old.config.camera.name).name == Path(new.config.camera.name).name:
-        free.add("camera.name")  # Its curves are compared, as the digests of code are.
+        free.add("camera.name")  # Its sensitivities are compared, as the digests of code are.
     for key in old.provenance.code:
         if _without_files(old.config, key) == _without_files(new.config, key):
             free.add(key)

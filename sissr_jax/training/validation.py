@@ -1,6 +1,5 @@
-"""Scores weights on the validation scenes or surfaces while they train."""
+"""Scores weights on the validation split while they train, and calibrates prediction intervals."""
 
-import abc
 import logging
 import math
 
@@ -8,106 +7,101 @@ import jax
 import numpy as np
 
 from sissr_jax import measures
-from sissr_jax.data.cubes import CubeDataset
-from sissr_jax.data.surfaces import SurfaceDataset
+from sissr_jax.data.spectrum_fingerprints import hashes
+from sissr_jax.data.surfaces import REFLECTANCE_FLOOR, Tables
 from sissr_jax.devices import add_over_hosts
 from sissr_jax.errors import InputError
-from sissr_jax.evaluation.scoring import evaluator
-from sissr_jax.evaluation.surfaces import (
-    FLOOR,
-    calibration_size,
-    needed_widening,
-    predict_sets,
-    set_scores,
-)
+from sissr_jax.evaluation.scoring import EvalSetup, Trial
+from sissr_jax.files.tables.spectra_sets import Sets
 from sissr_jax.losses import Prediction
-from sissr_jax.methods import Method, Surface, Variables
+from sissr_jax.methods import Method, Variables
 from sissr_jax.methods.surface import with_widening
-from sissr_jax.optics.illuminants import load_conditions
 from sissr_jax.runs.run import Run
 
 logger = logging.getLogger(__name__)
 
+_COVERAGE, _MIN_COVERAGE_OF_A_SET = 0.9, 0.82
 # Under 9 spectra no interval can guarantee 90%, and up to 11 only one that misses almost nothing.
-_LEAST_TO_CALIBRATE = 12
+_MIN_TO_CALIBRATE = 12
 
 
-class Validator(abc.ABC):
-    """Called with variables, it returns their scores. The `criterion` picks the best weights."""
+class Validation:
+    """Called with variables, it returns their mean scores. Each host takes a share of the scenes.
 
-    def __init__(self, select: str) -> None:
-        self._best = measures.get(select).best
-        self.criterion = f"validation/{select}"
+    Attributes:
+        criterion: The score that selects the best weights.
+    """
+
+    def __init__(self, setup: EvalSetup, method: Method) -> None:
+        select = setup.dataset.config.train.select
+        self.criterion, self._best = f"validation/{select}", measures.get(select).best
+        self._setup, self._predictor = setup, setup.compile(method)
+        self._scenes = setup.dataset.split("validation")
+        names = *measures.PAPER_MEASURES, select, *setup.interval_names(method)
+        self._names = list(dict.fromkeys(names))
+        self._sets = self._scenes.sets if isinstance(self._scenes, Tables) else {}
+        self._calibrates = bool(self._sets) and self._can_calibrate()
+        setup.protocol.check_size(*self._scenes.sizes.min(axis=0))
+
+    def __call__(self, variables: Variables) -> dict[str, float]:
+        count = len(self._scenes)
+        share = self._scenes.only(range(jax.process_index(), count, jax.process_count()))
+        scores = self._setup.score(self._predictor, variables, share, self._names)
+        sums = add_over_hosts({name: values.sum() for name, values in scores.items()})
+        return {f"validation/{name}": float(sums[name]) / count for name in self._names}
 
     def prefers(self, score: float, other: float) -> bool:
-        """Tells whether a score of the criterion is better than another."""
+        """Returns whether one value of the criterion is better than another."""
         return score < other if self._best == "low" else score > other
 
     def calibrated(self, variables: Variables) -> Variables:
-        """Returns the variables with whatever is set on validation rather than trained."""
-        return variables
-
-    @abc.abstractmethod
-    def __call__(self, variables: Variables) -> dict[str, float]: ...
-
-
-class Validation(Validator):
-    """The mean scores of the scenes. Each host takes a share of them."""
-
-    def __init__(self, experiment: CubeDataset, method: Method) -> None:
-        select = experiment.config.train.select
-        super().__init__(select)
-        self._names = list(dict.fromkeys([*measures.PAPER_MEASURES, select]))
-        self._scenes = experiment.split("validation")
-        setup = experiment.setup.tuned_for(method)
-        self._score = evaluator(method.bind(experiment.camera), setup, names=self._names)
-        setup.protocol.crop(np.empty((*self._scenes.sizes.min(axis=0), 0)))  # type: ignore[arg-type]
-
-    def __call__(self, variables: Variables) -> dict[str, float]:
-        sums = {name: np.zeros(()) for name in self._names}
-        if own := range(jax.process_index(), len(self._scenes), jax.process_count()):
-            scores = self._score(variables, (self._scenes[i] for i in own), own)
-            sums = {name: values.sum() for name, values in scores.items()}
-        sums = add_over_hosts(sums)
-        return {f"validation/{name}": float(sums[name]) / len(self._scenes) for name in self._names}
-
-
-class SurfaceValidation(Validator):
-    """The mean scores of the sets, as the config's camera sees them. It calibrates intervals."""
-
-    def __init__(self, surfaces: SurfaceDataset, method: Surface) -> None:
-        select, camera = surfaces.config.train.select, surfaces.camera
-        super().__init__(select)
-        self._sets, self._camera, self._names = surfaces.validation, camera, ("mrae", select)
-        conditions = load_conditions(camera.wavelengths)
-        self._conditions = conditions._replace(response=camera.response, floor=FLOOR)
-        self._predict = jax.jit(lambda variables, rgb: method.predict(variables, rgb, camera)[0])
-        size = round(calibration_size(self._sets))
-        self._calibrates = size >= _LEAST_TO_CALIBRATE
-        if not self._calibrates:
-            problem = (
-                f"Calibrating 90% intervals needs {_LEAST_TO_CALIBRATE} validation spectra (a "
-                f"table of 45), and there are {size}."
-            )
-            if not surfaces.config.train.init_from:
-                raise InputError(f"{problem} Add spectra, or set train.init_from=photo.")
-            logger.warning("%s The starting model's calibration is kept.", problem)
-
-    def calibrated(self, variables: Variables) -> Variables:
+        """Returns the variables with their prediction intervals calibrated, if they have any."""
         if not self._calibrates:
             return variables
-        found = self._found(with_widening(variables, 1.0))
-        return with_widening(variables, needed_widening(self._sets, found))
+        predictions = {}
 
-    def __call__(self, variables: Variables) -> dict[str, float]:
-        rows = [
-            set_scores(self._sets[name], found, self._names, self._conditions)
-            for name, found in self._found(variables).items()
-        ]
-        return {f"validation/{name}": float(np.mean([x[name] for x in rows])) for name in rows[0]}
+        def keep(trial: Trial) -> None:
+            name = self._scenes.names[trial.index]
+            count = len(self._sets[name])
+            predictions[name] = jax.tree.map(lambda x: np.asarray(x)[0, :count], trial.prediction)
 
-    def _found(self, variables: Variables) -> dict[str, Prediction]:
-        return predict_sets(lambda rgb: self._predict(variables, rgb), self._sets, self._camera)
+        unwidened = with_widening(variables, 1.0)
+        self._setup.score(self._predictor, unwidened, self._scenes, self._names, inspect=keep)
+        return with_widening(variables, needed_widening(self._sets, predictions))
+
+    def _can_calibrate(self) -> bool:
+        size = round(_effective_size(self._sets))
+        if size >= _MIN_TO_CALIBRATE:
+            return True
+        problem = (
+            f"Calibrating 90% intervals needs {_MIN_TO_CALIBRATE} validation spectra (a table of "
+            f"45), and there are {size}."
+        )
+        if not self._setup.dataset.config.train.init_from:
+            raise InputError(f"{problem} Add spectra, or set train.init_from=photo.")
+        logger.warning("%s The starting model's calibration is kept.", problem)
+        return False
+
+
+def needed_widening(sets: Sets, predictions: dict[str, Prediction]) -> float:
+    """Returns the smallest factor on the logarithmic widths for 90% coverage of new spectra.
+
+    This is conformal risk control (Angelopoulos et al., 2022). The errors in the bands of a
+    spectrum are correlated, so a spectrum counts as one sample. The mean coverage of the sets must
+    reach 0.9 even with one more spectrum that is missed in every band, and each set's must reach
+    0.82.
+    """
+    candidates, coverages = np.geomspace(0.1, 10, 1000), []
+    for name, truth in sets.items():
+        values = np.array([truth, *predictions[name]])[:, truth >= REFLECTANCE_FLOOR]
+        true, centre, low, high = np.log(np.maximum(values, 1e-12))
+        half_width = np.where(true < centre, centre - low, high - centre)
+        needed = np.sort(np.abs(true - centre) / np.maximum(half_width, 1e-12))
+        coverages.append(np.searchsorted(needed, candidates) / len(needed))
+    size = _effective_size(sets)
+    expected = np.mean(coverages, axis=0) * size / (size + 1)
+    is_enough = (expected >= _COVERAGE) & (np.min(coverages, axis=0) >= _MIN_COVERAGE_OF_A_SET)
+    return float(candidates[np.argmax(is_enough) if is_enough.any() else -1])
 
 
 def require_finite(metrics: dict[str, float], step: int, run: Run) -> None:
@@ -119,3 +113,8 @@ def require_finite(metrics: dict[str, float], step: int, run: Run) -> None:
                 f"Earlier checkpoints in {run.folder} are kept. Try a lower train.learning_rate "
                 "or another train.loss, in a new workdir."
             )
+
+
+def _effective_size(sets: Sets) -> float:
+    """Returns the effective number of different spectra in a mean over the sets."""
+    return len(sets) ** 2 / sum(1 / len(set(hashes(spectra))) for spectra in sets.values())

@@ -14,9 +14,10 @@ from sissr_jax.data_builders import cave, patches
 
 import sissr_jax as sj
 from sissr_jax.config import Config, DataConfig, TrainConfig
+from sissr_jax.data.dataset import SPLITS
 from sissr_jax.data.patches import Pool, Sampler
 from sissr_jax.data.pool import PoolStream
-from sissr_jax.data.sets import SPLITS, Split, prepare
+from sissr_jax.data.sets import Split, prepare
 
 
 def prepared(name, source="", download=False):

@@ -8,7 +8,7 @@ from sissr_jax.data_builders.splits import split_scenes
 import sissr_jax as sj
 from sissr_jax.colour_tables import reflectances
 from sissr_jax.config_files import load_config, parse_config
-from sissr_jax.data.cubes import CubeDataset
+from sissr_jax.data.loading import open_dataset
 from sissr_jax.physics.bands import VISIBLE
 
 UNEVEN = 450 + 200 * np.linspace(0, 1, 28) ** 1.3
@@ -26,10 +26,8 @@ def save_image(path, rgb):
     )
 
 
-def experiment(spec, source, **settings):
-    return CubeDataset.from_config(
-        parse_config(load_config(spec, {"data.source": str(source)} | settings))
-    )
+def dataset(spec, source, **settings):
+    return open_dataset(parse_config(load_config(spec, {"data.source": str(source)} | settings)))
 
 
 @pytest.mark.parametrize("curves", ["nikon5100", "data/cameras/Nikon_Z6_ssf.csv"])
@@ -75,10 +73,8 @@ def test_cubes_on_other_grids_are_resampled_only_when_asked(tmp_path):
     for name, grid in {"a": VISIBLE, "b": VISIBLE + 0.2, "c": np.arange(390, 720, 5)}.items():
         sj.write_cube(tmp_path / f"{name}.npz", sj.Cube(np.ones((4, 4, 1)) * grid, grid))
     with pytest.raises(sj.InputError, match=r"c\.npz has other bands.*data\.resample"):
-        experiment("folder", tmp_path)
-    found = experiment(
-        "folder:data.white_percentile=0", tmp_path, **{"data.resample": "450:650:100"}
-    )
+        dataset("folder", tmp_path)
+    found = dataset("folder:data.white_percentile=0", tmp_path, **{"data.resample": "450:650:100"})
     for split in ("train", "validation", "test"):
         np.testing.assert_allclose(found.split(split)[0].spectra[0, 0], [450, 550, 650], rtol=1e-6)
 
@@ -118,8 +114,8 @@ def test_files_without_wavelengths_need_them_from_the_config(tmp_path):
     for name in "abc":
         np.save(tmp_path / f"{name}.npy", np.ones((8, 8, 5)))
     with pytest.raises(sj.InputError, match=r"data\.wavelengths"):
-        experiment("folder", tmp_path)
-    camera = experiment("folder:data.wavelengths=450,650", tmp_path).camera
+        dataset("folder", tmp_path)
+    camera = dataset("folder:data.wavelengths=450,650", tmp_path).camera
     assert camera.wavelengths.tolist() == [450, 500, 550, 600, 650]
 
 
@@ -128,8 +124,8 @@ def test_measured_images_are_used_and_give_the_camera(camera, tmp_path):
         np.save(tmp_path / f"s{seed}.npy", scene(seed))
         save_image(tmp_path / f"s{seed}_RGB.png", scene(seed) @ camera.response * [0.5, 1, 0.7])
     with pytest.raises(sj.InputError, match=r"data\.encoding"):
-        experiment("folder:scenario=measured", tmp_path)
-    found = experiment("folder:scenario=measured,data.encoding=linear", tmp_path)
+        dataset("folder:scenario=measured", tmp_path)
+    found = dataset("folder:scenario=measured,data.encoding=linear", tmp_path)
     spectra, rgb = found.split("test")[0]
     np.testing.assert_allclose(rgb, spectra @ camera.response * [0.5, 1, 0.7], atol=0.51 / 255)
     np.testing.assert_allclose(spectra @ found.camera.response, rgb, atol=0.01)
@@ -144,8 +140,8 @@ def test_the_official_clean_images_of_ntire2020(tmp_path, write_ntire):
         save_image(folder / f"ARAD_HS_{number:04}_clean.png", official / 255)
     images = []
     for scenario in ("measured", "clean"):
-        found = experiment(f"ntire2020:scenario={scenario}", tmp_path)
-        images.append(found.setup.image(found.setup.key(0), found.split("test")[0]))
+        found = dataset(f"ntire2020:scenario={scenario}", tmp_path)
+        images.append(found.image(found.noise_key(0), found.split("test")[0]))
     assert np.mean(np.abs(images[0] - images[1]) < 1e-6) > 0.995
 
 
@@ -158,7 +154,7 @@ def test_auto_exposed_arad_images_are_scored_raw_and_aligned(sissr, camera, tmp_
         sj.write_cube(tmp_path / f"Train_Spec/ARAD_1K_{number:04}.mat", cube, mat_version="7.3")
         rgb = cube.data @ camera.response
         save_image(tmp_path / f"Train_RGB/ARAD_1K_{number:04}.jpg", 0.18 * rgb / rgb.mean())
-    assert experiment("arad_1k", tmp_path).split("test")[0].rgb is None
+    assert dataset("arad_1k", tmp_path).split("test")[0].rgb is None
 
     config = f"--config=arad_1k:backbone=unet,method={method},scenario=measured,budget=tiny"
     run = tmp_path / "run"

@@ -6,7 +6,7 @@ from scipy.interpolate import interp1d
 
 import sissr_jax as sj
 from sissr_jax.colour_tables import reflectances
-from sissr_jax.data.spectrum_fingerprints import extended, were_learnt
+from sissr_jax.data.spectrum_fingerprints import are_recorded, extended
 from sissr_jax.files.tables.spectra_sets import read_sets
 from sissr_jax.physics.bands import VISIBLE
 
@@ -42,22 +42,22 @@ def test_a_copy_is_recognised_either_way_and_other_spectra_are_not(halves, tmp_p
     own, other = halves
     copy, new = (saved_again(tmp_path / "a.csv", half, *COPIES[kind]) for half in halves)
     record = extended("", {"train": [own]})
-    assert were_learnt(copy, record).all()
-    assert were_learnt(own, extended("", {"train": [copy]})).all()
-    assert were_learnt(other, record).mean() < 0.02
+    assert are_recorded(copy, record).all()
+    assert are_recorded(own, extended("", {"train": [copy]})).all()
+    assert are_recorded(other, record).mean() < 0.02
     # Many paints differ by less than the rounding to whole percent.
-    assert were_learnt(new, record).mean() < (0.15 if kind == "whole percent" else 0.02)
+    assert are_recorded(new, record).mean() < (0.15 if kind == "whole percent" else 0.02)
 
 
 def test_a_few_rounded_rows_are_found_among_new_ones(halves):
     own, other = halves
     table = np.concatenate([own[:3].round(3), own[3:6].round(2), other])
-    assert were_learnt(table, extended("", {"train": [own]}))[:6].all()
+    assert are_recorded(table, extended("", {"train": [own]}))[:6].all()
 
 
 def test_a_record_keeps_its_splits_apart_and_extends_the_shipped_one(halves):
     own, _ = halves
     record = extended(sj.load_model().provenance.spectra, {"validation": [own]})
-    assert were_learnt(0.5 * own, record, ["validation"]).all()
-    assert not were_learnt(own, record, ["test"]).any()
-    assert were_learnt(np.maximum(reflectances(), 0).astype("f4"), record).all()
+    assert are_recorded(0.5 * own, record, ["validation"]).all()
+    assert not are_recorded(own, record, ["test"]).any()
+    assert are_recorded(np.maximum(reflectances(), 0).astype("f4"), record).all()

@@ -12,9 +12,10 @@ from sissr_jax.data_builders.splits import split_scenes
 
 import sissr_jax as sj
 from sissr_jax.config import DataConfig
-from sissr_jax.data.fingerprints import find_twins, fingerprint
+from sissr_jax.data.dataset import SPLITS
+from sissr_jax.data.fingerprints import find_duplicates, fingerprint
 from sissr_jax.data.pool import pool_size
-from sissr_jax.data.sets import SPLITS, Split, prepare
+from sissr_jax.data.sets import Split, prepare
 
 
 def cube(seed, shape=(8, 8, 31)):
@@ -87,7 +88,7 @@ def test_a_scene_is_known_at_any_gain_depth_and_size(seed, gain):
     scene = cube(seed, (12, 20, 31))
     copies = [gain * scene, np.round(4095 * scene), np.kron(scene, np.ones((2, 2, 1), "f4"))]
     known = [fingerprint(cube(seed + 1, scene.shape)), fingerprint(scene)]
-    assert find_twins([fingerprint(copy) for copy in copies], known) == [1, 1, 1]
+    assert find_duplicates([fingerprint(copy) for copy in copies], known) == [1, 1, 1]
 
 
 def test_scenes_that_only_look_alike_are_told_apart():
@@ -98,7 +99,7 @@ def test_scenes_that_only_look_alike_are_told_apart():
     flats = np.ones((30, 4, 4, 1)) * cube(1, (30, 1, 1, 31))
     for scenes in (trays, flats):
         prints = [fingerprint(scene) for scene in scenes]
-        assert find_twins(prints[:15], prints[15:]) == [None] * 15
+        assert find_duplicates(prints[:15], prints[15:]) == [None] * 15
 
 
 def test_all_of_ntire2020_stays_on_a_large_card(monkeypatch):

@@ -9,7 +9,7 @@ import pytest
 
 import sissr_jax as sj
 from sissr_jax.config_files import parse_config
-from sissr_jax.data.cubes import CubeDataset
+from sissr_jax.data.loading import open_dataset
 from sissr_jax.evaluation.evaluate import setup_facts
 from sissr_jax.evaluation.reopening import reopen
 from sissr_jax.physics.bands import VISIBLE
@@ -72,9 +72,9 @@ def test_other_grids_are_resampled_whatever_the_run_set(trained, tmp_path, wavel
     truth, model = write_scene(tmp_path / "truth", shared), sj.load_model(trained)
     own = {"data.name": "folder", "data.resample": "400:700:10", "data.wavelengths": "400:700:10"}
     model = dataclasses.replace(model, config=model.config.changed(own))
-    experiment = reopen(model, {"data.source": tmp_path / "other"})
-    cube = experiment.split("test")[0].spectra
-    np.testing.assert_allclose(cube[..., experiment.shared_bands], truth, rtol=0.01)
+    dataset = reopen(model, {"data.source": tmp_path / "other"})
+    cube = dataset.split("test")[0].spectra
+    np.testing.assert_allclose(cube[..., dataset.shared_bands], truth, rtol=0.01)
 
 
 @pytest.mark.parametrize(("first", "message"), [(500, "no image can be"), (900, "share no band")])
@@ -89,8 +89,8 @@ def test_a_training_scene_on_other_bands_is_left_out(trained, ntire, tmp_path, w
     bands = np.clip((wavelengths - 400) // 10, 0, 30).astype(int)
     sj.write_cube(tmp_path / "test/again.npz", sj.Cube(seen[..., bands], wavelengths))
     write_scene(tmp_path, wavelengths)
-    experiment = reopen(sj.load_model(trained), {"data.name": "folder", "data.source": tmp_path})
-    assert experiment.split("test").names == ["test/a"]
+    dataset = reopen(sj.load_model(trained), {"data.name": "folder", "data.source": tmp_path})
+    assert dataset.split("test").names == ["test/a"]
 
 
 def test_a_camera_scores_like_its_name(trained, tmp_path):
@@ -132,5 +132,5 @@ def test_python_is_warned_of_a_poorly_fitted_camera(tmp_path, caplog, monkeypatc
         sj.write_cube(tmp_path / f"{name}.npz", sj.Cube(random.random((8, 8, 31)), VISIBLE))
         np.save(tmp_path / f"{name}_rgb.npy", random.random((8, 8, 3)))
     config = sj.load_config("folder:scenario=measured", {"data.source": tmp_path})
-    CubeDataset.from_config(parse_config(config))
+    open_dataset(parse_config(config))
     assert {x.levelname for x in caplog.records if "residual" in x.message} == {"WARNING"}

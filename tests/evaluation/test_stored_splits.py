@@ -66,9 +66,9 @@ def test_a_stored_run_on_a_grown_folder_is_scored_as_it_was(enter):
     assert scores.scenes == ["wave_2", "wave_3"]
     assert scores["mrae"] == pytest.approx(36.232, rel=1e-4)
     Path("cubes").rename("moved")
-    experiment = reopen(sj.load_model("finished"), {"data.source": "moved"})
-    assert experiment.split("validation").names == ["wave_0", "wave_7"]
-    assert experiment.split("test").names == scores.scenes
+    dataset = reopen(sj.load_model("finished"), {"data.source": "moved"})
+    assert dataset.split("validation").names == ["wave_0", "wave_7"]
+    assert dataset.split("test").names == scores.scenes
 
 
 def test_a_run_keeps_its_split_when_its_folder_grows_and_on_another_machine(enter, monkeypatch):

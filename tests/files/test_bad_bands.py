@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from sissr_jax import Cube, InputError, calibrate, extract, read_cube, write_cube
 from sissr_jax.config import DataConfig
-from sissr_jax.data.sets import SPLITS, Split, prepare
+from sissr_jax.data.dataset import SPLITS
+from sissr_jax.data.sets import Split, prepare
 
 GRID = np.arange(400.0, 701, 10)
 GOOD = GRID != 540

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import sissr_jax as sj
 from sissr_jax.colour_tables import colour_science
-from sissr_jax.data.surfaces import were_learnt
+from sissr_jax.data.spectrum_fingerprints import are_recorded
 from sissr_jax.physics.bands import VISIBLE
 
 COLOURS = np.random.default_rng(0).random((24, 3), np.float32)
@@ -84,7 +84,7 @@ def test_it_keeps_its_accuracy_on_samples_that_it_was_not_trained_on(model):
     """NIST's saturated samples each differ by 2.7% or more from every training spectrum."""
     samples = colour_science().quality.datasets.SDS_VS["NIST CQS 9.0"].values()
     truth = np.array([np.interp(VISIBLE, sd.wavelengths, sd.values) for sd in samples])
-    assert not were_learnt(truth, model.provenance.spectra).any()
+    assert not are_recorded(truth, model.provenance.spectra).any()
     truth = np.resize(truth, (24, 31))
     spectra, low, high = np.array(model.predict(np.float32(truth @ model.camera.response)))[:, :15]
     truth = truth[:15]

@@ -9,13 +9,14 @@ import pytest
 
 import sissr_jax as sj
 from sissr_jax.config_files import parse_config
-from sissr_jax.data.surface_batches import SurfacePool, SurfaceSampler
-from sissr_jax.data.surfaces import SurfaceDataset, training_lights
-from sissr_jax.evaluation.surfaces import needed_widening, set_scores
+from sissr_jax.data.loading import open_dataset
+from sissr_jax.data.surface_batches import SurfacePool, SurfaceSampler, training_illuminants
+from sissr_jax.evaluation.scores import interval_scores
+from sissr_jax.evaluation.scoring import EvalSetup
 from sissr_jax.files.tables.spectra_sets import holds_tables, read_sets
 from sissr_jax.methods import Surface
 from sissr_jax.physics.bands import VISIBLE
-from sissr_jax.training.validation import SurfaceValidation
+from sissr_jax.training.validation import Validation, needed_widening
 
 
 def write_table(path, count, seed=0, wavelengths=VISIBLE, scale=1):
@@ -29,9 +30,11 @@ def write_table(path, count, seed=0, wavelengths=VISIBLE, scale=1):
 
 
 def surfaces_of(source, **settings):
-    return SurfaceDataset.from_config(
-        parse_config(sj.load_config("photo", {"data.source": source} | settings))
-    )
+    return open_dataset(parse_config(sj.load_config("photo", {"data.source": source} | settings)))
+
+
+def validation_on(source, **settings):
+    return Validation(EvalSetup.of(surfaces_of(source, **settings)), Surface())
 
 
 def test_a_tuned_model_beats_the_shipped_one_and_keeps_its_credits(sissr, refusal, tmp_path):
@@ -49,14 +52,14 @@ def test_a_tuned_model_beats_the_shipped_one_and_keeps_its_credits(sissr, refusa
     assert 0.8 < after["cover"] < 0.97
     held_out, surfaces = json.loads(sissr("evaluate", run, "--json")[1]), surfaces_of(own)
     assert held_out["spectra"] == {"0": 6}
-    truth = surfaces.test["own"]
+    truth = surfaces.splits["test"]["own"]
     errors = np.abs(tuned.reconstruct(truth @ tuned.camera.response) / truth - 1)
     assert held_out["results"][0]["mrae"] == pytest.approx(100 * errors.mean(), rel=1e-4)
     assert sj.evaluate(file, source=own, split="validation").facts["spectra"] == {"0": 18}
 
     # Neither a rounded copy in percent on other bands nor the validation spectra give a test score.
     fine = np.arange(400.0, 701, 5)
-    seen = np.concatenate([surfaces.train["own"], surfaces.validation["own"]])
+    seen = np.concatenate([surfaces.splits["train"]["own"], surfaces.splits["validation"]["own"]])
     copy = np.vstack([fine, *(100 * np.interp(fine, VISIBLE, row) for row in seen)])
     np.savetxt(tmp_path / "copy.tsv", copy, "%.1f", "\t")
     assert "trained on all" in refusal("evaluate", file, "--source", tmp_path / "copy.tsv")
@@ -95,7 +98,9 @@ def test_percent_on_other_bands_reads_like_fractions(tmp_path):
 def test_the_held_out_part_does_not_depend_on_the_order_or_on_repeats(tmp_path):
     head, *rows = write_table(tmp_path / "a.csv", 20).read_text().splitlines()
     (tmp_path / "b.csv").write_text("\n".join([head, *rows[::-1], *rows]))
-    first, second = (surfaces_of(tmp_path / name).validation["own"] for name in ("a.csv", "b.csv"))
+    first, second = (
+        surfaces_of(tmp_path / name).splits["validation"]["own"] for name in ("a.csv", "b.csv")
+    )
     assert len(first) == 4
     np.testing.assert_array_equal(np.unique(first, axis=0), np.unique(second, axis=0))
 
@@ -106,7 +111,7 @@ def test_mistakes_are_named(tmp_path):
     with pytest.raises(sj.InputError, match="needs 5 or more"):
         surfaces_of(write_table(tmp_path / "a.csv", 3))
     with pytest.raises(sj.InputError, match=r"own\*2"):
-        surfaces_of(write_table(tmp_path / "a.csv", 9), **{"data.weights": "own=2"}).odds()
+        surfaces_of(write_table(tmp_path / "a.csv", 9), **{"data.weights": "own=2"}).probabilities()
     with pytest.raises(sj.InputError, match=r"'onw'.*own"):
         surfaces_of(tmp_path / "a.csv", **{"data.weights": "onw*4"})
     with pytest.raises(sj.InputError, match="only to tables"):
@@ -120,7 +125,7 @@ def test_mistakes_are_named(tmp_path):
 def test_a_batch_follows_the_odds_and_has_white_cameras(camera):
     spectra = np.float32([[1e-3] * 31, [0.5] * 31])
     curves, odds = camera.response.T[None], np.float32([0.25, 1])
-    pool = SurfacePool(spectra, odds, curves, training_lights(), 3 * camera.response)
+    pool = SurfacePool(spectra, odds, curves, training_illuminants(), 3 * camera.response)
     batch = jax.jit(SurfaceSampler(1000))(jax.random.key(0), pool)
     assert np.mean(batch.spectra[:, 15] < 0.02) == pytest.approx(0.25, abs=0.05)
     np.testing.assert_allclose(batch.camera.response.sum(axis=1), 1, rtol=1e-5)
@@ -132,7 +137,7 @@ def test_the_widening_of_normal_errors_is_their_quantile():
     truth, ones = np.exp(np.random.default_rng(0).normal(0, 0.1, (999, 31))), np.ones((999, 31))
     found = sj.Prediction(ones, ones * np.exp(-0.1), ones * np.exp(0.1))
     assert needed_widening({"a": truth}, {"a": found}) == pytest.approx(1.645, rel=0.02)
-    assert set_scores(truth, found)["cover"] == pytest.approx(0.683, abs=0.01)
+    assert interval_scores(truth, found, 0)["cover"] == pytest.approx(0.683, abs=0.01)
 
 
 @pytest.mark.parametrize("count", [12, 30, 100])
@@ -155,11 +160,11 @@ def test_too_few_spectra_keep_the_starting_calibration_or_are_refused(
     head, *rows = write_table(tmp_path / "a.csv", 5).read_text().splitlines()
     (tmp_path / "a.csv").write_text("\n".join([head, *rows * 20]))  # Repeats are no new samples.
     variables = sj.load_model().variables
-    found = SurfaceValidation(surfaces_of(tmp_path / "a.csv"), Surface()).calibrated(variables)
+    found = validation_on(tmp_path / "a.csv").calibrated(variables)
     assert found["calibration"] == variables["calibration"]
     assert "calibration is kept" in caplog.text
     with pytest.raises(sj.InputError, match="needs 12 validation spectra"):
-        SurfaceValidation(surfaces_of(tmp_path / "a.csv", **{"train.init_from": ""}), Surface())
+        validation_on(tmp_path / "a.csv", **{"train.init_from": ""})
 
 
 @pytest.mark.slow
