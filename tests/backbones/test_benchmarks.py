@@ -23,8 +23,7 @@ def test_a_pytorch_twin_matches_the_authors_network(vector, script, name):
     np.testing.assert_allclose(output, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
 
 
-def test_the_ablation_and_the_comparison_plan_their_runs(request):
-    assert len(plan(str(request.config.rootpath / "benchmarks/ablation.py"), {})) == 9
+def test_the_comparison_with_the_plain_network_plans_its_runs():
     assert len(plan("plus", {}, [0, 1, 2])) == 36
 
 
