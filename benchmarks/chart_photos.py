@@ -1,9 +1,11 @@
-"""Scores the shipped model on real photos of a ColorChecker: as they are, by a grey, by the chart.
+"""Scores the shipped model on real photos of a ColorChecker, with and without calibration.
 
-python benchmarks/chart_photos.py FOLDER
+    python benchmarks/chart_photos.py FOLDER
 
-The folder's corners.json gives for each photo the `corners`, the `half` side of a square that fits
-in a patch, and the shaded patches to `skip`. Those are fitted like any other, but not scored.
+For each photo, the folder's corners.json gives the chart's `corners`, `half` the side of a square
+that fits in a patch, and the shaded patches to `skip`. Those are fitted but not scored.
+
+The uncalibrated error uses the gain that best fits the true spectra, which no user knows.
 """
 
 import argparse
@@ -32,7 +34,7 @@ GREY = 20  # Neutral 6.5, which is neither dark nor near clipping.
 def scores(
     model: Model, shot: Shot, corners: np.ndarray, half: int, skip: list[int]
 ) -> list[float]:
-    """Returns the MRAE at the best gain, balanced on the grey, and left out of the chart's fit."""
+    """Returns the MRAE with --chart (leave-one-out), with --white, and at the best gain."""
     rgb, camera = shot.photo.rgb, model.camera
     chart = read_chart(rgb, shot.clipped, corners, camera)
     scored = chart.used & ~np.isin(np.arange(len(CELLS)), skip)
@@ -48,7 +50,7 @@ def scores(
     gains = white_gains(rgb, shot.clipped, White(x, y, 2 * half, spectra[GREY].mean()), camera)
     by_grey = error(gains, scored & (np.arange(len(CELLS)) != GREY))
     left_out = np.array(list(score_chart(chart, model, camera).errors.values()))
-    return [as_is, by_grey, left_out[scored[chart.used]].mean()]
+    return [left_out[scored[chart.used]].mean(), by_grey, as_is]
 
 
 def is_found(model: Model, shot: Shot, corners: np.ndarray, half: int) -> bool:
@@ -63,13 +65,13 @@ def is_found(model: Model, shot: Shot, corners: np.ndarray, half: int) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds corners.json")
-    parser.add_argument("--model", help="default: the shipped one")
+    parser.add_argument("folder", type=Path, help="the folder that holds corners.json")
+    parser.add_argument("--model", help="the model to score (default: the shipped one)")
     args = parser.parse_args()
     model, rows, found = load_model(args.model), [], []
 
-    print("| MRAE, percent | As is, at the best gain | `--white` | `--chart` | Found by `auto` |")
-    print("|---|---|---|---|---|")
+    print("| MRAE (%) | `--chart` | `--white` | Uncalibrated, best gain | Found by `auto` |")
+    print("|---|--:|--:|--:|---|")
     for name, facts in json.loads((args.folder / "corners.json").read_text("utf-8")).items():
         shot = read_shot(model, args.folder / name, calibration="chart")
         corners = np.array(facts["corners"], float)

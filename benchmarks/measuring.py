@@ -1,6 +1,6 @@
-"""Times `sissr convert --white` and `sissr extract` on simulated line scans, beside plain numpy.
+"""Times `sissr convert --white` and `sissr extract` against plain numpy, on simulated line scans.
 
-Run it as `python benchmarks/measuring.py`. It needs 2.5 GB of temporary disk and 2 GB of memory.
+Run it as `python benchmarks/measuring.py`. It needs 2.5 GB of disk space and 2 GB of memory.
 """
 
 import os
@@ -41,7 +41,7 @@ for side in SIDES:
 
 
 def simulate(folder: Path, height: int, width: int, bands: int) -> None:
-    """Writes a scan, its references, and masks that tile it."""
+    """Writes a scan, its white and dark references, and masks that divide it into a grid."""
     random, grid = np.random.default_rng(0), np.linspace(400, 1000, bands)
     for name, lines, level in (("counts", height, 1000), ("white", 50, 3000), ("dark", 50, 100)):
         values = random.integers(level, level + 50, (lines, width, bands), np.uint16)

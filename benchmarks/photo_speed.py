@@ -1,9 +1,9 @@
-"""Times `sissr reconstruct` on large JPEGs, beside the least that any such command would take.
+"""Times `sissr reconstruct` on large JPEGs, and compares it with a lower bound.
 
     python benchmarks/photo_speed.py [--megapixels 12 48] [--rounds 3]
 
-That floor is a process which imports JAX, decodes the photo and writes as many bytes. The two take
-turns, each round starts without compiled programs, and the best round of each counts.
+The lower bound is a process that only imports JAX, decodes the photo and writes a file of the same
+size. The two run alternately with an empty compilation cache, and the best run of each is reported.
 """
 
 import argparse
@@ -37,7 +37,7 @@ class Cost(NamedTuple):
 
 
 def cost(*arguments: str) -> Cost:
-    """Runs Python with the arguments, and then the path of a cube in an empty folder."""
+    """Measures a Python process, whose arguments are followed by a temporary output path."""
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, *arguments, f"{folder}/cube.hdr"]
         cold = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/compiled"}
@@ -70,7 +70,7 @@ def main() -> None:
             ]
         floor, command = map(min, zip(*rounds, strict=True))
         ratio = command.seconds / floor.seconds
-        print(f"{megapixels:g} Mpx: {command}. The floor: {floor}. Ratio: {ratio:.2f}")
+        print(f"{megapixels:g} Mpx: {command}. Lower bound: {floor}. Ratio: {ratio:.2f}")
 
 
 if __name__ == "__main__":
