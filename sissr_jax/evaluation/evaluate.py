@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from sissr_jax.config import Config
 from sissr_jax.config_files import Settings
 from sissr_jax.data.dataset import Dataset, Scenes
 from sissr_jax.errors import InputError, needing_memory
@@ -105,7 +106,7 @@ def evaluate(
     outputs = [Path(save, f"{name}.mat") for name in scenes.names] if save else []
     refuse_outputs(outputs, [model.run, *scenes.files()] if save else [], force)
 
-    facts = setup_facts(model, dataset, chosen, given) | {"split": split}
+    facts = setup_facts(model, dataset.config, chosen, given) | {"split": split}
     peak, floor = float(setup.conditions.peak), float(setup.conditions.floor)  # type: ignore[arg-type]
     cases, is_consistent = _cases(setup, gains, exposure, stress), model.consistent
     method = SelfEnsemble(model.method) if self_ensemble else model.method
@@ -129,10 +130,10 @@ def evaluate(
 
 
 def setup_facts(
-    model: Model, dataset: Dataset, settings: Settings, given: Camera | None
+    model: Model, config: Config, settings: Settings, given: Camera | None
 ) -> dict[str, object]:
     """Returns the method, data, camera and protocol of an evaluation, and any caveats."""
-    config, caveats = dataset.config, list(model.caveats)
+    caveats = list(model.caveats)
     if given:
         camera = "as given"
     elif model.run or "camera.name" in settings:

@@ -41,9 +41,9 @@ def saved_again(path, spectra, grid, kind, scale, number_format):
 def test_a_copy_is_recognised_either_way_and_other_spectra_are_not(halves, tmp_path, kind):
     own, other = halves
     copy, new = (saved_again(tmp_path / "a.csv", half, *COPIES[kind]) for half in halves)
-    record = extended("", {"train": [own]})
+    record = extended("", {"train": {"a": own}})
     assert are_recorded(copy, record).all()
-    assert are_recorded(own, extended("", {"train": [copy]})).all()
+    assert are_recorded(own, extended("", {"train": {"a": copy}})).all()
     assert are_recorded(other, record).mean() < 0.02
     # Many paints differ by less than the rounding to whole percent.
     assert are_recorded(new, record).mean() < (0.15 if kind == "whole percent" else 0.02)
@@ -52,12 +52,12 @@ def test_a_copy_is_recognised_either_way_and_other_spectra_are_not(halves, tmp_p
 def test_a_few_rounded_rows_are_found_among_new_ones(halves):
     own, other = halves
     table = np.concatenate([own[:3].round(3), own[3:6].round(2), other])
-    assert are_recorded(table, extended("", {"train": [own]}))[:6].all()
+    assert are_recorded(table, extended("", {"train": {"a": own}}))[:6].all()
 
 
 def test_a_record_keeps_its_splits_apart_and_extends_the_shipped_one(halves):
     own, _ = halves
-    record = extended(sj.load_model().provenance.spectra, {"validation": [own]})
+    record = extended(sj.load_model().provenance.spectra, {"validation": {"a": own}})
     assert are_recorded(0.5 * own, record, ["validation"]).all()
     assert not are_recorded(own, record, ["test"]).any()
     assert are_recorded(np.maximum(reflectances(), 0).astype("f4"), record).all()
