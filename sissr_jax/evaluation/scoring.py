@@ -19,7 +19,6 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, ArrayLike, PyTree
 
 from sissr_jax import devices, measures
-from sissr_jax.backbones.precision import in_full_precision_by_default
 from sissr_jax.compiler_options import for_network
 from sissr_jax.data.dataset import Dataset, SceneArrays, Scenes
 from sissr_jax.errors import unknown
@@ -95,9 +94,9 @@ class EvalSetup:
         """Returns the method as `score` takes it. One compilation serves all variables."""
         camera, keeps_intervals = self.dataset.camera, bool(self.interval_names(method))
 
-        @in_full_precision_by_default
         def predict(variables: Variables, rgb: Array) -> Prediction:
-            prediction, _ = method.predict(variables, rgb, camera)
+            with jax.default_matmul_precision("highest"):
+                prediction, _ = method.predict(variables, rgb, camera)
             return prediction if keeps_intervals else Prediction(prediction.spectra)
 
         def predict_all(variables: Variables, images: list[Array]) -> list:
