@@ -188,11 +188,11 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
 
     def _kept(self, scenes: Mapping[str, list[Scene]]) -> dict[str, list[Scene]]:
         skip = self.reading.skip
-        if absent := set(skip) - {scene.name for own in scenes.values() for scene in own}:
+        if absent := set(skip) - {scene.name for group in scenes.values() for scene in group}:
             logger.warning(
                 "data.skip names scenes that are not there: %s.", ", ".join(sorted(absent))
             )
-        return {split: [s for s in own if s.name not in skip] for split, own in scenes.items()}
+        return {split: [s for s in group if s.name not in skip] for split, group in scenes.items()}
 
     def _arrays(self, scene: Scene, cube: Cube) -> dict[str, np.ndarray]:
         height, width, bands = shape = cube.data.shape

@@ -62,7 +62,7 @@ class Folder(CubeBuilder):
     def keeping(self, earlier: Mapping[str, str]) -> Self:
         """Returns the set prepared so that the named scenes keep their earlier splits."""
         wanted = split_scenes(
-            list(self._cubes), earlier, plain_names=self.rules.has_exact_split_names
+            list(self._cubes), earlier, exact_names=self.rules.has_exact_split_names
         )
         stored = self.info.metadata["scenes"]
         if all(wanted[scene["name"]] == split for split in SPLITS for scene in stored[split]):
@@ -76,7 +76,7 @@ class Folder(CubeBuilder):
 
     @functools.cached_property
     def _splits(self) -> dict[str, str]:
-        return split_scenes(list(self._cubes), plain_names=self.rules.has_exact_split_names)
+        return split_scenes(list(self._cubes), exact_names=self.rules.has_exact_split_names)
 
     @functools.cached_property
     def _cubes(self) -> dict[str, Path]:
@@ -120,12 +120,12 @@ class Folder(CubeBuilder):
 
     def _read(self, path: Path) -> Cube:
         cube = self._open(path)
-        own = self._bands(cube, path)
+        bands = self._bands(cube, path)
         if self.reading.resample:
-            return dataclasses.replace(cube, wavelengths=own).resampled(self.wavelengths)
-        if not same_bands(own, self.wavelengths):
+            return dataclasses.replace(cube, wavelengths=bands).resampled(self.wavelengths)
+        if not same_bands(bands, self.wavelengths):
             raise InputError(
-                f"{path} has other bands than the first cube: {describe(own)} against "
+                f"{path} has other bands than the first cube: {describe(bands)} against "
                 f"{describe(self.wavelengths)}. Bring all to one grid with data.resample."
             )
         return cube

@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
-    from sissr_jax.data.simulation import photograph
+    from sissr_jax.data.simulation import simulate_image
     from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.cubes import cube_files, open_cube
     from sissr_jax.files.images.linear import write_image
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
     camera = load_camera(name, required(cube, args.cube), balance=not args.no_balance)
     scenario = Scenario(args.scenario, electrons=args.electrons, dark_noise=args.dark_noise)
     clips = args.display or args.output.suffix.lower() == ".png"
-    rgb, level, clipped = photograph(cube, camera, scenario, args.white, args.seed, clips=clips)
+    rgb, level, clipped = simulate_image(cube, camera, scenario, args.white, args.seed, clips=clips)
 
     bits = 8 if args.display or args.scenario == "clean" else 16
     if args.display:

@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
 
     outputs = [args.output / name for name in report.FILES if args.output]
     refuse_outputs(outputs, [args.spectra], args.force)
-    spectra = similarity.read_reflectances(args.spectra)
+    spectra = similarity.load_spectra(args.spectra)
     own_tables = published_tables if args.as_published else None
     cells, wrong = similarity.study(spectra, args.components, own_tables)
 

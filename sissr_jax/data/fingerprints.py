@@ -11,9 +11,9 @@ import numpy as np
 
 _CELLS = (32, 32, 8)
 _LENGTH = 12
-_SAME_WITHIN = 0.005
+_TOLERANCE = 0.005
 # Filling in a band moves a fingerprint. Those of CAVE's scenes are 0.6 apart or more.
-_PER_MISSING_BAND, _WITHIN_AT_MOST = 0.1, 0.35
+_PER_MISSING_BAND, _MAX_TOLERANCE = 0.1, 0.35
 
 
 def fingerprint(cube: np.ndarray) -> str:
@@ -22,8 +22,8 @@ def fingerprint(cube: np.ndarray) -> str:
     rows = np.tensordot(down.astype(np.float32), np.nan_to_num(cube), 1)
     cells = across @ rows.astype(float)
     layout, spectrum = cells @ bands.T, _averaging(cube.shape[-1], 16) @ cells.mean(axis=(0, 1))
-    least = 1e-5 * np.linalg.norm(layout)  # Below it, a flat scene's layout would be rounding.
-    parts = [_unit(layout - layout.mean(axis=(0, 1)), least), _unit(spectrum, least)]
+    min_norm = 1e-5 * np.linalg.norm(layout)  # Below it, a flat scene's layout would be rounding.
+    parts = [_unit(layout - layout.mean(axis=(0, 1)), min_norm), _unit(spectrum, min_norm)]
     features = np.concatenate(parts)
     return (_directions(len(features)) @ features).astype("<f2").tobytes().hex()
 
@@ -33,8 +33,8 @@ def find_duplicates(
 ) -> list[int | None]:
     """Returns, for each wanted fingerprint, the place of a known one of the same scene."""
     table = _numbers(known)
-    within = min(_SAME_WITHIN + missing_bands * _PER_MISSING_BAND, _WITHIN_AT_MOST)
-    matches = (np.linalg.norm(table - row, axis=-1) < within for row in _numbers(wanted))
+    tolerance = min(_TOLERANCE + missing_bands * _PER_MISSING_BAND, _MAX_TOLERANCE)
+    matches = (np.linalg.norm(table - row, axis=-1) < tolerance for row in _numbers(wanted))
     return [int(found.argmax()) if found.any() else None for found in matches]
 
 
@@ -57,6 +57,6 @@ def _averaging(size: int, cells: int) -> np.ndarray:
     return np.diff(np.clip(edges - np.arange(size), 0, 1), axis=0) * cells / size
 
 
-def _unit(x: np.ndarray, least: float) -> np.ndarray:
+def _unit(x: np.ndarray, min_norm: float) -> np.ndarray:
     length = np.linalg.norm(x)
-    return x.ravel() / (length if length > least else np.inf)
+    return x.ravel() / (length if length > min_norm else np.inf)

@@ -21,10 +21,10 @@ _ON_A_CPU = 32, 2**32
 
 def pool_size(wanted: int, cube_bytes: int) -> int:
     """Returns how many cubes to hold. On accelerators they get up to 40% of the memory."""
-    usual, room = _ON_A_CPU
+    default, room = _ON_A_CPU
     if memory := memory_bytes():
-        usual, room = 2**31, int(0.4 * memory) * jax.device_count()
-    return max(min(wanted or usual, room // cube_bytes), 1)
+        default, room = 2**31, int(0.4 * memory) * jax.device_count()
+    return max(min(wanted or default, room // cube_bytes), 1)
 
 
 class PoolStream:
@@ -89,8 +89,8 @@ class PoolStream:
         return jax.make_array_from_single_device_arrays(shape, sharded(self._mesh), list(parts))
 
     def _read(self, position: int) -> Pool:
-        sweep, place = divmod(position, len(self._cubes))
-        order = np.random.RandomState((self._seed, sweep)).permutation(len(self._cubes))
+        epoch, place = divmod(position, len(self._cubes))
+        order = np.random.RandomState((self._seed, epoch)).permutation(len(self._cubes))
         spectra, rgb = scene = self._cubes[order[place]]
         cube = spectra if rgb is None else np.concatenate([spectra, rgb], axis=-1)
         size = np.array(cube.shape[:2], np.int32)

@@ -14,7 +14,7 @@ from sissr_jax.physics.scenarios import Scenario, simulate
 logger = logging.getLogger(__name__)
 
 
-class Photograph(NamedTuple):
+class SimulatedImage(NamedTuple):
     """Linear RGB, the cube's value that became white, and the share of pixels beyond white."""
 
     rgb: np.ndarray
@@ -28,9 +28,9 @@ def white_level(rgb: np.ndarray, percentile: float = 99.9) -> float:
     return float(level) if level > 0 else 1.0
 
 
-def photograph(
+def simulate_image(
     cube: Cube, camera: Camera, scenario: Scenario, white: float | None, seed: int, *, clips: bool
-) -> Photograph:
+) -> SimulatedImage:
     """Simulates an image. Bad and NaN bands are interpolated; a pixel with many NaN is black.
 
     A `white` of None exposes by `white_level`. `clips` says that the image will be stored clipped.
@@ -47,7 +47,7 @@ def photograph(
         )
     through = Camera(np.arange(3), np.eye(3, dtype=np.float32))
     image = simulate(jax.random.key(seed), rgb / np.float32(white), through, scenario)
-    return Photograph(np.asarray(image), white, clipped)
+    return SimulatedImage(np.asarray(image), white, clipped)
 
 
 def _project(cube: Cube, camera: Camera) -> np.ndarray:

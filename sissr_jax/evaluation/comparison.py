@@ -26,11 +26,11 @@ def on_common_bands(
 ) -> tuple[np.ndarray | None, Cube]:
     """Returns the bands that two cubes share, if anything tells them, and the estimate on those."""
     if resample:
-        wanted, own = (
+        wanted, known = (
             required(reference, "the reference"),
             required(estimate, "the estimate", "--estimate-wavelengths"),
         )
-        return wanted, dataclasses.replace(estimate, wavelengths=own).resampled(wanted).loaded()
+        return wanted, dataclasses.replace(estimate, wavelengths=known).resampled(wanted).loaded()
     if reference.wavelengths is None and reference.data.shape == estimate.data.shape:
         return known_or_assumed(estimate, "Each cube"), estimate
     grids = [cube.wavelengths for cube in (reference, estimate) if cube.wavelengths is not None]

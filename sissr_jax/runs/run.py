@@ -129,7 +129,7 @@ class Run:
         record |= {"config": self.config.nested(), "extended_at": self.extended_at}
         write_text(self.folder / RECORD, json.dumps(record, indent=2) + "\n")
 
-    def has_not_begun(self) -> bool:
+    def is_empty(self) -> bool:
         """Tells whether the run holds nothing that a training has made."""
         log = self.folder / "metrics.jsonl"
         has_log = log.exists() and log.stat().st_size > 0

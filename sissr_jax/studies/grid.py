@@ -72,7 +72,7 @@ def plan_jobs(
     return _with_distinct_names(list(jobs.values()))
 
 
-def score(job: Job, run: Run, scorer: Scorer) -> list[Result]:
+def score_job(job: Job, run: Run, scorer: Scorer) -> list[Result]:
     """Scores a job's finished run, as far as that is not done."""
     for method in job.methods:
         note_method(run, method)
@@ -82,7 +82,7 @@ def score(job: Job, run: Run, scorer: Scorer) -> list[Result]:
 def complete(job: Job, workdir: Path, scorer: Scorer) -> list[Result]:
     """Trains and scores one job, as far as that is not done."""
     (run,) = train_seeds(job.config, {workdir / job.name: job.config.seed})
-    return score(job, run, scorer)
+    return score_job(job, run, scorer)
 
 
 def _cells(grid: Grid) -> list[dict[str, object]]:

@@ -124,10 +124,10 @@ def write_result(result: Result) -> None:
 
 def scored_methods(run: Run) -> list[str]:
     """Returns a run's own method, and the others that its weights have been scored with."""
-    own, noted = run.config.method, _noted(run)
-    others = [method for method in WRAPPERS if trained_as(method) == trained_as(own)]
+    trained, noted = run.config.method, _noted(run)
+    others = [method for method in WRAPPERS if trained_as(method) == trained_as(trained)]
     stored = [method for method in others if result_path(run, method, "test").exists()]
-    return list(dict.fromkeys([own, *(m for m in others if m in noted or m in stored)]))
+    return list(dict.fromkeys([trained, *(m for m in others if m in noted or m in stored)]))
 
 
 def note_method(run: Run, method: str) -> None:

@@ -37,7 +37,7 @@ class Entry(NamedTuple):
     value: float
 
 
-def read_reflectances(path: Path | None) -> np.ndarray:
+def load_spectra(path: Path | None) -> np.ndarray:
     """Returns the spectra of a table, or else those of colour-science, on the usual bands."""
     if path is None:
         return reflectances()
@@ -46,14 +46,14 @@ def read_reflectances(path: Path | None) -> np.ndarray:
 
 
 def study(
-    spectra: np.ndarray, components: int, own_tables: Callable[..., list[Entry]] | None = None
+    spectra: np.ndarray, components: int, other_tables: Callable[..., list[Entry]] | None = None
 ) -> tuple[list[Entry], dict[str, np.ndarray]]:
     """Returns all tables, and the wrong spectra that some measures cannot see.
 
-    `own_tables(spectra, estimate)` stands in for Tables 2 and 3 by the standard definitions.
+    `other_tables(spectra, estimate)` stands in for Tables 2 and 3 by the standard definitions.
     """
     estimate, conditions = pca_reconstruction(spectra, components), load_conditions()
-    tables = own_tables or functools.partial(standard_tables, conditions=conditions)
+    tables = other_tables or functools.partial(standard_tables, conditions=conditions)
     wrong = blind_spots(spectra, conditions)
     cells = tables(spectra, estimate) + grey_ramp(len(VISIBLE), conditions)
     return cells + blind_spot_table(spectra, wrong, conditions), wrong

@@ -14,7 +14,7 @@ from sissr_jax.data.loading import open_dataset
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import refuse_url
 from sissr_jax.runs.run import RECORD, Run
-from sissr_jax.studies.grid import Grid, Job, complete, plan_jobs, score
+from sissr_jax.studies.grid import Grid, Job, complete, plan_jobs, score_job
 from sissr_jax.studies.results import Scorer
 from sissr_jax.training.loop import train_seeds
 
@@ -66,12 +66,12 @@ def sweep(
     folder = Path(workdir).expanduser()
     refuse_url(folder)
     jobs = plan_jobs(os.fspath(config), settings or {}, list(seeds), grid)[index::count]
-    jobs = _where_begun(jobs, folder)
+    jobs = _with_existing_names(jobs, folder)
     errors = {} if dry_run else _run(jobs, folder, together)
     return [Outcome(folder / job.name, job.methods, errors.get(job.name)) for job in jobs]
 
 
-def _where_begun(jobs: list[Job], workdir: Path) -> list[Job]:
+def _with_existing_names(jobs: list[Job], workdir: Path) -> list[Job]:
     """A job whose run lies in the workdir under another name goes on there."""
     names, others = {job.name for job in jobs}, []
     for record in sorted(workdir.glob(f"*/{RECORD}")):
@@ -115,7 +115,7 @@ def _run_cell(
     for place, job in enumerate(seeds):
         try:
             if runs:
-                score(job, runs[place], scorer)
+                score_job(job, runs[place], scorer)
             else:
                 complete(job, workdir, scorer)
         except Exception as error:

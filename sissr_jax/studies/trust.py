@@ -28,7 +28,7 @@ class Trusted:
             for name in names:
                 if not (names_code(name) and _file_of(name).is_file()):
                     raise InputError(
-                        f"--{option} names code of your own, as my_file.py:name, and there "
+                        f"--{option} names code of your stored, as my_file.py:name, and there "
                         f"is no such file in {name!r}. Check the path, or leave it out."
                     )
 
@@ -46,29 +46,29 @@ class Trusted:
         model = load_model(run.folder, method=method, backbone=backbone)
         if model.caveats:
             raise InputError(f"{run.folder} gets no result. {' '.join(model.caveats)}")
-        # Under another path it is still the run's own data set, with the run's rules.
+        # Under another path it is still the run's stored data set, with the run's rules.
         model = dataclasses.replace(model, config=model.config.changed({"data.name": data}))
         return model, reopen(model, {"data.name": data})
 
-    def _choose(self, run: Run, option: str, own: str) -> str:
+    def _choose(self, run: Run, option: str, stored: str) -> str:
         """Returns what a run names, or the trusted code that it means. That may have moved."""
-        if not names_code(own):
-            return own
-        member = own.rpartition(":")[2]
-        namesakes = [name for name in getattr(self, option) if name.rpartition(":")[2] == member]
-        if not namesakes:
+        if not names_code(stored):
+            return stored
+        member = stored.rpartition(":")[2]
+        candidates = [name for name in getattr(self, option) if name.rpartition(":")[2] == member]
+        if not candidates:
             raise InputError(
-                f"{run.folder} has to be scored, and uses the {option} {own!r}. Opening a run "
+                f"{run.folder} has to be scored, and uses the {option} {stored!r}. Opening a run "
                 f"never runs code that it names. If you trust that code, pass it as --{option}."
             )
         if trained := run.provenance.code.get(option):
-            namesakes = [name for name in namesakes if code_digest(name) == trained]
-            if not namesakes:
+            candidates = [name for name in candidates if code_digest(name) == trained]
+            if not candidates:
                 raise InputError(
-                    f"The code of the {option} {own!r} has changed since {run.folder} was "
+                    f"The code of the {option} {stored!r} has changed since {run.folder} was "
                     f"trained, so it cannot be scored. Pass the code as it was as --{option}."
                 )
-        return min(namesakes, key=lambda name: _file_of(name) != _file_of(own))
+        return min(candidates, key=lambda name: _file_of(name) != _file_of(stored))
 
 
 def _file_of(name: str) -> Path:

@@ -28,7 +28,7 @@ def join_cluster(coordinator: str | None, count: int | None, index: int | None) 
     jax.config.update("jax_enable_preemption_service", False)
     try:
         jax.distributed.initialize(
-            coordinator, count, index, own_gpus(os.environ), coordinator_bind_address=address
+            coordinator, count, index, task_gpus(os.environ), coordinator_bind_address=address
         )
     except (ValueError, RuntimeError) as error:
         cause = str(error).strip().partition("\n")[0]
@@ -54,7 +54,7 @@ def _require_free(address: str) -> None:
         ) from error
 
 
-def own_gpus(environment: Mapping[str, str]) -> list[int] | None:
+def task_gpus(environment: Mapping[str, str]) -> list[int] | None:
     """Returns this Slurm or Open MPI task's share of its node's GPUs. JAX alone takes just one.
 
     An empty list leaves all of them visible, and None leaves the choice to JAX.

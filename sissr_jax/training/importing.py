@@ -32,7 +32,7 @@ def import_run(
     run = Run(folder, config, named_camera(config.camera, VISIBLE), data_digest="")
     assemble(config, len(VISIBLE))  # Refuses an unknown method.
     with locked(folder):
-        if (folder / RECORD).exists() and Run.open(folder).has_not_begun():
+        if (folder / RECORD).exists() and Run.open(folder).is_empty():
             run.discard()
         run.create()
         with run.saver() as save:

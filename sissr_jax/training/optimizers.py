@@ -22,7 +22,7 @@ OPTIMIZERS = {
     and not name.startswith(("_", "scale_by", "lbfgs", "noisy_sgd"))
 }
 _WITHOUT_SCHEDULE = ("optimistic_adam", "rprop", "sm3")
-_OWN_DECAY = {"weight_decay", "weight_decay_rate"}
+_DECAY_ARGUMENTS = {"weight_decay", "weight_decay_rate"}
 _STAGES = 5
 
 
@@ -55,7 +55,9 @@ def make_optimizer(train: TrainConfig) -> optax.GradientTransformation:
     """
     name, arguments = split_call(train.optimizer)
     make, decay = lookup("optimizer", name, OPTIMIZERS), train.weight_decay
-    if not names_code(name) and (keys := _OWN_DECAY & inspect.signature(make).parameters.keys()):
+    if not names_code(name) and (
+        keys := _DECAY_ARGUMENTS & inspect.signature(make).parameters.keys()
+    ):
         arguments, decay = dict.fromkeys(keys, decay) | arguments, 0.0
     try:
         inspect.signature(make).bind("schedule", **arguments)
@@ -67,10 +69,10 @@ def make_optimizer(train: TrainConfig) -> optax.GradientTransformation:
     schedule, peak = make_schedule(train), train.learning_rate
     if name in _WITHOUT_SCHEDULE:
         scaling = optax.scale_by_schedule(lambda step: schedule(step) / peak)
-        own = optax.chain(make(peak, **arguments), scaling)
+        core = optax.chain(make(peak, **arguments), scaling)
     else:
-        own = make(schedule, **arguments)
-    optimizer = optax.chain(*clipping, optax.add_decayed_weights(decay), own)
+        core = make(schedule, **arguments)
+    optimizer = optax.chain(*clipping, optax.add_decayed_weights(decay), core)
     if not train.freeze:
         return optimizer
     labels = functools.partial(_frozen_or_not, re.findall(r"[^,\s]+", train.freeze))

@@ -77,7 +77,7 @@ def create_or_resume(new: Run) -> None:
         return
     old = Run.open(new.folder)
     changes = _changes(old, new)
-    if old.has_not_begun() and (changes or old.config != new.config):
+    if old.is_empty() and (changes or old.config != new.config):
         old.discard()
         new.create()
         return

@@ -103,8 +103,8 @@ def shard_batch(predict: Predict, mesh: Mesh, micro_batch: int = 0) -> Predict:
 
         @jax.checkpoint
         def piece(inputs: tuple[Array, Array | None, PRNGKeyArray]) -> Prediction:
-            own_rgb, own_level, own_key = inputs
-            return whole(variables, own_rgb, camera, own_level, own_key)[0]
+            piece_rgb, piece_level, piece_key = inputs
+            return whole(variables, piece_rgb, camera, piece_level, piece_key)[0]
 
         rgbs, levels = jax.tree.map(cut, (rgb, level))
         pieces = jax.lax.map(piece, (rgbs, levels, jax.random.split(key, len(rgbs))))

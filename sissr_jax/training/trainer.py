@@ -89,7 +89,7 @@ class Trainer:
         count = self._count(step, self._stride(pools[0]))
         with ThreadPoolExecutor(1) as background:
             compiled = background.submit(self.programs.lower_steps(len(runs), count).compile)
-            seeds = [self._open(*own, stack) for own in zip(runs, keys, pools, strict=True)]
+            seeds = [self._open(*inputs, stack) for inputs in zip(runs, keys, pools, strict=True)]
             self._draw(seeds, step, count)  # This fills the pools and compiles the sampler.
             compiled.result()
         return seeds

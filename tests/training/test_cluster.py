@@ -6,7 +6,7 @@ import jax
 import pytest
 
 from sissr_jax import InputError
-from sissr_jax.training.cluster import join_cluster, own_gpus
+from sissr_jax.training.cluster import join_cluster, task_gpus
 
 FOUR = {"CUDA_VISIBLE_DEVICES": "0,1,2,3", "SLURM_LOCALID": "0"}
 
@@ -32,7 +32,7 @@ def open_mpi(rank, size):
     ],
 )
 def test_a_task_takes_its_whole_share_of_gpus(environment, expected):
-    assert own_gpus(environment) == expected
+    assert task_gpus(environment) == expected
 
 
 def test_a_cluster_that_cannot_be_joined_gets_one_line(monkeypatch):

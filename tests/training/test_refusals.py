@@ -25,7 +25,7 @@ def train(sissr, ntire, tmp_path):
 def test_batch_statistics_that_never_move_are_refused(train, tmp_path, name):
     status, _, err = train(f"backbone={MINE}:{name}")
     assert status == 1 and "do not change in training" in err.splitlines()[-1]
-    assert Run.open(tmp_path).has_not_begun()
+    assert Run.open(tmp_path).is_empty()
 
 
 @pytest.mark.parametrize(("name", "warns"), [("HalfFrozen", True), ("NnxWithConstant", False)])
@@ -37,7 +37,7 @@ def test_one_frozen_layer_is_named_and_a_constant_is_not(train, name, warns):
 def test_running_out_of_memory_names_the_settings_that_help(tiny, tmp_path):
     with pytest.raises(sj.InputError, match=r"memory.*train\.micro_batch.*data\.pool") as caught:
         sj.train(tiny(backbone=f"{MINE}:Greedy", method="ssr"), tmp_path)
-    assert "\n" not in str(caught.value) and Run.open(tmp_path).has_not_begun()
+    assert "\n" not in str(caught.value) and Run.open(tmp_path).is_empty()
 
 
 def test_any_command_that_runs_out_of_memory_gives_one_line(refusal, monkeypatch):
