@@ -1,4 +1,4 @@
-"""What the builders share: one cube a record, and a prepared folder that belongs to its source."""
+"""The base class of the data set builders, which store one cube in each record."""
 
 import abc
 import dataclasses
@@ -39,13 +39,13 @@ class Reading:
     Attributes:
         measured: Whether each cube comes with the RGB image that a real camera took.
         encoding: `linear` or `srgb`, for such images of 8 bits.
-        variable: The array that is the cube, in files that hold several.
+        variable: The name of the cube's array, in files that hold several.
         band_axis: The stored axis of the bands, in files that do not say.
         wavelengths: The bands of files that have none.
-        resample: The bands to bring all cubes to.
+        resample: The bands to resample all cubes to.
         skip: The names of scenes to leave out.
         rules: The version of the rules by which a user's files are read and split.
-        code: The digest of a user's builder, so that an edit prepares the set anew.
+        code: The digest of a custom builder, so that an edit prepares the set again.
     """
 
     measured: bool = False
@@ -70,9 +70,9 @@ class Scene(NamedTuple):
 class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """A data set of cubes with the splits `train`, `validation` and `test`.
 
-    A subclass gives its `files` and `scenes`. The prepared folder is named after the files' paths,
-    sizes and times, so a different or changed source is prepared anew. Each cube is a shard of
-    its own, since tfds would otherwise hold a gigabyte of them to shuffle.
+    A subclass implements `files` and `scenes`. The prepared folder is named after the files' paths,
+    sizes and times, so a different or changed source is prepared again. Each cube is a separate
+    shard, since tfds would otherwise hold a gigabyte of them to shuffle.
 
     Bands that are marked as bad are interpolated. A pixel with NaN in any other band is stored as
     all NaN. The metadata has the `wavelengths`, each split's `scenes` with name, size, divisor and
@@ -118,7 +118,7 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
 
     @abc.abstractmethod
     def files(self) -> Iterable[Path]:
-        """Returns every file of the user's that `scenes` reads."""
+        """Returns every source file that `scenes` reads."""
 
     @abc.abstractmethod
     def scenes(self, downloads: tfds.download.DownloadManager) -> Mapping[str, list[Scene]]:
@@ -213,7 +213,7 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
             )
         data[unknown] = np.nan
         if not (data > 0).any():
-            raise InputError(f"{scene.name} is wholly black, so it cannot be scored. Remove it.")
+            raise InputError(f"{scene.name} is entirely black, so it cannot be scored. Remove it.")
         if not self.reading.measured:
             return {"cube": data}
         if scene.read_image is None:
@@ -222,7 +222,9 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
             )
         rgb = np.ascontiguousarray(scene.read_image(), np.float32)
         if rgb.shape[:2] != (height, width):
-            raise InputError(f"The image of {scene.name} is not {height}x{width} too. Align them.")
+            raise InputError(
+                f"The image of {scene.name} is not {height}x{width} like its cube. Align them."
+            )
         return {"cube": data, "rgb": rgb}
 
     def _usable(self, scene: Scene, cube: Cube) -> Cube:
@@ -230,8 +232,7 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
         if not self.rules.checks_bands:
             if not cube.good.all():
                 logger.warning(
-                    "Under data.rules=%d, the bad bands of %s are used. A new run avoids that.",
-                    self.reading.rules,
+                    "This run began in an earlier sissr, and uses the bad bands of %s.",
                     scene.name,
                 )
             return cube
@@ -243,7 +244,7 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
         return dataclasses.replace(cube, wavelengths=self.wavelengths).interpolated(scene.name)
 
     def _log_download_bytes(self) -> None:
-        """Is silent: tfds would announce a download on stdout."""
+        """Logs nothing, since tfds would announce a download on stdout."""
 
     def _log_download_done(self) -> None:
-        """Is silent, likewise."""
+        """Logs nothing either."""

@@ -1,4 +1,4 @@
-"""What the NTIRE challenges share: numbered .mat files, and linear 8-bit images."""
+"""The base class for the NTIRE data sets: numbered .mat files, and linear 8-bit images."""
 
 import abc
 import functools
@@ -17,7 +17,7 @@ from .base import SPLITS, CubeBuilder, Scene
 
 
 class ChallengeBuilder(CubeBuilder, skip_registration=True):  # type: ignore[call-arg]
-    """Training scenes 1, 11, 21, ... validate, and the official validation scenes test."""
+    """Validates on training scenes 1, 11, 21, ..., and tests on the official validation scenes."""
 
     PREFIX: ClassVar[str]
     IMAGE_ENDING: ClassVar[str]
@@ -30,7 +30,7 @@ class ChallengeBuilder(CubeBuilder, skip_registration=True):  # type: ignore[cal
 
     @abc.abstractmethod
     def cube_folders(self, source: Path) -> list[Path]:
-        """Returns the folders below which the cubes lie."""
+        """Returns the folders that contain the cubes."""
 
     def files(self) -> list[Path]:
         return [*self._cubes.values(), *self._images.values()]

@@ -81,7 +81,7 @@ class Folder(CubeBuilder):
     @functools.cached_property
     def _cubes(self) -> dict[str, Path]:
         if self.source is None or not self.source.is_dir():
-            raise InputError("Name the folder of cubes with --config.data.source=FOLDER.")
+            raise InputError("Pass the folder of cubes with --config.data.source=FOLDER.")
         cubes: dict[str, Path] = {}
         for path in _find_cubes(self.source):
             name = (
@@ -90,7 +90,7 @@ class Folder(CubeBuilder):
                 .as_posix()
             )
             if cubes.setdefault(name, path) != path:
-                raise InputError(f"{cubes[name]} and {path.name} are one scene twice. Keep one.")
+                raise InputError(f"{cubes[name]} and {path.name} are the same scene. Keep one.")
         if not cubes:
             raise InputError(f"{self.source} holds no cube. docs/files.md has the formats.")
         return cubes
@@ -126,7 +126,7 @@ class Folder(CubeBuilder):
         if not same_bands(bands, self.wavelengths):
             raise InputError(
                 f"{path} has other bands than the first cube: {describe(bands)} against "
-                f"{describe(self.wavelengths)}. Bring all to one grid with data.resample."
+                f"{describe(self.wavelengths)}. Set data.resample to a common grid."
             )
         return cube
 
@@ -152,7 +152,7 @@ def _find_cubes(folder: Path) -> Iterator[Path]:
 
 
 def _holds_bands(folder: Path) -> bool:
-    """Tells band images from the masks or photographs that lie beside other cubes."""
+    """Returns whether a folder holds band images, and not the masks or photos of other cubes."""
     suffixes = {path.suffix.lower() for path in folder.iterdir()}
     if suffixes & FORMATS.keys() - {".tif", ".tiff"} or not (bands := band_files(folder)):
         return False

@@ -36,7 +36,7 @@ class Patches(CubeBuilder):
 
 
 def palettes() -> dict[str, np.ndarray]:
-    """Deals the reflectances out: of every seven, five to training and one to each other split."""
+    """Splits the reflectances: of every seven, five train, one validates and one tests."""
     spectra = np.maximum(reflectances(), 0)
     place = np.arange(len(spectra)) % 7
     return dict(

@@ -1,4 +1,4 @@
-"""Which split each scene of a folder belongs to."""
+"""Assigns each scene of a folder to a split."""
 
 import hashlib
 import re
@@ -54,7 +54,7 @@ def _by_folder(names: list[str], exact_names: bool) -> dict[str, str]:
     if not any(found.values()):
         return {}
     if stray := [name for name in names if not found[name]]:
-        raise InputError(f"{stray[0]} lies outside train, validation and test. Move it into one.")
+        raise InputError(f"{stray[0]} is outside train, validation and test. Move it into one.")
     return found
 
 

@@ -9,6 +9,7 @@ from sissr_jax.cli import arguments
 if TYPE_CHECKING:
     from sissr_jax.evaluation.scores import Scores
 
+_INTERVAL_HEADINGS = {"cover": "coverage", "width": "width"}
 _OPTIONS = (
     *("split", "measures", "gains", "exposure", "stress", "self_ensemble", "data", "source"),
     *("camera", "scenario", "protocol", "save", "force", "checkpoint", "method", "backbone"),
@@ -19,22 +20,35 @@ _OPTIONS = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
     add("model", metavar="MODEL", help="the workdir of a training, a model file, or photo")
-    add("--gains", type=arguments.positives, help="default: 0.1,0.5,1,2,10")
-    add("--exposure", action="store_true", help="apply the gains to the light, before the sensor")
+    add("--gains", type=arguments.positives, help="factors to score at (default: 0.1,0.5,1,2,10)")
+    add(
+        "--exposure",
+        action="store_true",
+        help="scale the exposure before the sensor, instead of the image",
+    )
     add("--stress", action="store_true", help="run the stress tests instead of the gains")
-    add("--consistent", action=switch, help="make the spectra project back exactly")
-    add("--self-ensemble", action="store_true", help="average over the eight flips and turns")
-    add("--measures", type=arguments.names, default=(), help="names, or all")
+    add("--consistent", action=switch, help="apply the consistency projection")
+    add("--self-ensemble", action="store_true", help="average over the eight flips and rotations")
+    add("--measures", type=arguments.names, default=(), help="comma-separated names, or all")
     add("--protocol", help="whole, ntire2020 or ntire2022 (default: the run's)")
-    add("--split", default="test", choices=("train", "validation", "test", "all"))
-    add("--checkpoint", default="best", choices=("best", "last"))
+    add(
+        "--split",
+        default="test",
+        choices=("train", "validation", "test", "all"),
+        help="default: test",
+    )
+    add("--checkpoint", default="best", choices=("best", "last"), help="default: best")
     add("--scenario", help="score in another scenario than the run's")
-    add("--camera", metavar="NAME|FILE", help="take the images with another camera")
-    add("--method", help="wrap the same weights otherwise, such as ssr_n, or FILE.py:NAME")
-    add("--backbone", metavar="FILE.py:NAME", help="the run's backbone, if it is your own")
+    add("--camera", metavar="NAME|FILE", help="simulate the images with another camera")
+    add("--method", help="use the weights with another method, such as ssr_n or FILE.py:NAME")
+    add(
+        "--backbone",
+        metavar="FILE.py:NAME",
+        help="the run's custom backbone, which is then executed",
+    )
     add("--data", metavar="NAME", help="score on another data set, or FILE.py:NAME")
-    add("--source", metavar="PATH", help="other cubes than the run's, or tables of spectra")
-    add("--save", metavar="FOLDER", type=Path, help="write each scene's prediction there")
+    add("--source", metavar="PATH", help="score on other cubes, or on tables of spectra")
+    add("--save", metavar="FOLDER", type=Path, help="save each scene's prediction in this folder")
     add("--json", action="store_true", help="print JSON, with each scene's scores")
     arguments.add_precision(parser)
     arguments.add_force(parser)
@@ -59,13 +73,10 @@ def run(args: argparse.Namespace) -> None:
 
 def _print_sets(scores: "Scores") -> None:
     from sissr_jax import measures
-    from sissr_jax.evaluation.scores import INTERVAL_SCORES
     from sissr_jax.reports import text
 
     counts = cast("dict[str, int]", scores.facts["spectra"])
-    header = [
-        name if name in INTERVAL_SCORES else text.heading(measures.get(name)) for name in scores
-    ]
+    header = [_INTERVAL_HEADINGS.get(name) or text.heading(measures.get(name)) for name in scores]
     rows = [
         [name, count, *(float(values[i, 0]) for values in scores.per_scene.values())]
         for i, (name, count) in enumerate(counts.items())
@@ -97,15 +108,15 @@ def _print_table(scores: "Scores", args: argparse.Namespace) -> None:
         bands = describe(cast("list[float]", facts["wavelengths"]))
         print(f"Scored on the {bands} that the model shares with the cubes.")
     if args.camera:
-        print(f"Taken with the camera {args.camera}.")
+        print(f"Simulated with the camera {args.camera}.")
     if args.self_ensemble:
-        print("Averaged over the eight flips and turns.")
+        print("Averaged over the eight flips and rotations.")
     if facts["precision"] != "float32":
         print(f"The backbone ran in {facts['precision']}.")
     if facts["protocol"] != "whole":
         print(f"Scored by the protocol {facts['protocol']}.")
     if facts["data"] == "patches":
-        print("These are the simulated patches scenes. Name others with --source.")
+        print("These are the simulated patches scenes. Pass others with --source.")
     if facts["data"] == "folder" and args.source and args.split != "all":
         print(f"That is the {args.split} split of {args.source}. --split all scores every scene.")
     if facts.get("unmatched"):

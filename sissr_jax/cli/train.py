@@ -10,9 +10,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_config(parser)
     add = parser.add_argument_group("on several hosts, which share the workdir").add_argument
     add("--distributed", action="store_true", help="join a Slurm, MPI or TPU job")
-    add("--coordinator", metavar="HOST:PORT", help="or name the first host, which listens there")
+    add("--coordinator", metavar="HOST:PORT", help="or the address on which process 0 listens")
     add("--count", type=int, help="the number of processes")
-    add("--index", type=int, help="which of them this is, from 0")
+    add("--index", type=int, help="the index of this process, from 0")
 
 
 def run(args: argparse.Namespace) -> None:

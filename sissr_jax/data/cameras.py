@@ -30,7 +30,7 @@ def camera_for(settings: CameraConfig, scenes: Split) -> Camera:
     if settings.name != FIT and not settings.fit_gains:
         return named_camera(settings, builder.wavelengths)
     if not builder.reading.measured:
-        raise InputError("Fitting a camera needs real images. Set scenario=measured.")
+        raise InputError("Fitting a camera needs measured images. Set scenario=measured.")
 
     pairs = [sample_pair(cube, np.asarray(rgb)) for cube, rgb in scenes.spaced(_FITTING_SCENES)]
     if settings.name == FIT:

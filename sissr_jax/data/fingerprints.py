@@ -1,7 +1,7 @@
-"""Fingerprints of scenes, by which a model knows the ones that it has learnt from.
+"""Fingerprints of scenes, by which a model recognises the ones that it was trained on.
 
-One is a few random projections of a scene's layout and mean spectrum. So it survives another file
-format, depth, gain or resolution, though no crop or flip, and no image can be made of it.
+A fingerprint is a few random projections of a scene's layout and mean spectrum. It survives a
+change of file format, bit depth, gain or resolution, but no crop or flip, and reveals no image.
 """
 
 import functools
@@ -12,7 +12,7 @@ import numpy as np
 _CELLS = (32, 32, 8)
 _LENGTH = 12
 _TOLERANCE = 0.005
-# Filling in a band moves a fingerprint. Those of CAVE's scenes are 0.6 apart or more.
+# Extrapolating a band moves a fingerprint. Those of CAVE's scenes are 0.6 apart or more.
 _PER_MISSING_BAND, _MAX_TOLERANCE = 0.1, 0.35
 
 
@@ -31,7 +31,7 @@ def fingerprint(cube: np.ndarray) -> str:
 def find_duplicates(
     wanted: Sequence[str], known: Sequence[str], missing_bands: int = 0
 ) -> list[int | None]:
-    """Returns, for each wanted fingerprint, the place of a known one of the same scene."""
+    """Returns, for each wanted fingerprint, the index of a known one of the same scene."""
     table = _numbers(known)
     tolerance = min(_TOLERANCE + missing_bands * _PER_MISSING_BAND, _MAX_TOLERANCE)
     matches = (np.linalg.norm(table - row, axis=-1) < tolerance for row in _numbers(wanted))

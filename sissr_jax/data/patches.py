@@ -1,4 +1,4 @@
-"""Training patches: cut, flipped and photographed on the device."""
+"""Training patches: cropped, flipped and simulated on the device."""
 
 import dataclasses
 from typing import NamedTuple
@@ -36,7 +36,7 @@ class Sampler:
 
     @property
     def side(self) -> int:
-        """The side that is cut from a cube: the patch and its margin."""
+        """The side length of a crop: the patch and its margin."""
         return self.train.patch + 2 * self.scenario.margin
 
     def __call__(self, key: PRNGKeyArray, pool: Pool) -> Batch:
@@ -51,7 +51,7 @@ class Sampler:
         corner = (index, (row * room[0]).astype(int), (column * room[1]).astype(int), 0)
         size = (1, self.side, self.side, pool.cubes.shape[-1])
         spectra = jax.lax.dynamic_slice(pool.cubes, corner, size)[0]
-        if self.train.flip:  # The scene turns, not the sensor, so the mosaic keeps its pattern.
+        if self.train.flip:  # Flipping before the simulation keeps the mosaic's pattern.
             spectra = jnp.where(flips[0] < 0.5, spectra[::-1], spectra)
             spectra = jnp.where(flips[1] < 0.5, spectra[:, ::-1], spectra)
             spectra = jnp.where(flips[2] < 0.5, spectra.swapaxes(0, 1), spectra)

@@ -16,7 +16,7 @@ from sissr_jax.data.sets import Split
 from sissr_jax.devices import make_mesh, memory_bytes, sharded
 
 _ON_A_CPU = 32, 2**32
-"""The most cubes by default, and the most bytes."""
+"""The default number of cubes, and the maximum number of bytes."""
 
 
 def pool_size(wanted: int, cube_bytes: int) -> int:
@@ -28,11 +28,11 @@ def pool_size(wanted: int, cube_bytes: int) -> int:
 
 
 class PoolStream:
-    """Gives the pool for each step. Its content depends only on the seed and the step.
+    """Provides the pool for each step. Its content depends only on the seed and the step.
 
-    A set that fits is loaded once. A larger one is read in shuffled passes: every `refresh_every`
-    steps the next cube, which was read in the background, replaces the oldest. The slots are dealt
-    out to the devices, and a host reads only the cubes of its own.
+    A set that fits is loaded once. A larger one is read in shuffled epochs: every `refresh_every`
+    steps the next cube, which was read in the background, replaces the oldest. The slots are split
+    over the devices, and a host reads only the cubes for its own devices.
     """
 
     def __init__(
@@ -65,7 +65,7 @@ class PoolStream:
         self._ahead: dict[int, Future[Pool]] = {}
 
     def at(self, step: int) -> Pool:
-        """Returns the pool of a step, and invalidates the one before. Steps must not go back."""
+        """Returns the pool of a step, and invalidates the one before. Steps must not decrease."""
         first = step // self.refresh_every if self.streams else 0
         if missing := range(max(self._placed, first), first + self._size):
             for position in filter(self._is_local, missing):

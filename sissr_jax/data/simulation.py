@@ -1,4 +1,4 @@
-"""Photographs a cube of any size with a simulated camera."""
+"""Simulates the RGB image of a cube of any size."""
 
 import logging
 from typing import NamedTuple
@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 
 class SimulatedImage(NamedTuple):
-    """Linear RGB, the cube's value that became white, and the share of pixels beyond white."""
+    """Linear RGB, the cube's value that became white, and the fraction of pixels above white."""
 
     rgb: np.ndarray
     white: float
@@ -33,7 +33,7 @@ def simulate_image(
 ) -> SimulatedImage:
     """Simulates an image. Bad and NaN bands are interpolated; a pixel with many NaN is black.
 
-    A `white` of None exposes by `white_level`. `clips` says that the image will be stored clipped.
+    If `white` is None, it is set by `white_level`. `clips` says that the file will clip the image.
     """
     rgb = _project(cube.interpolated("the cube", np.asarray(camera.response)), camera)
     white = white or white_level(rgb)
@@ -43,7 +43,7 @@ def simulate_image(
     if clipped > 0.5 and white == 1:
         raise InputError(
             f"{clipped:.0%} of the pixels are over 1 and would be clipped. Use --white auto, or "
-            "give the cube's value for white."
+            "pass the cube's value for white."
         )
     through = Camera(np.arange(3), np.eye(3, dtype=np.float32))
     image = simulate(jax.random.key(seed), rgb / np.float32(white), through, scenario)
@@ -71,18 +71,18 @@ def _project(cube: Cube, camera: Camera) -> np.ndarray:
     lost = np.isnan(rgb[..., 0])
     if lost.all():
         raise InputError(
-            "Every pixel is NaN in much of what the camera sees. Fill those bands, or use another "
+            "Every pixel is NaN in many of the camera's bands. Fill those bands, or use another "
             "camera."
         )
     if filled:
         logger.warning("In %d pixels, NaN bands were filled in from their neighbours.", filled)
     if lost.any():
-        logger.warning("%d pixels are black: they are NaN where the camera sees.", lost.sum())
+        logger.warning("%d pixels are black: they are NaN in the camera's bands.", lost.sum())
     return rgb
 
 
 def _filled(spectra: np.ndarray, wavelengths: np.ndarray) -> np.ndarray:
-    """Joins each row's known bands by straight lines, and holds the first and the last."""
+    """Interpolates linearly between each row's known bands, and repeats the first and last."""
     known, count = np.isfinite(spectra), len(wavelengths)
     below = np.maximum.accumulate(np.where(known, np.arange(count), -1), axis=1)
     above = np.minimum.accumulate(np.where(known, np.arange(count), count)[:, ::-1], axis=1)

@@ -1,4 +1,4 @@
-"""All measures of one estimate against its reference."""
+"""Compares an estimated cube with its reference by all measures."""
 
 import dataclasses
 import logging
@@ -24,7 +24,7 @@ OTHER_SCALE = 3.5  # Just under the factor of two bits of depth.
 def on_common_bands(
     reference: Cube, estimate: Cube, *, resample: bool = False
 ) -> tuple[np.ndarray | None, Cube]:
-    """Returns the bands that two cubes share, if anything tells them, and the estimate on those."""
+    """Returns the bands that two cubes share, if they are known, and the estimate on those."""
     if resample:
         wanted, known = (
             required(reference, "the reference"),
@@ -43,7 +43,7 @@ def on_common_bands(
 
 
 class Score(NamedTuple):
-    """A measure's value, NaN if it cannot be taken, and how many terms were left out."""
+    """A measure's value, NaN if it cannot be computed, and how many terms were left out."""
 
     value: float = np.nan
     left_out: int = 0
@@ -73,7 +73,7 @@ class Comparison:
         if broken := np.count_nonzero(np.isfinite(self.reference[missing])):
             raise InputError(
                 f"The estimate has {broken} NaN or infinite values where the reference is known, "
-                "which cannot be scored. Mend the method that made it."
+                "which cannot be scored. Fix the method that made it."
             )
         if missing.any():  # The measures leave these out, but would pass a NaN on.
             object.__setattr__(self, "estimate", np.where(missing, 1, self.estimate))
@@ -88,7 +88,7 @@ class Comparison:
         return float(estimate / reference) if reference and estimate else None
 
     def scores(self) -> dict[str, Score]:
-        """Returns every measure. One that these cubes or conditions rule out is NaN."""
+        """Returns every measure, with NaN for any that does not apply to these cubes."""
         usable = self._usable()
 
         def take(x: jax.Array, y: jax.Array, c: Conditions) -> dict[str, tuple[jax.Array, ...]]:
@@ -163,7 +163,7 @@ def compare(
 
 
 def _good_in_both(reference: Cube, estimate: Cube) -> np.ndarray | None:
-    """Returns the indices of the bands that neither cube marks as bad, unless that is all."""
+    """Returns the indices of the bands that neither cube marks as bad, or None if all are good."""
     if reference.data.shape != estimate.data.shape:
         return None  # `Comparison` refuses them.
     good = reference.good & estimate.good

@@ -37,7 +37,7 @@ def read_tree(folder: Path) -> dict:
 
 @contextlib.contextmanager
 def tree_saver(folder: Path) -> Iterator[Callable[[int, Mapping], None]]:
-    """Yields `save(step, tree)`, which works in the background. Leaving waits for it to finish."""
+    """Yields `save(step, tree)`, which works in the background. Exiting waits for it to finish."""
     options = ocp.CheckpointManagerOptions(max_to_keep=2, cleanup_tmp_directories=True)
     if jax.process_count() > 1 and _is_misread(folder):
         raise InputError(f"Hosts cannot share {folder}. Choose a path without *, ?, [ or \\.")

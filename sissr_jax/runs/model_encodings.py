@@ -27,32 +27,32 @@ def encoding_of(config: Config, camera: Camera) -> str:
 
 
 def guarded(encoding: str, camera: Camera) -> str:
-    """Makes the `linear` of a model, which would take any JPEG for linear, a camera's encoding."""
+    """Replaces a model's `linear`, which would read any JPEG as linear, by a camera encoding."""
     if encoding != "linear":
         return encoding
     return f"camera{_AS_SHOT}" if _are_equal(np.sum(camera.response, axis=0)) else "camera"
 
 
 def _balancing_gains(name: str, camera: Camera) -> str:
-    """Returns the gains that took the camera's curves to equal sums, which raw channels need too.
+    """Returns the gains that balanced the camera's sensitivities, which raw channels need too.
 
-    Where the curves do not tell them, the photo's own white balance is the nearest there is.
+    If the sensitivities do not determine them, the photo's as-shot white balance is used.
     """
     measured = None if name in colour_tables.OBSERVERS else _as_measured(name, camera)
     if measured is None:
         return _AS_SHOT
     sums = measured.sum(axis=0)
     if _are_equal(sums) or _are_equal(measured.max(axis=0), tolerance=0.03):
-        return _AS_SHOT  # Each curve was scaled on its own.
+        return _AS_SHOT  # Each channel was scaled separately.
     return ":" + ",".join(f"{gain:.6g}" for gain in sums.max() / sums)
 
 
 def _as_measured(name: str, camera: Camera) -> np.ndarray | None:
-    """Returns the unbalanced curves, unless their file has gone or now holds others."""
+    """Returns the unbalanced sensitivities, unless their file is gone or has changed."""
     from sissr_jax.optics import cameras  # Its readers are slow to import.
 
     level = cameras.logger.level
-    cameras.logger.setLevel(logging.ERROR)  # What it has to say was said when it was first read.
+    cameras.logger.setLevel(logging.ERROR)  # Its warnings were logged when it was first read.
     try:
         measured = np.asarray(cameras.load_camera(name, camera.wavelengths, balance=False).response)
     except (InputError, OSError):

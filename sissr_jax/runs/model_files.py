@@ -42,19 +42,19 @@ _FOLDERS = re.compile(
 
 
 class ModelFile(NamedTuple):
-    """All that a model needs, and no name of the data that it learnt from.
+    """The content of a model file. It does not name the data that the model was trained on.
 
     Attributes:
-        config: A file keeps the method, the backbone and the simulated sensor of it.
+        config: The config, of which a file keeps the method, the backbone and the sensor.
         variables: The weights.
         camera: The camera whose linear RGB it expects.
         step: The training step of the weights.
         encoding: How to read a photo for it; see `read_photo`.
         quantity: What its cubes hold.
-        consistent: Whether `methods.consistent` is its last step by default.
-        notice: The terms of the weights.
-        provenance: The user's code and the scenes that the weights come from.
-        caveats: What anyone who scores it should be told.
+        consistent: Whether it applies the consistency projection by default.
+        notice: The licence terms of the weights.
+        provenance: The custom code and the data that the weights come from.
+        caveats: Warnings for anyone who scores it.
         run: The folder that it was read from. A file does not keep that.
     """
 
@@ -72,7 +72,7 @@ class ModelFile(NamedTuple):
 
 
 def from_run(run: Run, checkpoint: str = "best") -> ModelFile:
-    """Takes the `best` or `last` model out of a run."""
+    """Reads the `best` or `last` model of a run."""
     if checkpoint not in ("best", "last"):
         raise unknown("checkpoint", checkpoint, ("best", "last"))
     saved = run.restore()
@@ -82,7 +82,7 @@ def from_run(run: Run, checkpoint: str = "best") -> ModelFile:
     caveats = []
     if saved.step < run.final_step:
         caveats.append(f"The training is unfinished, at step {saved.step} of {run.final_step}.")
-    # This camera includes the light, so what it is pointed at is a reflectance.
+    # This camera includes the illuminant, so the model's spectra are reflectances.
     srgb = run.config.camera.name.partition(":")[0] == "srgb"
     is_surface = run.config.method == "surface"
     return ModelFile(
@@ -101,7 +101,7 @@ def from_run(run: Run, checkpoint: str = "best") -> ModelFile:
 
 
 def write_model(path: Path, model: ModelFile) -> None:
-    """Writes the file wholly or not at all. It keeps none of the user's folders."""
+    """Writes the file atomically. Paths in the config are reduced to their file names."""
     header = {k: v for k, v in model._asdict().items() if k not in ("variables", "camera", "run")}
     config = {name: model.config.nested()[name] for name in _METHOD_FIELDS}
     header["config"] = jax.tree.map(_without_folders, config)
@@ -140,7 +140,7 @@ def read_model(path: Path) -> ModelFile:
         if "sha256" in file and str(file.pop("sha256")) != checksum(file):
             raise InputError(
                 f"{path} is damaged: its content does not match its checksum. Copy it again, or "
-                "export it anew."
+                "export it again."
             )
         weights = {k.removeprefix(_WEIGHTS): file[k] for k in file if k.startswith(_WEIGHTS)}
         camera = Camera(*(file[field] for field in Camera._fields))

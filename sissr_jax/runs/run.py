@@ -65,10 +65,10 @@ class Run:
         config: The resolved config.
         camera: The camera that it simulates.
         data_digest: Identifies the cubes by their content; empty for imported weights.
-        provenance: The user's code and the scenes that its weights come from.
-        encoding: How to read photos for it, as recorded while its camera's file was at hand.
+        provenance: The custom code and the data that its weights come from.
+        encoding: How to read photos for it, as recorded when the run was created.
         extended_at: The steps at which it was given a longer schedule.
-        kept: Settings that it goes on with, though their defaults have changed since.
+        kept: Settings that it keeps, although their defaults have changed since it began.
     """
 
     folder: Path
@@ -87,7 +87,7 @@ class Run:
         path = next(filter(Path.is_file, (Path(folder, RECORD), Path(folder, BACKUP_RECORD))), None)
         if not path:
             raise InputError(
-                f"{folder} is not a run: it has no {RECORD}. Name a training's workdir."
+                f"{folder} is not a run: it has no {RECORD}. Pass a training's workdir."
             )
         try:
             record = json.loads(path.read_bytes())
@@ -130,14 +130,14 @@ class Run:
         write_text(self.folder / RECORD, json.dumps(record, indent=2) + "\n")
 
     def is_empty(self) -> bool:
-        """Tells whether the run holds nothing that a training has made."""
+        """Returns whether the run has no checkpoint, log or result yet."""
         log = self.folder / "metrics.jsonl"
         has_log = log.exists() and log.stat().st_size > 0
         has_more = any((self.folder / name).exists() for name in ("results", BACKUPS))
         return self.saved_step() is None and not has_log and not has_more
 
     def discard(self) -> None:
-        """Removes a run that has not begun, so that its folder can take another."""
+        """Removes an empty run, so that its folder can be used again."""
         for name in reversed(RUN_PARTS):
             remove(self.folder / name)
 
@@ -148,7 +148,7 @@ class Run:
 
     def saved_step(self) -> int | None:
         """Returns the step of the newest finished checkpoint, if there is one."""
-        # orbax renames a checkpoint to its bare step number once it is whole.
+        # orbax renames a checkpoint to its bare step number once it is complete.
         steps = (int(path.name) for path in self._checkpoints.glob("*") if path.name.isdigit())
         return max(steps, default=None)
 
@@ -156,7 +156,7 @@ class Run:
         """Reads the newest checkpoint, as numpy arrays, and verifies its checksum."""
         if (step := self.saved_step()) is None:
             raise InputError(f"{self.folder} has no checkpoint yet. Train it further.")
-        # orbax is slow to import, and a model file does without.
+        # orbax is slow to import, and a model file does not need it.
         from sissr_jax.runs.checkpoints import read_tree
 
         try:
@@ -169,7 +169,7 @@ class Run:
 
     @contextlib.contextmanager
     def saver(self) -> Iterator[Callable[[Checkpoint], None]]:
-        """Yields a function that saves in the background. Leaving waits for it to finish."""
+        """Yields a function that saves in the background. Exiting waits for it to finish."""
         from sissr_jax.runs.checkpoints import tree_saver
 
         with tree_saver(self._checkpoints) as save:

@@ -1,1 +1,1 @@
-"""Whole studies: grids of runs, their stored results, and the study of the measures."""
+"""Sweeps over grids of runs, their stored results, and the study of the similarity measures."""

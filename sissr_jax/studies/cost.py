@@ -1,4 +1,4 @@
-"""What a method costs: its parameters, its arithmetic and its time."""
+"""The cost of a method: its parameters, operations and running time."""
 
 from typing import NamedTuple
 
@@ -9,17 +9,17 @@ from sissr_jax.methods import Classical
 from sissr_jax.models import Model
 
 SIDE = 256
-"""Arithmetic is counted for one square image of this side, as in the table of MST++."""
+"""Operations are counted for one square image of this side, as in the table of MST++."""
 
 
 class Cost(NamedTuple):
     """The size and speed of a method.
 
     Attributes:
-        parameters: The trained numbers, without batch statistics.
+        parameters: The number of trained parameters, without batch statistics.
         macs: The multiply-accumulates for one image of `SIDE` x `SIDE` pixels.
         seconds: The median time for one of the scored scenes, once it is compiled.
-        device: What that was timed on.
+        device: The kind of device on which it was timed.
     """
 
     parameters: int
@@ -29,6 +29,6 @@ class Cost(NamedTuple):
 
 
 def parameters_of(model: Model) -> int:
-    """Counts the trained numbers."""
+    """Counts the trained parameters."""
     trained = model.variables if isinstance(model.method, Classical) else model.variables["params"]
     return sum(jnp.size(leaf) for leaf in jax.tree.leaves(trained))

@@ -39,7 +39,7 @@ class Job(NamedTuple):
 
     @property
     def cell(self) -> str:
-        """What it shares with its other seeds."""
+        """The config without its seed, as text."""
         return repr(self.config.changed({"seed": 0}))
 
 
@@ -61,7 +61,7 @@ def plan_jobs(
         cells = [({}, given)] if seeds else []
     if not cells:
         raise InputError(
-            f"{spec} has no grid. Give seeds, or define get_grid() to return a list of settings."
+            f"{spec} has no grid. Pass seeds, or define get_grid() to return a list of settings."
         )
     jobs: dict[str, Job] = {}
     for seed in [{"seed": int(seed)} for seed in seeds] or [{}]:
@@ -73,14 +73,14 @@ def plan_jobs(
 
 
 def score_job(job: Job, run: Run, scorer: Scorer) -> list[Result]:
-    """Scores a job's finished run, as far as that is not done."""
+    """Returns the results of a job's finished run, and computes any that are missing."""
     for method in job.methods:
         note_method(run, method)
     return [scorer.result(run, method, Trusted.all_of(job.config)) for method in job.methods]
 
 
 def complete(job: Job, workdir: Path, scorer: Scorer) -> list[Result]:
-    """Trains and scores one job, as far as that is not done."""
+    """Trains and scores one job, skipping what is already done."""
     (run,) = train_seeds(job.config, {workdir / job.name: job.config.seed})
     return score_job(job, run, scorer)
 

@@ -1,4 +1,4 @@
-"""A result, and the file in its run's folder that keeps it."""
+"""The result of scoring a run, and the file in which it is stored."""
 
 import dataclasses
 import hashlib
@@ -20,11 +20,11 @@ from sissr_jax.studies.cost import Cost
 from sissr_jax.user_code import code_digest
 
 FORMAT_VERSION = 3
-_SCORED_AS = "scored_as.txt"  # It lies outside `results`, so that it outlives them.
+_SCORED_AS = "scored_as.txt"  # Outside `results`, so that deleting them keeps it.
 
 
 class Origin(NamedTuple):
-    """What a result is of. One whose origin is not its run's is stale.
+    """What a result was computed from. It is stale if this no longer matches its run.
 
     Attributes:
         method: The method that was scored.
@@ -32,7 +32,7 @@ class Origin(NamedTuple):
         protocol: How it was scored.
         step: The step at which the training ended.
         seed: The seed of the training.
-        code: The digests of the user's code, as the run records them.
+        code: The digests of the custom code, as the run records them.
         trained_on: The digest of the run's cubes.
     """
 
@@ -83,19 +83,19 @@ class Result:
         return len(self.analysis.scores["mrae"])
 
     def per_scene(self, measure: str) -> np.ndarray | None:
-        """Returns a measure at gain 1, if it has been taken."""
+        """Returns a measure at gain 1, if it has been computed."""
         return self.analysis.scores.get(score_name(measure))
 
 
 def score_name(measure: str) -> str:
-    """Returns what a measure's scores are kept under. An edit of a user's own changes that."""
+    """Returns the key of a measure's scores. For a custom measure, it includes a digest."""
     if not names_code(measure):
         return measure
     return f"{measure.rpartition(':')[2]}-{code_digest(measure)}"
 
 
 def result_path(run: Run, method: str, split: str) -> Path:
-    """Returns where a result is kept. A user's method never has the file of a built-in one."""
+    """Returns a result's path. A custom method never shares one with a built-in method."""
     name = method
     if names_code(method):
         name = f"{method.rpartition(':')[2]}-{hashlib.sha256(method.encode()).hexdigest()[:8]}"
@@ -113,7 +113,7 @@ def find_result(run: Run, method: str, split: str) -> Result | None:
 
 
 def write_result(result: Result) -> None:
-    """Stores a result wholly or not at all."""
+    """Stores a result atomically."""
     cost = result.cost._asdict() if result.cost else None
     header = {"origin": result.origin._asdict(), "cubes": result.cubes, "scenes": result.scenes}
     parts = {name: part for name, part in vars(result.analysis).items() if part is not None}

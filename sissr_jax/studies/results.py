@@ -37,7 +37,7 @@ _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
 class Scorer:
-    """Finds results, or computes and stores them. Runs that are alike share their compilation."""
+    """Finds results, or computes and stores them. Seeds share one compilation."""
 
     def __init__(self, split: str = "test") -> None:
         self.split = split
@@ -117,7 +117,7 @@ def collect(
     def leaving_out(place: Path, what: str) -> Iterator[None]:
         try:
             yield
-        except Exception as error:  # A user's backbone or data set may raise anything.
+        except Exception as error:  # A custom backbone or data set may raise anything.
             cause = str(error) if isinstance(error, InputError | OSError) else repr(error)
             left_out.setdefault(place, f"{what}: {cause.removesuffix('.')}")
             errors.append(error)
@@ -138,7 +138,7 @@ def collect(
         raise errors[0]
     reasons = "".join(f" ({path.name} {why})" for path, why in list(left_out.items())[:1])
     raise InputError(
-        f"{folder} holds no finished run with {split} scenes{reasons}. Name the workdir of a "
+        f"{folder} holds no finished run with {split} scenes{reasons}. Pass the workdir of a "
         "sweep or training."
     )
 

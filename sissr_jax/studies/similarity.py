@@ -38,7 +38,7 @@ class Entry(NamedTuple):
 
 
 def load_spectra(path: Path | None) -> np.ndarray:
-    """Returns the spectra of a table, or else those of colour-science, on the usual bands."""
+    """Returns the spectra of a table, or else those of colour-science, on the 31 visible bands."""
     if path is None:
         return reflectances()
     table = spectra_files.read_reflectances(path, VISIBLE)
@@ -50,7 +50,7 @@ def study(
 ) -> tuple[list[Entry], dict[str, np.ndarray]]:
     """Returns all tables, and the wrong spectra that some measures cannot see.
 
-    `other_tables(spectra, estimate)` stands in for Tables 2 and 3 by the standard definitions.
+    `other_tables(spectra, estimate)` replaces Tables 2 and 3 of the standard definitions.
     """
     estimate, conditions = pca_reconstruction(spectra, components), load_conditions()
     tables = other_tables or functools.partial(standard_tables, conditions=conditions)
@@ -138,7 +138,7 @@ def grey_ramp(bands: int, conditions: Conditions) -> list[Entry]:
 def blind_spots(spectra: np.ndarray, conditions: Conditions) -> dict[str, np.ndarray]:
     """Returns two wrong estimates: one that angles miss, and one that projections miss."""
     gains = np.linspace(0.5, 1.5, len(spectra))[:, None]
-    # A ripple in proportion to each spectrum, less whatever part of it the observer would see.
+    # A ripple in proportion to each spectrum, minus whatever part of it the observer would see.
     seen = spectra[:, :, None] * np.asarray(conditions.xyz_weights, float)
     ripple = np.cos(np.linspace(0, 8 * np.pi, spectra.shape[-1]))
     unseen = ripple - np.einsum("nbc,ncd,d->nb", seen, np.linalg.pinv(seen), ripple)

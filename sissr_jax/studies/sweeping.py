@@ -41,7 +41,7 @@ def sweep(
     index: int = 0,
     dry_run: bool = False,
 ) -> list[Outcome]:
-    """Trains and scores whatever is not done yet of a grid. A failed run stops no other.
+    """Trains and scores every run of a grid that is not finished. A failed run stops no other.
 
     Args:
         config: A config's name or file, perhaps with settings, as in `demo:scenario=real`.
@@ -62,7 +62,7 @@ def sweep(
     if isinstance(seeds, str) or not isinstance(seeds, Iterable):
         raise InputError(f"seeds takes a list, such as [0, 1, 2], not {seeds!r}.")
     if not 0 <= index < count:
-        raise InputError(f"--index must be from 0 to --count less 1, not {index} of {count}.")
+        raise InputError(f"--index must be from 0 to --count minus 1, not {index} of {count}.")
     folder = Path(workdir).expanduser()
     refuse_url(folder)
     jobs = plan_jobs(os.fspath(config), settings or {}, list(seeds), grid)[index::count]
@@ -72,7 +72,7 @@ def sweep(
 
 
 def _with_existing_names(jobs: list[Job], workdir: Path) -> list[Job]:
-    """A job whose run lies in the workdir under another name goes on there."""
+    """Gives each job the name of its run, if that is in the workdir under another name."""
     names, others = {job.name for job in jobs}, []
     for record in sorted(workdir.glob(f"*/{RECORD}")):
         with contextlib.suppress(InputError):
@@ -96,7 +96,7 @@ def _run(jobs: Sequence[Job], workdir: Path, together: bool | None) -> dict[str,
         logger.info("Cell %d of %d: %s", number, len(cells), ", ".join(job.name for job in seeds))
         config = seeds[0].config
         if backbone not in (None, config.backbone):
-            jax.clear_caches()  # The last network's programs are of no more use.
+            jax.clear_caches()  # The last network's programs are no longer needed.
         backbone = config.backbone
         is_small = config.budget != "paper" and jax.default_backend() != "cpu"
         errors |= _run_cell(seeds, workdir, is_small if together is None else together, scorer)
@@ -108,7 +108,7 @@ def _run_cell(
 ) -> dict[str, Exception]:
     runs, errors = [], {}
     if len(seeds) > 1:
-        # If a seed fails, each goes on alone below, so that it is told of and the others finish.
+        # If a seed fails, each is retried alone below, which reports it and finishes the others.
         with contextlib.suppress(Exception):
             folders = {workdir / job.name: job.config.seed for job in seeds}
             runs = train_seeds(seeds[0].config, folders, together)

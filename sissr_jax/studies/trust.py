@@ -1,4 +1,4 @@
-"""Opens runs with the code that a caller trusts, and with no other."""
+"""Opens runs that use custom code, which is executed only if the caller has passed it."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -28,8 +28,8 @@ class Trusted:
             for name in names:
                 if not (names_code(name) and _file_of(name).is_file()):
                     raise InputError(
-                        f"--{option} names code of your stored, as my_file.py:name, and there "
-                        f"is no such file in {name!r}. Check the path, or leave it out."
+                        f"--{option} takes custom code, as my_file.py:name, and there "
+                        f"is no such file in {name!r}. Check the path, or remove the option."
                     )
 
     @classmethod
@@ -46,12 +46,12 @@ class Trusted:
         model = load_model(run.folder, method=method, backbone=backbone)
         if model.caveats:
             raise InputError(f"{run.folder} gets no result. {' '.join(model.caveats)}")
-        # Under another path it is still the run's stored data set, with the run's rules.
+        # A data set whose file has moved keeps the run's settings.
         model = dataclasses.replace(model, config=model.config.changed({"data.name": data}))
         return model, reopen(model, {"data.name": data})
 
     def _choose(self, run: Run, option: str, stored: str) -> str:
-        """Returns what a run names, or the trusted code that it means. That may have moved."""
+        """Returns a run's built-in name, or the matching trusted code, which may have moved."""
         if not names_code(stored):
             return stored
         member = stored.rpartition(":")[2]

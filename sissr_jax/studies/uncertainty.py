@@ -58,7 +58,7 @@ def estimate(*terms: np.ndarray) -> Estimate:
 
 
 def gap(scores: np.ndarray, baseline: np.ndarray, same_seeds: bool) -> Estimate:
-    """Estimates `scores` less `baseline`, paired by scene, and by seed if those are the same."""
+    """Estimates `scores` minus `baseline`, paired by scene, and by seed if those are the same."""
     with np.errstate(invalid="ignore"):
         return estimate(scores - baseline) if same_seeds else estimate(scores, -baseline)
 

@@ -1,4 +1,4 @@
-"""Notices a backbone whose batch statistics are not updated in training."""
+"""Detects a backbone whose batch statistics are not updated in training."""
 
 import logging
 from collections.abc import Callable

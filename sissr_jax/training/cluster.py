@@ -14,9 +14,11 @@ logger = logging.getLogger(__name__)
 
 
 def join_cluster(coordinator: str | None, count: int | None, index: int | None) -> None:
-    """Joins at a named first host, or else as Slurm, Open MPI or a TPU slice describes."""
+    """Connects to the given coordinator, or to the one that Slurm, Open MPI or a TPU slice sets."""
     if coordinator and not (count and index in range(count)):
-        raise InputError("--coordinator needs --count, and an --index from 0 to that less 1.")
+        raise InputError(
+            "--coordinator needs --count, and an --index from 0 to that count minus 1."
+        )
     host, _, port = (coordinator or "").rpartition(":")
     if coordinator and not (host and port.isdecimal() and 0 < int(port) < 2**16):
         raise InputError(f"Cannot read --coordinator {coordinator}. Write it as HOST:PORT.")
@@ -33,7 +35,7 @@ def join_cluster(coordinator: str | None, count: int | None, index: int | None) 
     except (ValueError, RuntimeError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"No cluster was joined ({cause}). Give --coordinator, --count and --index; "
+            f"No cluster was joined ({cause}). Pass --coordinator, --count and --index; "
             "Open MPI 5 also works once mpi4py is installed."
         ) from error
     if jax.process_count() > 1:
@@ -42,20 +44,20 @@ def join_cluster(coordinator: str | None, count: int | None, index: int | None) 
 
 
 def _require_free(address: str) -> None:
-    """JAX ends in a segmentation fault if it cannot listen on an address."""
+    """Checks that an address can be listened on, since JAX would crash otherwise."""
     host, _, port = address.rpartition(":")
     try:
         family, *_, place = min(socket.getaddrinfo(host.strip("[]"), port))  # IPv4, if it has one.
         socket.create_server(place, family=family).close()
     except OSError as error:
         raise InputError(
-            f"Cannot listen on {address} ({error.strerror}). Give --coordinator an address of the "
-            "host with --index 0, and a free port."
+            f"Cannot listen on {address} ({error.strerror}). Set --coordinator to an address of "
+            "the host with --index 0, and a free port."
         ) from error
 
 
 def task_gpus(environment: Mapping[str, str]) -> list[int] | None:
-    """Returns this Slurm or Open MPI task's share of its node's GPUs. JAX alone takes just one.
+    """Returns this Slurm or Open MPI task's share of its node's GPUs. By default JAX takes one.
 
     An empty list leaves all of them visible, and None leaves the choice to JAX.
     """
@@ -83,7 +85,7 @@ def task_gpus(environment: Mapping[str, str]) -> list[int] | None:
 
 
 def _tasks_on_this_node(environment: Mapping[str, str]) -> int:
-    """Slurm lists the counts of all nodes like `2(x3),1`."""
+    """Parses Slurm's list of task counts, which looks like `2(x3),1`."""
     listed = environment.get("SLURM_STEP_TASKS_PER_NODE") or environment.get("SLURM_TASKS_PER_NODE")
     groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", listed or "1")
     counts = [int(tasks) for tasks, nodes in groups for _ in range(int(nodes or 1))]

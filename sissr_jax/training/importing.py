@@ -1,4 +1,4 @@
-"""Makes a run of weights that were trained elsewhere."""
+"""Creates a run from weights that were trained elsewhere."""
 
 import dataclasses
 from pathlib import Path

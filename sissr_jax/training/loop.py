@@ -48,7 +48,7 @@ def train(config: ConfigDict | str, workdir: str | os.PathLike[str]) -> Model:
 
 
 def train_seeds(config: Config, seeds: Mapping[Path, int], together: bool = True) -> list[Run]:
-    """Trains a run in each folder with its seed: in turn, or in a `vmap` for those at one step."""
+    """Trains a run in each folder with its seed. With `together`, they train in one `vmap`."""
     refuse_work_on_import()
     config, written_here = _checked(config), seeds if is_leader() else {}
     remedy = _memory_remedy(config, together and len(seeds) > 1)
@@ -102,7 +102,7 @@ def _checked(config: Config) -> Config:
     known = measures.MEASURES | measures.ALIGNED
     if not isinstance(lookup("measure", config.train.select, known), measures.Measure):
         raise InputError(
-            f"train.select takes the name of a measure, not your own {config.train.select}. "
+            f"train.select takes the name of a measure, not the function {config.train.select}. "
             f"Choose from: {', '.join(known)}."
         )
     return without_unused_backbone(config)

@@ -38,7 +38,7 @@ def metrics_log(folder: Path, start: int) -> Iterator[Log]:
 
 @contextlib.contextmanager
 def _board(folder: Path, start: int) -> Iterator[Log]:
-    """Writes in this thread: that of a `SummaryWriter` dies on a full disk, and then it hangs."""
+    """Writes TensorBoard events synchronously, since a `SummaryWriter` hangs on a full disk."""
 
     def add(step: int, **content: object) -> None:
         events.write_event(event_pb2.Event(wall_time=time.time(), step=step, **content))
@@ -52,7 +52,7 @@ def _board(folder: Path, start: int) -> Iterator[Log]:
     with writing(folder):
         folder.mkdir(exist_ok=True)
         events = EventsWriter(str(folder.resolve() / "events"))
-        # This has TensorBoard drop the later steps of earlier files.
+        # This makes TensorBoard drop the later steps of earlier files.
         add(start + 1, session_log={"status": "START"})
     try:
         yield show

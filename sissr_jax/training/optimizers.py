@@ -63,7 +63,7 @@ def make_optimizer(train: TrainConfig) -> optax.GradientTransformation:
         inspect.signature(make).bind("schedule", **arguments)
     except TypeError as error:
         raise InputError(
-            f"The optimizer {name} cannot be given a schedule and these: {error}."
+            f"The optimizer {name} does not accept a schedule with these arguments: {error}."
         ) from None
     clipping = [optax.clip_by_global_norm(train.clip)] if train.clip else []
     schedule, peak = make_schedule(train), train.learning_rate
@@ -80,7 +80,7 @@ def make_optimizer(train: TrainConfig) -> optax.GradientTransformation:
 
 
 def _frozen_or_not(patterns: list[str], params: PyTree) -> PyTree:
-    """A pattern, with `*` and `?`, holds still every weight whose path has it between slashes."""
+    """Marks each weight whose path has a component that matches a pattern with `*` and `?`."""
     leaves, structure = jax.tree.flatten_with_path(params)
     paths = [jax.tree_util.keystr(path, simple=True, separator="/") for path, _ in leaves]
     frozen: set[str] = set()
@@ -93,5 +93,5 @@ def _frozen_or_not(patterns: list[str], params: PyTree) -> PyTree:
             raise InputError(f"train.freeze={pattern} matches no weight. The layers are: {layers}.")
         frozen |= found
     if len(frozen) == len(paths):
-        raise InputError("train.freeze holds every weight still. Leave some to train.")
+        raise InputError("train.freeze freezes every weight. Leave some to train.")
     return jax.tree.unflatten(structure, [path in frozen for path in paths])

@@ -26,7 +26,7 @@ from sissr_jax.training.step import (
 
 
 class Programs:
-    """Traces the step once, so that mistakes in a user's network or loss show at construction.
+    """Traces the step once, so that mistakes in a custom network or loss show at construction.
 
     Attributes:
         shapes: The shapes and types of a `TrainState`.
@@ -96,7 +96,7 @@ class Programs:
         def step(
             state: TrainState, batch: losses.Batch, *rest: Array
         ) -> tuple[TrainState, Metrics]:
-            # A camera that never changes stays a constant, as a user's code may expect.
+            # A camera that never changes stays a constant, as custom code may expect.
             camera = getattr(feed.sample, "camera", batch.camera)
             return update(state, batch._replace(camera=camera), *rest)
 

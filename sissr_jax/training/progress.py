@@ -1,4 +1,4 @@
-"""One run while it trains: its state, its log and its checkpoints."""
+"""The state of a run while it trains, and its conversion to and from checkpoints."""
 
 import dataclasses
 from collections.abc import Callable
@@ -22,7 +22,7 @@ def kept_variables(state: TrainState) -> Variables:
 
 
 def to_checkpoint(state: TrainState, step: int, before: Checkpoint) -> Checkpoint:
-    """With an average, the weights that are being trained follow the optimiser's leaves."""
+    """Converts a state. With an average, the trained weights are stored after the optimiser's."""
     rest = (state.optimizer, None if state.average is None else state.variables)
     last, leaves = to_host(kept_variables(state)), jax.tree.leaves(to_host(rest))
     saved = before._replace(step=step, last=last, optimizer=leaves)
@@ -45,7 +45,7 @@ def to_host(tree: PyTree) -> PyTree:
 
 @dataclasses.dataclass
 class Progress:
-    """`pending` has the metrics of each dispatch that is not logged yet, still on the device."""
+    """One run in training. `pending` holds the metrics on the device that are not logged yet."""
 
     run: Run
     state: TrainState

@@ -19,7 +19,7 @@ _NETWORK_STREAM = 2**31 - 1  # No patch of a batch has this number.
 
 
 class TrainState(NamedTuple):
-    """What a step changes.
+    """Everything that a training step changes.
 
     Attributes:
         variables: `params`, which are trained, and any state, such as batch statistics.
@@ -71,7 +71,7 @@ def make_update(
 
 
 def _averaged(average: Variables, variables: Variables, decay: float, index: Array) -> Variables:
-    """As Adam corrects its moments, the random first weights are given no share."""
+    """Updates a moving average, with Adam's bias correction so the initial weights drop out."""
     share = (1 - decay) / (1 - decay ** (index + 1.0))
 
     def move(old: Array, new: Array) -> Array:
@@ -84,8 +84,8 @@ def _averaged(average: Variables, variables: Variables, decay: float, index: Arr
 def shard_batch(predict: Predict, mesh: Mesh, micro_batch: int = 0) -> Predict:
     """Returns `predict` running its batch over the mesh, `micro_batch` patches at a time (0: all).
 
-    The last micro-batch is filled up and the filling is cut off again, so any loss sees exactly the
-    batch it was meant to. The gradient computes each micro-batch anew instead of keeping it.
+    The last micro-batch is padded and the padding is removed again, so a loss sees exactly the
+    original batch. The backward pass recomputes each micro-batch instead of storing it.
     """
 
     def whole(
@@ -122,7 +122,7 @@ class Draw(NamedTuple):
 
 
 def draw(sample: Sample, pool: PyTree, key: PRNGKeyArray, first: Array | int, count: int) -> Draw:
-    """Draws the inputs of `count` steps. Each step's follow from the key and its index alone."""
+    """Draws the inputs of `count` steps. They depend only on the key and the step's index."""
     indices = first + jnp.arange(count)
     keys = jax.vmap(jax.random.fold_in, (None, 0))(key, indices)
     batches = jax.vmap(sample, (0, None))(keys, pool)

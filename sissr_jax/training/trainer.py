@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 
 def steps_at_once(pixels: int, weights: int) -> int:
-    """The most steps in one dispatch: few enough for their batches to fit, and for SIGTERM.
+    """Returns the steps in one dispatch, limited by memory and by the time to answer SIGTERM.
 
     On a CPU it is one, since convolutions are far slower inside a loop.
     """
@@ -66,7 +66,7 @@ class Trainer:
             require_fit(start, self.programs.shapes.variables, train.init_from)
 
     def finish(self, runs: Sequence[Run]) -> None:
-        """Trains runs that stand at the same step. SIGTERM saves them and raises `SystemExit`."""
+        """Trains runs that are at the same step. SIGTERM saves them and raises `SystemExit`."""
         with contextlib.ExitStack() as stack:
             terminated = stack.enter_context(devices.termination())
             first = runs[0].saved_step() or 0
@@ -97,7 +97,7 @@ class Trainer:
     def _loop(
         self, seeds: list[Progress], step: int, terminated: Callable[[], bool], bar: tqdm
     ) -> int:
-        """Returns the step reached. A mere log is written one dispatch late, so nothing waits."""
+        """Returns the step reached. Logging is asynchronous, so it does not stall the device."""
         train, stride = self.train, self._stride(seeds[0].pools)
         logged, leaving = (step, time.perf_counter()), False
         late = None  # The step and the count of dispatches of a log that is still to be written.
@@ -131,8 +131,8 @@ class Trainer:
         for seed, (state, metrics) in zip(seeds, results, strict=True):
             seed.state = state
             seed.pending.append(metrics)
-        # The host stays one dispatch ahead, so the device never waits. On a CPU, where a step
-        # can take many seconds, it does not, so that SIGTERM never has to wait for two.
+        # One dispatch stays queued, so that the device is never idle. Slow steps on a CPU are
+        # awaited at once instead, so that SIGTERM never has to wait for two.
         is_slow = jax.default_backend() == "cpu" and self._work > 1e10
         pending = seeds[0].pending
         jax.block_until_ready(pending[-1:] if is_slow else pending[-2:-1])
@@ -165,7 +165,7 @@ class Trainer:
         return min(stride - step % stride, self.steps - step)
 
     def _stride(self, pools: PoolStream | FixedPool) -> int:
-        """Returns the most steps for a dispatch that no log, save or change of the pool splits."""
+        """Returns the longest dispatch that no log, checkpoint or change of the pool interrupts."""
         periods = self.train.log_every, self.train.validate_every, self.train.checkpoint_every
         common = math.gcd(*periods, pools.refresh_every if pools.streams else 0)
         most = steps_at_once(self._pixels, self._work // self._pixels)
@@ -177,7 +177,7 @@ class Trainer:
 
     @property
     def _work(self) -> int:
-        """About the multiplications of one forward pass."""
+        """A rough count of the multiplications in one forward pass."""
         return self._pixels * sum(
             leaf.size for leaf in jax.tree.leaves(self.programs.shapes.variables)
         )

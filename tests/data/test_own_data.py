@@ -65,7 +65,7 @@ def test_folders_can_decide_the_split():
     splits = split_scenes(["Train/a", "Train/b", "test/c"])
     assert (splits["test/c"], sorted(splits.values())) == ("test", ["test", "train", "validation"])
     assert split_scenes(["in/train/a", "in/val/b", "out/test/c"])["out/test/c"] == "test"
-    with pytest.raises(sj.InputError, match="d lies outside"):
+    with pytest.raises(sj.InputError, match="d is outside"):
         split_scenes(["train/a", "d"])
 
 
@@ -93,7 +93,7 @@ def test_a_folder_of_new_cubes_can_be_scored_whole(sissr, trained, tmp_path):
 @pytest.mark.parametrize(
     ("factors", "extra", "message"),
     [
-        ([1, 1, 0], "notes.txt", "s2 is wholly black"),
+        ([1, 1, 0], "notes.txt", "s2 is entirely black"),
         ([1, 1, 1], "lost.img", "lost.img has no ENVI header"),
         ([1, 1], "notes.txt", "has no"),
         ([1e-3] * 3, "notes.txt", "lower evaluate.floor"),

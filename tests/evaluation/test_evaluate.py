@@ -38,7 +38,7 @@ def test_no_route_scores_a_seen_scene_as_a_test_scene(sissr, trained, mixed, tmp
         assert scores["rmse"] < 1  # The folder's counts are scaled by its own rule.
     assert len(sj.evaluate(trained, split="all", **options).scenes) == 2
     (mixed / "testing/new.npy").unlink()
-    with pytest.raises(sj.InputError, match="trained or chosen on all test scenes"):
+    with pytest.raises(sj.InputError, match="trained or validated on all test scenes"):
         sj.evaluate(trained, **options)
 
 
