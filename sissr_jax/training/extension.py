@@ -68,7 +68,7 @@ def change_steps(run: Run, config: Config) -> None:
 
 
 def drop_earlier_results(finished: Iterable[Run]) -> None:
-    """Removes the outdated results of runs that were just extended. Their backups still have them."""
+    """Removes the outdated results of extended runs. Their backups still have them."""
     for run in finished:
         if run.extended_at and is_leader():
             remove(run.folder / "results")
