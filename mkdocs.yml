@@ -1,7 +1,7 @@
 site_name: sissr
-site_description: A spectrum for every pixel of an RGB image, exactly invariant to exposure.
+site_description: Scale-invariant spectral super-resolution in JAX.
 site_dir: build/site
-use_directory_urls: false # So that it can be read from the disk.
+use_directory_urls: false # So that the site works without a server.
 theme:
   name: readthedocs
   highlightjs: false
@@ -20,7 +20,7 @@ plugins:
             heading_level: 3
 nav:
   - index.md
+  - Experiments: [tutorial.md, toolbox.md, training.md, evaluation.md, reports.md, extending.md, data.md, scaling.md]
+  - Methods and results: [method.md, plus.md, backbones.md, measures.md, results.md, study.md]
   - Photos and cubes: [photos.md, photo_formats.md, model.md, own_surfaces.md, viewer.md, measuring.md, files.md, tables.md]
-  - Research: [tutorial.md, training.md, evaluation.md, reports.md, extending.md, data.md, scaling.md]
-  - The science: [method.md, plus.md, backbones.md, measures.md, results.md, study.md]
   - The code: [api.md, architecture.md]

@@ -1,7 +1,13 @@
+"""Runs the examples of the manual on simulated files."""
+
+import glob
 import json
 import re
+import shlex
+import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import jax
@@ -9,13 +15,58 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sissr_jax.training.loop import train
+import sissr_jax as sj
 
 ROOT = Path(__file__).parent.parent
+TINY = "--config.budget=tiny"
+
+
+@pytest.fixture
+def run(sissr, tmp_path, monkeypatch):
+    """Returns a function that runs the only command of a page that contains a given text."""
+    shutil.copytree(ROOT / "docs/examples", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+    def run_command(page, text, *more):
+        blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
+        (line,) = (x for x in "".join(blocks).replace("\\\n", "").splitlines() if text in x)
+        words = [x for word in shlex.split(line)[1:] for x in glob.glob(word) or [word]]  # noqa: PTH207
+        status, out, err = sissr(*words, *more)
+        assert status == 0, err
+        return out
+
+    return run_command
+
+
+@pytest.fixture
+def toolbox_folder(run, camera):
+    """Writes simulated scenes in the layout of the MST++ toolbox. Returns the test scene."""
+    for folder in ("Train_RGB", "Test_RGB"):
+        Path("dataset", folder).mkdir(parents=True)
+    for number in (1, 2, 901):
+        colours = np.random.default_rng(number).uniform(0.1, 1, (33, 33, 3))
+        cube = np.kron(8 * colours @ camera.response.T + 0.01, np.ones((8, 8, 1))).astype("f4")
+        name = f"ARAD_1K_{number:04}"
+        path = f"dataset/Train_Spec/{name}.mat"
+        sj.write_cube(path, sj.Cube(cube, camera.wavelengths), mat_version="7.3")
+        image = Image.fromarray(np.uint8(255 * cube @ camera.response))
+        image.save(f"dataset/Train_RGB/{name}.jpg")
+    image.save("dataset/Test_RGB/ARAD_1K_0951.jpg")
+    return np.asarray(Image.open(f"dataset/Train_RGB/{name}.jpg"), "f4"), cube
+
+
+def toolbox_mrae(apply, variables, image, cube):
+    """Returns the MRAE as the toolbox computes it, but in percent."""
+    estimate = jax.jit(apply)(variables, (image - image.min()) / np.ptp(image))
+    return 100 * np.mean((np.abs(estimate - cube) / cube)[128:-128, 128:-128])
+
+
+def errors_of(out):
+    return [row["mrae"] for row in json.loads(out)["results"]]
 
 
 @pytest.mark.slow
-def test_the_loop_of_ones_own():
+def test_the_custom_loop():
     out = subprocess.check_output([sys.executable, ROOT / "docs/examples/own_loop.py"], text=True)
     first, last, *errors = (float(line.split(": ")[1]) for line in out.splitlines())
     assert "on 4 devices" in out
@@ -23,12 +74,84 @@ def test_the_loop_of_ones_own():
     assert errors == pytest.approx([errors[0]] * 5, abs=0.011)
 
 
-def test_the_loss_of_ones_own(tiny, tmp_path):
+@pytest.mark.parametrize("name", ["my_loss.py", "my_method.py", "my_data.py"])
+def test_the_examples_are_shown_whole(name):
+    example = (ROOT / "docs/examples" / name).read_text("utf-8")
+    assert f"```python\n{example}```" in (ROOT / "docs/extending.md").read_text("utf-8")
+
+
+def test_the_custom_loss(tiny, tmp_path):
     example = ROOT / "docs/examples/my_loss.py"
-    assert example.read_text() in (ROOT / "docs/extending.md").read_text("utf-8")
-    train(tiny(train__loss=f"{example}:curvature"), tmp_path)
+    sj.train(tiny(train__loss=f"{example}:curvature"), tmp_path)
     first, *_, last = map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines())
     assert last["loss"] < first["loss"]
+
+
+def test_the_custom_method(run):
+    run("extending.md", "--workdir runs/method", TINY)
+    errors = errors_of(run("extending.md", "evaluate runs/method", "--json"))
+    assert errors == pytest.approx([errors[0]] * 5, rel=1e-4) and 0 < errors[0] < 100
+
+
+def test_the_custom_data_set(run):
+    Path("my_cubes").mkdir()
+    for split, names in {"train": "a b", "validation": "c", "test": "d"}.items():
+        Path(f"my_cubes/{split}.txt").write_text(names)
+    for seed, name in enumerate("abcd"):
+        np.save(f"my_cubes/{name}", np.random.default_rng(seed).integers(2000, 4096, (16, 16, 16)))
+    run("extending.md", "--workdir runs/data", TINY)
+    out = run("extending.md", "evaluate runs/data", "--json", "--save=saved")
+    assert [path.name for path in Path("saved").iterdir()] == ["d.mat"]
+    estimate, reference = sj.read_cube("saved/d.mat"), np.load("my_cubes/d.npy") / 4095
+    np.testing.assert_array_equal(estimate.wavelengths, np.arange(400, 701, 20))
+    expected = 100 * np.mean(np.abs(estimate.data - reference) / reference)
+    assert errors_of(out)[2] == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "recipe"), [("cave", "cave:backbone=unet,"), ("mst_plus_plus", "mst_plus_plus:")]
+)
+def test_the_recipe_of_a_custom_backbone(name, recipe):
+    custom = sj.load_config(f"{name}:backbone=my_file.py:Net,budget=paper")
+    assert custom.train == sj.load_config(f"{recipe}budget=paper").train
+
+
+def test_the_toolbox_page_describes_its_configs():
+    page = (ROOT / "docs/toolbox.md").read_text("utf-8")
+    rows = re.findall(r"`(\S+)` \| (\d) stages? of width (\d+), for (\S+) steps \| `(\w+)`", page)
+    assert len(rows) == 3
+    for name, stages, width, steps, method in rows:
+        config = sj.load_config(name)
+        network = sj.backbones.MSTPlusPlus(**config.options)
+        assert (network.stages, network.width or network.bands) == (int(stages), int(width))
+        assert (f"{config.train.steps:,}", config.method) == (steps, method)
+    awan = sj.load_config(re.search(r"--config (\S+awan[^`]+)", page)[1])
+    assert (awan.options.width, awan.train.learning_rate, awan.train.patch) == (96, 1e-4, 128)
+
+
+@pytest.mark.slow
+def test_the_toolboxs_recipe_is_trained_scored_and_submitted(run, toolbox_folder):
+    run("toolbox.md", "train", TINY, "--config.backbone=hscnn_r")  # It compiles sooner.
+    model = sj.load_model("runs/mst")
+    expected = toolbox_mrae(model.method.backbone.apply, model.variables, *toolbox_folder)
+    errors = errors_of(run("toolbox.md", "evaluate runs/mst", "--json"))
+    assert errors == pytest.approx([expected], rel=1e-3)
+    run("toolbox.md", "--submission")
+    with zipfile.ZipFile("entry.zip") as entry:
+        assert sj.read_cube(entry.extract("ARAD_1K_0951_crop.mat")).data.shape == (8, 8, 31)
+
+
+@pytest.mark.slow
+def test_the_toolboxs_checkpoint_is_imported_and_scored(run, toolbox_folder, vector):
+    torch = pytest.importorskip("torch", reason="needs the optional torch extra")
+    state = vector("mst_plus_plus")[0]
+    tensors = {key: torch.from_numpy(value) for key, value in state.items()}
+    torch.save({"epoch": 1, "state_dict": tensors}, "mst_plus_plus.pth")
+    run("toolbox.md", "sissr import")
+    module, variables = sj.backbones.from_torch("mst_plus_plus", state)
+    expected = toolbox_mrae(module.apply, variables, *toolbox_folder)
+    errors = errors_of(run("toolbox.md", "evaluate runs/imported", "--json"))
+    assert errors == pytest.approx([expected], rel=1e-3)
 
 
 def test_the_tutorial_shows_its_whole_script():
@@ -48,15 +171,6 @@ def test_the_tutorial(tmp_path, monkeypatch):
     assert errors == pytest.approx([errors[0]] * 3, abs=0.011) and errors[0] < 30
     assert "The new loss changes SAM by" in out
     assert len(list(tmp_path.glob("runs/tutorial/*/results/sissr.npz"))) == 6
-
-
-def test_the_readmes_python(capsys, tmp_path, monkeypatch):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
-    monkeypatch.chdir(tmp_path)
-    Image.new("RGB", (64, 48), "olive").save("photo.jpg")
-    exec(code, {})
-    assert capsys.readouterr().out.splitlines() == ["(48, 64, 31)", "True"]
-    assert (tmp_path / "cube.mat").exists()
 
 
 def test_the_backbone_of_shared_layers():

@@ -1,4 +1,4 @@
-"""A loop of your own from the public functions: `pmap` over four devices, `vmap` over gains."""
+"""A custom training loop: `pmap` over four devices, then `vmap` over gains."""
 
 import functools
 
@@ -9,7 +9,7 @@ import optax
 import sissr_jax
 
 jax.config.update("jax_platforms", "cpu")
-jax.config.update("jax_num_cpu_devices", 4)  # Simulated. Drop both lines to use real ones.
+jax.config.update("jax_num_cpu_devices", 4)  # Remove both lines to use real devices.
 
 camera = sissr_jax.load_camera("cie1964")
 network = sissr_jax.backbones.UNet(widths=(8, 8))

@@ -1,4 +1,4 @@
-"""Does an angular loss that stresses large errors help a small network? On simulated scenes."""
+"""Tests on simulated scenes whether a loss on large spectral angles helps a small network."""
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +9,13 @@ import sissr_jax
 
 
 def chord(reference, estimate, power=1):
-    """The angle between two spectra, as one less its cosine, to a power."""
+    """Returns one minus the cosine of the angle between two spectra, raised to a power."""
     cosine = jnp.sum(sissr_jax.normalize(reference) * sissr_jax.normalize(estimate), axis=-1)
     return jnp.abs(1 - cosine) ** power
 
 
 class Net(nnx.Module):
-    reach = 1  # An output depends on one pixel to each side.
+    reach = 1  # The receptive field radius, in pixels.
 
     def __init__(self, bands, *, rngs, width=32):
         self.look = nnx.Conv(3, width, (3, 3), rngs=rngs)
