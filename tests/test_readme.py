@@ -1,5 +1,6 @@
-"""Runs every `sissr` command of the README on simulated files, and checks what it gives."""
+"""Runs every `sissr` command and Python block of the README, and checks the results."""
 
+import json
 import re
 import shlex
 import shutil
@@ -13,7 +14,10 @@ from sissr_jax.data_builders import cave
 
 import sissr_jax as sj
 
-README = (Path(__file__).parents[1] / "README.md").read_text("utf-8")
+ROOT = Path(__file__).parents[1]
+README = (ROOT / "README.md").read_text("utf-8")
+# Unpacking fails if the README gains a block that no test runs.
+METHOD, GAIN_SWEEP, LOSS, PHOTO = re.findall(r"```python\n(.*?)```", README, re.S)
 BLOCKS = "".join(re.findall(r"```sh\n(.*?)```", README, re.S)).replace("\\\n", "")
 COMMANDS = [shlex.split(x, comments=True)[1:] for x in BLOCKS.splitlines() if x[:6] == "sissr "]
 BANDS = np.arange(400.0, 701, 10)
@@ -25,14 +29,14 @@ def _folder(tmp_path, monkeypatch):
 
 
 def command(text):
-    """Returns the README's one command that holds this text."""
+    """Returns the README's only command that contains this text."""
     (words,) = (words for words in COMMANDS if text in " ".join(words))
     return words
 
 
 @pytest.fixture
 def run(sissr, request):
-    """Runs the commands that a test is marked with, in turn, and returns what each prints."""
+    """Returns a function that runs the test's next command in CHECKED_BY and returns its output."""
     texts = iter(CHECKED_BY[request.function.__name__])
 
     def run_next(*more):
@@ -48,6 +52,7 @@ CHECKED_BY = {
     "test_a_jpeg_is_reconstructed_and_viewed": ["reconstruct photo.jpg", "view"],
     "test_a_raw_file_is_calibrated_and_measured": ["photo.nef", "extract"],
     "test_cave_is_trained_scored_and_reported": ["--config cave", "evaluate", "report"],
+    "test_the_custom_loss_is_trained_on": ["--config demo"],
     "test_two_cubes_are_compared": ["compare"],
     "test_a_folder_is_trained_and_exported": ["--config folder", "export"],
 }
@@ -65,6 +70,44 @@ def smooth_cube(seed, side=32):
 
 def numbers(line):
     return [float(word) for word in re.findall(r"(?<!\S)-?\d[\d.e+-]*", line)]
+
+
+def printed_array(capsys):
+    return np.float64(capsys.readouterr().out.strip("[]\n").split())
+
+
+@pytest.mark.usefixtures("full_precision")
+def test_the_method_is_that_of_the_library(capsys):
+    exec(METHOD, names := {})
+    assert capsys.readouterr().out == "True\n"
+    apply = sj.methods.sissr(names["backbone"].apply, names["camera"])
+    expected = apply(names["variables"], names["rgb"])
+    assert expected.shape == (16, 16, 31) and expected.max() > 0.1
+    np.testing.assert_allclose(names["spectra"], expected, atol=1e-6)
+
+
+def test_the_gain_sweep_is_that_of_the_library(trained, capsys):
+    shutil.copytree(trained, "runs/a")
+    exec(GAIN_SWEEP, names := {})
+    model, rgb, spectra = (names[name] for name in ("model", "rgb", "spectra"))
+    expected = sj.gain_sweep(model.apply, model.variables, rgb, spectra, [0.01, 1, 100])["mrae"]
+    np.testing.assert_allclose(printed_array(capsys), expected, rtol=1e-4)
+
+
+def test_the_custom_loss_is_trained_on(run):
+    shutil.copytree(ROOT / "docs/examples", "docs/examples")
+    assert LOSS in Path("docs/examples/my_loss.py").read_text("utf-8")
+    run("--config.budget=tiny")
+    first, *_, last = map(json.loads, Path("runs/loss/metrics.jsonl").read_text().splitlines())
+    assert last["loss"] == pytest.approx(last["loss/mrae"] + last["loss/curvature"], rel=1e-5)
+    assert 0 < last["loss/curvature"] < first["loss/curvature"]
+
+
+def test_a_jpeg_is_reconstructed_in_python(capsys):
+    Image.new("RGB", (64, 48), (118, 118, 118)).save("photo.jpg")
+    exec(PHOTO, {})
+    assert capsys.readouterr().out == "(48, 64, 31)\n"
+    np.testing.assert_allclose(sj.read_cube("cube.mat").data[..., 5:26], 0.181, rtol=0.05)
 
 
 def test_a_jpeg_is_reconstructed_and_viewed(run):
@@ -86,10 +129,10 @@ def test_a_raw_file_is_calibrated_and_measured(run):
     counts = np.uint16(30000 * greys[..., None] * white / white.max())
     tags = [(50706, "B", 4, (1, 4, 0, 0)), (50708, "s", 0, "Test")]
     tifffile.imwrite("photo.nef", counts, photometric="rgb", extratags=tags, metadata=None)
-    with tifffile.TiffFile("photo.nef", mode="r+") as file:  # The content tells the format.
+    with tifffile.TiffFile("photo.nef", mode="r+") as file:  # The content decides the format.
         file.pages.first.tags["PhotometricInterpretation"].overwrite(34892)
     assert "absolute reflectance" in run()
-    np.testing.assert_allclose(sj.read_cube("cube.hdr").data[..., 5:26].mean(-1), greys, rtol=0.02)
+    np.testing.assert_allclose(sj.read_cube("raw.hdr").data[..., 5:26].mean(-1), greys, rtol=0.02)
 
     Image.fromarray(np.uint8((greys == 0.6) + 2 * (greys == 0.2))).save("samples.png")
     run()
@@ -103,19 +146,19 @@ def test_the_raw_example_gives_a_real_photos_white_its_reflectance(sissr, shared
     words = command("photo.nef")
     x, y = map(int, (patch or words[-1]).split(",")[:2])
     assert sissr(*words[:-1], patch or words[-1])[0] == 0
-    square = sj.open_cube("cube.hdr").data[y - 15 : y + 15][:, x - 15 : x + 15, 5:26]
+    square = sj.open_cube("raw.hdr").data[y - 15 : y + 15][:, x - 15 : x + 15, 5:26]
     assert np.median(square.mean(axis=-1)) == pytest.approx(asked, rel=0.03)
 
 
 @pytest.mark.slow
-def test_cave_is_trained_scored_and_reported(run, tmp_path, monkeypatch):
+def test_cave_is_trained_scored_and_reported(run, tmp_path, monkeypatch, capsys):
     for seed, name in enumerate(("beads", "egg", "clay", "cd")):
         Path("cave").mkdir(exist_ok=True)
         for band, plane in enumerate(np.uint16(65535 * smooth_cube(seed)).transpose(2, 0, 1), 1):
             Image.fromarray(plane).save(f"cave/{name}_ms_{band:02}.png")
     monkeypatch.setattr(cave, "_download", lambda _: tmp_path / "cave")
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "prepared"))
-    run("--config.train.steps=3", "--config.train.batch=2")
+    run("--config.budget=tiny")
 
     rows = [numbers(line) for line in run().splitlines() if re.match(r"\s*\d", line)]
     gains, errors = np.array(rows)[:, :2].T
@@ -124,6 +167,10 @@ def test_cave_is_trained_scored_and_reported(run, tmp_path, monkeypatch):
     (row,) = (line for line in run().splitlines() if line.startswith("unet"))
     assert numbers(row)[0] == pytest.approx(errors[2], abs=0.011)
     assert Path("runs/a/report/report.html").exists()
+
+    exec(GAIN_SWEEP, {})
+    errors = printed_array(capsys)
+    assert errors == pytest.approx([errors[0]] * 3, rel=1e-4)
 
 
 def test_two_cubes_are_compared(run):
