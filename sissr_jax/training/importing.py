@@ -7,17 +7,19 @@ import flax.linen as nn
 
 from sissr_jax.backbones import Convention
 from sissr_jax.config import Config
-from sissr_jax.data.cameras import named_camera
+from sissr_jax.data.cameras import FIT, named_camera
+from sissr_jax.data.loading import open_dataset
 from sissr_jax.errors import InputError
 from sissr_jax.methods import Variables, assemble
-from sissr_jax.physics.bands import VISIBLE
+from sissr_jax.physics.bands import VISIBLE, describe, same_bands
+from sissr_jax.physics.camera import Camera
 from sissr_jax.runs.run import RECORD, Checkpoint, Run, locked
 
 
 def import_run(
     module: nn.Module, variables: Variables, convention: Convention, config: Config, folder: Path
 ) -> Run:
-    """Writes a finished run of 0 steps. The config says how to score it; no cube is read yet."""
+    """Writes a finished run of 0 steps. Cubes are read only if the config fits a camera to them."""
     options = {field.name: getattr(module, field.name) for field in dataclasses.fields(module)}
     if options["bands"] != len(VISIBLE):
         raise InputError(
@@ -29,7 +31,7 @@ def import_run(
         options={k: v for k, v in options.items() if k not in ("bands", "name", "parent")},
         convention=dataclasses.asdict(convention),
     )
-    run = Run(folder, config, named_camera(config.camera, VISIBLE), data_digest="")
+    run = Run(folder, config, _camera(config), data_digest="")
     assemble(config, len(VISIBLE))  # Refuses an unknown method.
     with locked(folder):
         if (folder / RECORD).exists() and Run.open(folder).is_empty():
@@ -38,3 +40,12 @@ def import_run(
         with run.saver() as save:
             save(Checkpoint(0, variables, [], variables, 0))
     return run
+
+
+def _camera(config: Config) -> Camera:
+    if config.camera.name != FIT:
+        return named_camera(config.camera, VISIBLE)
+    camera = open_dataset(config).camera
+    if not same_bands(camera.wavelengths, VISIBLE):
+        raise InputError(f"These weights give {describe(VISIBLE)}. Set data.resample=400:700:10.")
+    return camera
