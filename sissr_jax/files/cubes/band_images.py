@@ -15,8 +15,8 @@ import tifffile
 from sissr_jax.cube import MAX_VALUES_IN_MEMORY, Cube, Rows, check_size
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import replacing
-from sissr_jax.files.cubes import facts, xmp
-from sissr_jax.files.cubes.band_names import band_files, counts_bands, image_files, in_order
+from sissr_jax.files.cubes import metadata, xmp
+from sissr_jax.files.cubes.band_order import band_files, counts_bands, image_files, in_order
 from sissr_jax.files.cubes.lazy_arrays import Hints, LazyArray
 from sissr_jax.files.damage import reading
 from sissr_jax.files.images.formats import read_stored
@@ -67,7 +67,7 @@ def read(path: Path, hints: Hints) -> Cube:
             known = json.loads((path / SIDECAR).read_bytes())
             if known.get("bands", len(files)) != len(files):
                 raise EOFError(f"it tells of {known['bands']} bands, but there are {len(files)}")
-            return facts.with_facts(Cube(data, known.get("wavelengths")), known)
+            return metadata.with_facts(Cube(data, known.get("wavelengths")), known)
     unclear = wavelengths is None and not counts_bands(files)
     names = np.array([file.stem for file in files]) if unclear else None
     white: float = np.iinfo(data.dtype).max if data.dtype.kind == "u" else 1
@@ -136,7 +136,7 @@ def write(path: Path, cube: Cube) -> None:
     ):
         raise InputError(f"{path} holds other files, so it is not replaced. Name a new folder.")
     data = cube.loaded().data
-    known = facts.facts(cube) | {"bands": data.shape[-1]}
+    known = metadata.facts(cube) | {"bands": data.shape[-1]}
     with contextlib.ExitStack() as afterwards, replacing(path) as new:
         new.mkdir()
         for band in range(data.shape[-1]):

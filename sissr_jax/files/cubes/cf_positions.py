@@ -7,8 +7,8 @@ import numpy as np
 
 from sissr_jax.cube import MapPosition
 from sissr_jax.files.cubes import wkt
+from sissr_jax.files.cubes.array_tree import Tree, simple_name
 from sissr_jax.files.cubes.lazy_arrays import Dimension
-from sissr_jax.files.cubes.tree import Tree, simple_name
 
 logger = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from sissr_jax.cube import Cube
 from sissr_jax.errors import InputError
 from sissr_jax.files.cubes import esri_header, gdal_metadata
 from sissr_jax.files.cubes.band_lists import BandList, with_bands
-from sissr_jax.files.cubes.facts import with_facts
+from sissr_jax.files.cubes.metadata import with_facts
 from sissr_jax.files.cubes.positions import from_envi, to_envi
 
 DATA_SUFFIXES = (".img", ".dat", ".raw", ".bin", ".hyspex", ".bsq", ".bil", ".bip")

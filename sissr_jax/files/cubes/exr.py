@@ -11,7 +11,7 @@ import OpenEXR
 from sissr_jax.colour_tables import colour_science, observer
 from sissr_jax.cube import Cube
 from sissr_jax.errors import InputError
-from sissr_jax.files.cubes import facts
+from sissr_jax.files.cubes import metadata
 from sissr_jax.files.cubes.lazy_arrays import Hints, LazyArray
 from sissr_jax.files.damage import quiet
 from sissr_jax.files.wavelengths import in_nm
@@ -44,7 +44,7 @@ def read(path: Path, hints: Hints) -> Cube:
     wavelengths = np.array([centres[name] for name in names])
     cube = Cube(data.bands_last(2), wavelengths, _LAYERS[layer.rpartition(".")[2]])
     lists = {name: json.loads(header[name]) for name in ("fwhm", "bbl") if name in header}
-    return facts.with_facts(cube, header | lists)
+    return metadata.with_facts(cube, header | lists)
 
 
 def write(path: Path, cube: Cube) -> None:
@@ -65,7 +65,7 @@ def write(path: Path, cube: Cube) -> None:
     header["spectralLayoutVersion"] = "1.0"
     if layer == "S0":  # The layout requires a unit, though a cube's scale is often relative.
         header["emissiveUnits"] = "W.m^-2.sr^-1"
-    for name, fact in facts.facts(_in_rising_order(cube, cube.wavelengths)).items():
+    for name, fact in metadata.facts(_in_rising_order(cube, cube.wavelengths)).items():
         if not name.startswith("wavelength"):
             header[name] = json.dumps(fact.tolist()) if isinstance(fact, np.ndarray) else str(fact)
     # The library does not report a write that fails as it closes its file.

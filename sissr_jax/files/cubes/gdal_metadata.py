@@ -10,7 +10,7 @@ import numpy as np
 
 from sissr_jax.cube import Cube
 from sissr_jax.files.cubes.band_lists import BandList, with_bands
-from sissr_jax.files.cubes.facts import with_facts
+from sissr_jax.files.cubes.metadata import with_facts
 from sissr_jax.files.wavelengths import labelled_wavelengths
 
 Items = dict[tuple[str, int | None], str]

@@ -11,8 +11,6 @@ import numpy as np
 
 from sissr_jax.cube import Cube
 from sissr_jax.errors import InputError
-from sissr_jax.files.cubes.arrays import find_cube
-from sissr_jax.files.cubes.facts import facts
 from sissr_jax.files.cubes.hdf5_guards import (
     attribute,
     attribute_text,
@@ -21,6 +19,8 @@ from sissr_jax.files.cubes.hdf5_guards import (
     new_file,
 )
 from sissr_jax.files.cubes.lazy_arrays import Dimension, Hints, LazyArray, planes
+from sissr_jax.files.cubes.metadata import facts
+from sissr_jax.files.cubes.named_arrays import find_cube
 
 # What NetCDF leaves in values that are masked or never written, unless it is told otherwise.
 _UNWRITTEN = {"i2": -32767, "u2": 65535, "i4": 1 - 2**31, "u4": 2**32 - 1}

@@ -10,12 +10,12 @@ import scipy.io
 
 from sissr_jax.cube import Cube
 from sissr_jax.errors import InputError
-from sissr_jax.files.cubes.arrays import find_cube
-from sissr_jax.files.cubes.facts import facts
+from sissr_jax.files.cubes.array_tree import Tree
 from sissr_jax.files.cubes.hdf5_guards import attribute, attribute_text, checked_file, new_file
 from sissr_jax.files.cubes.lazy_arrays import Dimension, Hints, LazyArray
 from sissr_jax.files.cubes.mat5 import v5_arrays
-from sissr_jax.files.cubes.tree import Tree
+from sissr_jax.files.cubes.metadata import facts
+from sissr_jax.files.cubes.named_arrays import find_cube
 
 V5_BYTES = 2**31 - 2**10
 _BANDS_LAST = (Dimension("y"), Dimension("x"), Dimension("band"))

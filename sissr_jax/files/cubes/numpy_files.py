@@ -11,9 +11,9 @@ import numpy as np
 from numpy.lib import format as npy
 
 from sissr_jax.cube import Cube
-from sissr_jax.files.cubes.arrays import find_cube
-from sissr_jax.files.cubes.facts import facts
 from sissr_jax.files.cubes.lazy_arrays import Hints, LazyArray, kept_axes, raw_array
+from sissr_jax.files.cubes.metadata import facts
+from sissr_jax.files.cubes.named_arrays import find_cube
 
 
 def read(path: Path, hints: Hints) -> Cube:

@@ -19,7 +19,7 @@ from sissr_jax.files.damage import reading
 from sissr_jax.files.images.develop import StoredPhoto, develop
 from sissr_jax.files.images.encodings import ENCODINGS
 from sissr_jax.files.images.formats import RAW_SUFFIXES, read_stored, reader_of
-from sissr_jax.files.images.formats.picture import open_picture
+from sissr_jax.files.images.formats.pillow import open_picture
 from sissr_jax.files.images.spaces import SRGB
 from sissr_jax.files.wavelengths import required
 from sissr_jax.physics.bands import same_bands
@@ -149,7 +149,7 @@ def _has_extra_band(path: Path, stored: StoredPhoto) -> bool:
         return not all(map(_COLOUR_OR_ALPHA.fullmatch, names))
     if reader == "jpeg_2000:read" and has_fourth:
         return not _JP2_ALPHA.search(path.read_bytes())
-    return has_fourth and reader == "bare:read_npy"
+    return has_fourth and reader == "netpbm_and_npy:read_npy"
 
 
 def _png(rgb: np.ndarray, bits: int, linear: bool, text: str | None) -> bytes:
@@ -166,13 +166,13 @@ def _png(rgb: np.ndarray, bits: int, linear: bool, text: str | None) -> bytes:
 
 def _recorded_table(path: Path) -> np.ndarray | None:
     reader, text = reader_of(path), ""
-    if reader == "bare:read_npy":
+    if reader == "netpbm_and_npy:read_npy":
         first = np.load(path, mmap_mode="r", allow_pickle=False)
         with path.open("rb") as file:
             file.seek(first.offset + first.nbytes)
             follows = file.peek().startswith(np.lib.format.MAGIC_PREFIX)
             return np.load(file, allow_pickle=False) if follows else None
-    if reader == "picture:read_png":
+    if reader == "pillow:read_png":
         with open_picture(path) as image:
             text = image.info.get("Comment", "")
     elif reader == "tiff:read":

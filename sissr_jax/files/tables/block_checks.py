@@ -7,8 +7,8 @@ import re
 import numpy as np
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.tables.axes import Axis
 from sissr_jax.files.tables.cells import Cell, Grid, is_word
+from sissr_jax.files.tables.wavelength_axis import Axis
 
 logger = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.tables.blocks import Block
+from sissr_jax.files.tables.spectra_block import Block
 
 logger = logging.getLogger(__name__)
 

@@ -14,11 +14,11 @@ from sissr_jax.errors import InputError
 from sissr_jax.files.cubes.numpy_files import npz_arrays
 from sissr_jax.files.damage import reading
 from sissr_jax.files.tables import read_table
-from sissr_jax.files.tables.blocks import read_block
 from sissr_jax.files.tables.cells import SUMMARY, OtherContentError, Table, to_array
 from sissr_jax.files.tables.cgats import FORMAT
 from sissr_jax.files.tables.side_columns import SPREAD_WORDS
 from sissr_jax.files.tables.spectra import LARGEST_FRACTION, SpectraTable, spectra_of
+from sissr_jax.files.tables.spectra_block import read_block
 from sissr_jax.files.wavelengths import parse_grid
 
 logger = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import logging
 import re
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.tables.blocks import Block
+from sissr_jax.files.tables.spectra_block import Block
 
 logger = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sissr_jax.files.tables import percent, read_table
-from sissr_jax.files.tables.axes import Axis
-from sissr_jax.files.tables.blocks import Block, read_block
 from sissr_jax.files.tables.cells import to_cell
 from sissr_jax.files.tables.percent import LARGEST_FRACTION as LARGEST_FRACTION
 from sissr_jax.files.tables.side_columns import only_reflectances
+from sissr_jax.files.tables.spectra_block import Block, read_block
+from sissr_jax.files.tables.wavelength_axis import Axis
 
 _UNIT_ALONE = re.compile(r"[(\[].*[)\]]")
 

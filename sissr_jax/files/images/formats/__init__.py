@@ -16,8 +16,8 @@ RAW_SUFFIXES = (
 TIFF_SIGNATURE = rb"II[*+]\0|MM\0[*+]"
 # The first match names the reader. Its module, with its library, is imported only then.
 _SIGNATURES = {
-    "picture:read": rb"\xff\xd8\xff|RIFF....WEBP",
-    "picture:read_png": rb"\x89PNG",
+    "pillow:read": rb"\xff\xd8\xff|RIFF....WEBP",
+    "pillow:read_png": rb"\x89PNG",
     "raw:read": rb"II(\*\0....CR|R[OS]|U\0|....HEAPCCDR)|....ftypcrx |FUJIFILM|MMOR|\0MRM|FOVb",
     "tiff:read": TIFF_SIGNATURE,
     "heif:read_avif": rb"....ftyp(avi[fs]|m[is]f1(....){1,6}avi[fs])",
@@ -25,8 +25,8 @@ _SIGNATURES = {
     "jpeg_xl:read": rb"\xff\x0a|\0\0\0\x0cJXL ",
     "jpeg_2000:read": rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  ",
     "exr:read": rb"v/1\x01",
-    "bare:read_netpbm": rb"P[2356][\s#]",
-    "bare:read_npy": rb"\x93NUMPY",
+    "netpbm_and_npy:read_netpbm": rb"P[2356][\s#]",
+    "netpbm_and_npy:read_npy": rb"\x93NUMPY",
 }
 
 # It logs what libpng thinks of chunks that are read here, and of damage that gets our message.
@@ -43,7 +43,7 @@ def reader_of(path: Path) -> str:
     name = next(matches, None)
     if name in (None, "tiff:read") and path.suffix.lower() in RAW_SUFFIXES:
         return "raw:read"
-    return name or "picture:read"
+    return name or "pillow:read"
 
 
 def read_stored(path: Path) -> StoredPhoto:

@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 
 from sissr_jax.files.images import spaces
 from sissr_jax.files.images.develop import StoredPhoto, check_pixels
-from sissr_jax.files.images.formats.picture import open_picture
+from sissr_jax.files.images.formats.pillow import open_picture
 
 
 def read_heic(path: Path) -> StoredPhoto:

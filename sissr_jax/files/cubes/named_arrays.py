@@ -8,10 +8,8 @@ import numpy as np
 
 from sissr_jax.cube import Cube, MapPosition
 from sissr_jax.errors import InputError
-from sissr_jax.files.cubes import cf_positions, facts
-from sissr_jax.files.cubes.lazy_arrays import Dimension, Hints, LazyArray
-from sissr_jax.files.cubes.positions import from_envi
-from sissr_jax.files.cubes.tree import (
+from sissr_jax.files.cubes import cf_positions, metadata
+from sissr_jax.files.cubes.array_tree import (
     COLUMNS,
     ROWS,
     Tree,
@@ -22,6 +20,8 @@ from sissr_jax.files.cubes.tree import (
     simple_name,
     with_listed_bands,
 )
+from sissr_jax.files.cubes.lazy_arrays import Dimension, Hints, LazyArray
+from sissr_jax.files.cubes.positions import from_envi
 from sissr_jax.files.wavelengths import can_be_visible
 from sissr_jax.physics.bands import VISIBLE
 
@@ -52,8 +52,8 @@ def find_cube(path: Path, arrays: Mapping[str, LazyArray], hints: Hints) -> Cube
     cube = with_listed_bands(_unpacked(cube, tree), tree, centres, band_axis)
     if not hints.has_wavelengths and _is_harvard(cube, tree):
         cube = dataclasses.replace(cube, wavelengths=VISIBLE + 20, notes=HARVARD_NOTES)
-    known = {name: tree.text(tree.nearest(name)) for name in ("quantity", facts.TEXT)}
-    return facts.with_facts(cube, known | {"divisor": tree.number(tree.nearest("divisor"), 1)})
+    known = {name: tree.text(tree.nearest(name)) for name in ("quantity", metadata.TEXT)}
+    return metadata.with_facts(cube, known | {"divisor": tree.number(tree.nearest("divisor"), 1)})
 
 
 def _choose(path: Path, arrays: Mapping[str, LazyArray], variable: str | None) -> Tree:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sissr_jax.files.tables.axes import LIMITS, Axis, find_axis, in_order
 from sissr_jax.files.tables.block_checks import (
     check_neighbours,
     check_values,
@@ -25,6 +24,7 @@ from sissr_jax.files.tables.cells import (
 )
 from sissr_jax.files.tables.cgats import unpaired
 from sissr_jax.files.tables.labels import heading_of, names_other_axis, names_wavelengths
+from sissr_jax.files.tables.wavelength_axis import LIMITS, Axis, find_axis, in_order
 from sissr_jax.physics.bands import covered
 
 _DETECTORS_OVERLAP = 0.25  # A block that repeats no more than this share continues the others.
