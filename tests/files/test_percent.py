@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sissr_jax as sj
-from sissr_jax.files.tables import percent
+from sissr_jax.files.tables import spectra
 from sissr_jax.files.tables.spectra import read_spectra
 from sissr_jax.files.tables.spectra_sets import read_sets
 from sissr_jax.physics.bands import VISIBLE
@@ -36,7 +36,7 @@ def test_a_stray_cell_leaves_the_scale_alone(tmp_path_factory, row, band, stray,
 
 
 def test_a_stray_cell_is_reported(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(percent.logger, "handlers", [caplog.handler])
+    monkeypatch.setattr(spectra.logger, "handlers", [caplog.handler])
     read_sets(write(tmp_path, changed((2, 5), 3.2)))
     assert "'s2' has a reflectance of 3.2 at 450 nm" in caplog.text
 

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sissr_jax import InputError
-from sissr_jax.files.tables import block_checks
+from sissr_jax.files.tables import spectra_block
 from sissr_jax.files.tables.spectra import read_spectra
 from sissr_jax.measuring.points import read_points
 
@@ -164,7 +164,7 @@ def test_pixel_numbers_are_not_taken_for_wavelengths(tmp_path):
     ],
 )
 def test_a_spectrum_that_is_left_out_is_reported(tmp_path, caplog, monkeypatch, text, message):
-    monkeypatch.setattr(block_checks.logger, "handlers", [caplog.handler])
+    monkeypatch.setattr(spectra_block.logger, "handlers", [caplog.handler])
     assert_leaf_and_brick(read(tmp_path, text))
     assert message in caplog.text
 

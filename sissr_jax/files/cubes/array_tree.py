@@ -14,8 +14,8 @@ import numpy as np
 
 from sissr_jax.cube import MAX_BANDS, Cube
 from sissr_jax.errors import InputError
-from sissr_jax.files.cubes.band_lists import BandList, with_bands
 from sissr_jax.files.cubes.lazy_arrays import Dimension, LazyArray, ambiguous_axis
+from sissr_jax.files.cubes.metadata import BandList, with_bands
 from sissr_jax.physics.bands import VISIBLE
 
 ROWS = "y|ydim|rows?|lines?|height|lat|latitude|northing|downtrack|alongtrack"

@@ -15,8 +15,16 @@ import tifffile
 from sissr_jax.cube import MAX_VALUES_IN_MEMORY, Cube, Rows, check_size
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import replacing
-from sissr_jax.files.cubes import metadata, xmp
-from sissr_jax.files.cubes.band_order import band_files, counts_bands, image_files, in_order
+from sissr_jax.files.cubes import metadata
+from sissr_jax.files.cubes.band_order import (
+    band_files,
+    counts_bands,
+    has_xmp_band,
+    image_files,
+    in_order,
+    with_xmp_bands,
+    xmp_bands,
+)
 from sissr_jax.files.cubes.lazy_arrays import Hints, LazyArray
 from sissr_jax.files.damage import reading
 from sissr_jax.files.images.formats import read_stored
@@ -46,7 +54,7 @@ def read(path: Path, hints: Hints) -> Cube:
     ours = (path / SIDECAR).is_file()
     files, wavelengths = band_files(path), None
     is_unnamed = files and labelled_wavelengths([file.stem for file in files]) is None
-    recorded = xmp.bands(files) if is_unnamed and xmp.has_band(files[0]) else {}
+    recorded = xmp_bands(files) if is_unnamed and has_xmp_band(files[0]) else {}
     if recorded and not counts_bands(files):
         files = sorted(recorded, key=recorded.__getitem__)
     elif files:
@@ -74,7 +82,7 @@ def read(path: Path, hints: Hints) -> Cube:
     if files[0].suffix.lower() == ".pgm":  # It names its own largest value.
         white = read_stored(files[0]).white or white
     cube = Cube(data, wavelengths, band_names=names).divided(white)
-    return xmp.with_xmp_bands(cube, [recorded[file] for file in files]) if recorded else cube
+    return with_xmp_bands(cube, [recorded[file] for file in files]) if recorded else cube
 
 
 def parts(folder: Path) -> list[Path]:

@@ -1,14 +1,19 @@
 """Tells from their names which images of a folder are its bands, and in which order."""
 
 import collections
+import html
 import logging
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import tifffile
 
+from sissr_jax.cube import Cube
 from sissr_jax.errors import InputError
-from sissr_jax.files.cubes import xmp
+from sissr_jax.files.cubes.metadata import BandList, with_bands
+from sissr_jax.files.damage import reading
 from sissr_jax.files.wavelengths import (
     NUMBER,
     count_by_ones,
@@ -21,6 +26,8 @@ logger = logging.getLogger(__name__)
 
 _LOSSLESS, _LOSSY = (".png", ".tif", ".tiff", ".bmp", ".pgm"), (".jpg", ".jpeg")
 _FIRST_FRAME = 100
+
+_XMP_CENTRE = "CentralWavelength"
 
 
 def image_files(folder: Path) -> list[Path]:
@@ -46,7 +53,7 @@ def band_files(folder: Path) -> list[Path]:
         found = [paths for paths in found if any(p.suffix.lower() in _LOSSLESS for p in paths)]
     if len(found) == 1:
         return found[0]
-    recorded = list(filter(xmp.has_band, image_files(folder)))
+    recorded = list(filter(has_xmp_band, image_files(folder)))
     return recorded if len(recorded) > 1 else []
 
 
@@ -91,3 +98,59 @@ def _warn_of_gaps(files: list[Path], numbers: np.ndarray) -> None:
     steps = np.diff(numbers)
     if (gaps := np.flatnonzero(steps != steps.min())).size:
         logger.warning("The numbers skip after %s, so a band may be missing.", files[gaps[0]])
+
+
+class XmpBand(NamedTuple):
+    """A band's centre and width in nm, and its name."""
+
+    wavelength: float
+    fwhm: float
+    name: str
+
+
+def has_xmp_band(path: Path) -> bool:
+    """Tells whether an image records its wavelength."""
+    return bool(_xmp_value(_xmp_packet(path), _XMP_CENTRE))
+
+
+def xmp_bands(files: list[Path]) -> dict[Path, XmpBand]:
+    """Returns the band of each image of one capture."""
+    found: dict[Path, XmpBand] = {}
+    for file in files:
+        packet = _xmp_packet(file)
+        centre, width, name = (
+            _xmp_value(packet, x) for x in (_XMP_CENTRE, "WavelengthFWHM", "BandName")
+        )
+        if not centre:
+            raise InputError(f"{file} records no wavelength, unlike {files[0].name}. Move it away.")
+        if twin := next((x for x in found if found[x].wavelength == float(centre)), None):
+            raise InputError(
+                f"{twin} and {file.name} are both the band at {centre} nm. Put each capture in a "
+                "folder of its own."
+            )
+        found[file] = XmpBand(float(centre), float(width or 0), name)
+    return found
+
+
+def with_xmp_bands(cube: Cube, listed: list[XmpBand]) -> Cube:
+    """Returns the cube with the wavelengths, widths and names of its bands."""
+    centres, widths, names = zip(*listed, strict=True)
+    fwhm = BandList(np.array(widths if all(widths) else []), "nm")
+    return with_bands(cube, BandList(np.array(centres), "nm"), fwhm, np.empty(0), names)
+
+
+def _xmp_packet(path: Path) -> str:
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        return ""
+    try:
+        with reading(path), tifffile.TiffFile(path) as file:
+            packet = file.pages.first.tags.valueof("XMP", "")
+    except InputError:  # Damage is reported if the image is read as a band.
+        return ""
+    return packet if isinstance(packet, str) else bytes(packet).decode(errors="replace")
+
+
+def _xmp_value(packet: str, name: str) -> str:
+    """Reads a property that is written as an attribute, an element or a list of one."""
+    found = re.search(rf"""\w:{name}(?:\s*=\s*["']|>(?:\s*<rdf:\w+>)*)([^<"']*)""", packet)
+    return html.unescape(found[1]).strip() if found else ""

@@ -9,8 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from sissr_jax.cube import Cube
-from sissr_jax.files.cubes.band_lists import BandList, with_bands
-from sissr_jax.files.cubes.metadata import with_facts
+from sissr_jax.files.cubes.metadata import BandList, with_bands, with_facts
 from sissr_jax.files.wavelengths import labelled_wavelengths
 
 Items = dict[tuple[str, int | None], str]

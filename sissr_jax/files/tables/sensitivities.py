@@ -16,8 +16,7 @@ from sissr_jax.files.damage import reading
 from sissr_jax.files.tables import read_table
 from sissr_jax.files.tables.cells import SUMMARY, OtherContentError, Table, to_array
 from sissr_jax.files.tables.cgats import FORMAT
-from sissr_jax.files.tables.side_columns import SPREAD_WORDS
-from sissr_jax.files.tables.spectra import LARGEST_FRACTION, SpectraTable, spectra_of
+from sissr_jax.files.tables.spectra import LARGEST_FRACTION, SPREAD_WORDS, SpectraTable, spectra_of
 from sissr_jax.files.tables.spectra_block import read_block
 from sissr_jax.files.wavelengths import parse_grid
 

@@ -1,5 +1,6 @@
 """Reads a table of spectra: their names, their wavelengths and their scale."""
 
+import logging
 import os
 import re
 from typing import NamedTuple
@@ -7,14 +8,34 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sissr_jax.files.tables import percent, read_table
+from sissr_jax.errors import InputError
+from sissr_jax.files.tables import read_table
 from sissr_jax.files.tables.cells import to_cell
-from sissr_jax.files.tables.percent import LARGEST_FRACTION as LARGEST_FRACTION
-from sissr_jax.files.tables.side_columns import only_reflectances
 from sissr_jax.files.tables.spectra_block import Block, read_block
 from sissr_jax.files.tables.wavelength_axis import Axis
 
+logger = logging.getLogger(__name__)
+
 _UNIT_ALONE = re.compile(r"[(\[].*[)\]]")
+
+LARGEST_FRACTION = 3.0
+"""No surface's reflectance is above this, although fluorescence takes some above 1."""
+
+_LARGEST_STRAY = 10.0
+_NEARLY_WHITE = 1.2
+_SIGN = r"(%|per ?cent(age)?|pct)"
+# A heading such as "R [%]" or "%R", but not a sample's name such as "18% grey" or "5 wt% TiO2".
+_HEADING = re.compile(rf"[(\[](in )?{_SIGN}[)\]]|^{_SIGN}|(\b[rt]|ance|(?<!\d)[\s_,/]){_SIGN}$")
+# A line above the table, such as "Y Units: Reflectance (percent)".
+_TITLE = re.compile(
+    rf"(reflect|transmi|unit|values)[^\d,;]{{0,30}}{_SIGN}|^\(?%\s?([rt]|refl\w*)?\)?$"
+)
+
+SPREAD_WORDS = {"sd", "std", "stdev", "stddev", "dev", "err", "error", "uncertainty"}
+_MEAN_WORDS = {"mean", "avg", "average"}
+_COUNTS = re.compile(r"[(\[]counts[)\]]$", re.IGNORECASE)
+_SIGNAL = re.compile(r"(rad(iance)?|irr(ad(iance)?)?|(norm\W+)?dn)\b", re.IGNORECASE)
+_ABSORBANCE = re.compile(r"(abs(orbance)?\.?|log ?\(?1/r\)?)( ?[(\[].*)?", re.IGNORECASE)
 
 
 class SpectraTable(NamedTuple):
@@ -33,7 +54,7 @@ def read_spectra(path: str | os.PathLike[str]) -> SpectraTable:
 def read_chart_spectra(path: str | os.PathLike[str]) -> SpectraTable:
     """Reads spectra that may be radiances too, and so are in percent only if the table says so."""
     block = read_table(path, read_block)
-    return _as_fractions(block) if percent.headed_as_percent(block).any() else spectra_of(block)
+    return _as_fractions(block) if headed_as_percent(block).any() else spectra_of(block)
 
 
 def read_reflectances(path: str | os.PathLike[str], bands: ArrayLike) -> SpectraTable:
@@ -47,9 +68,7 @@ def read_reflectances(path: str | os.PathLike[str], bands: ArrayLike) -> Spectra
     first, last = np.interp(np.sort(np.ravel(bands))[[0, -1]], nm, np.arange(len(nm)))
     used = slice(int(first), int(np.ceil(last)) + 1)
     spectra = _as_fractions(block, used)
-    percent.check_fractions(
-        block.table.source, spectra.values[:, used], _described(spectra), nm[used]
-    )
+    check_fractions(block.table.source, spectra.values[:, used], _described(spectra), nm[used])
     return spectra
 
 
@@ -71,8 +90,8 @@ def _as_fractions(block: Block, used: slice = slice(None)) -> SpectraTable:
     spectra = as_written(block)
     scale = _keyword(block, "SPECTRAL_NORM") or (100 if "pct" in block.axis.words else 0)
     if not scale:
-        names, is_headed = _described(spectra), percent.headed_as_percent(block)
-        scale = percent.divisor(block.table.source, spectra.values[:, used], names, is_headed)
+        names, is_headed = _described(spectra), headed_as_percent(block)
+        scale = divisor(block.table.source, spectra.values[:, used], names, is_headed)
     return spectra._replace(values=spectra.values / scale)
 
 
@@ -99,3 +118,97 @@ def _described(spectra: SpectraTable) -> list[str]:
 
 def _keyword(block: Block, name: str) -> float:
     return to_cell(block.table.keywords.get(name, ""), 0).number or 0.0
+
+
+def headed_as_percent(block: Block) -> np.ndarray:
+    """Tells which spectra the table declares to be in percent, and has not divided cell by cell."""
+    axis, start = block.axis, block.axis.places[0]
+    labels = [[cell for cell in row[:start] if cell.text][-2:] for row in block.rows]
+    headings = [[cell for cell in own if _HEADING.search(cell.text.lower())] for own in labels]
+    taken = {cell.line for own in headings for cell in own}  # They speak of single spectra.
+    titles = [row for row in block.table.rows if row[0].line < axis.label(0).line]
+    titles = [row for row in titles if row[0].line not in taken]
+    titles += [axis.grid[axis.position][:start]] if axis.is_row else []
+    texts = (" ".join(cell.text.lower() for cell in row if cell.text) for row in titles)
+    is_titled = any(map(_TITLE.search, texts))
+    has_signs = [any("%" in row[place].text for place in axis.places) for row in block.rows]
+    return (np.array([bool(own) for own in headings]) | is_titled) & ~np.array(has_signs)
+
+
+def divisor(source: str, values: np.ndarray, names: list[str], is_headed: np.ndarray) -> float:
+    """Returns 100 for spectra in percent, and 1 for fractions. Stray values do not count.
+
+    Args:
+        source: The table's name in messages.
+        values: The spectra, of shape (count, bands).
+        names: A description of each spectrum, for messages.
+        is_headed: Whether each spectrum is headed as percent.
+    """
+    # A spectrum's peak, without its highest tenth.
+    peaks = np.quantile(values, 0.9, axis=1, method="lower")
+    is_high, is_low = peaks > LARGEST_FRACTION, (peaks > 0) & (peaks <= _NEARLY_WHITE)
+    if is_headed.all():
+        if peaks.max() <= _NEARLY_WHITE:
+            raise InputError(
+                f"{source} is headed as percent, but its values look like fractions. Remove the % "
+                "from the header, or write % after each value."
+            )
+        return 100.0
+    is_high |= is_headed & (peaks > _NEARLY_WHITE)
+    if not is_high.any() and np.median(values) <= 1.5:
+        return 1.0
+    if is_high.mean() < 0.5 or is_low.mean() > 0.25:
+        cause = "its values could be percent or fractions"
+        if is_high.any():
+            high, low = names[is_high.argmax()], names[np.where(peaks > 0, peaks, np.inf).argmin()]
+            cause = f"{high} looks like percent, but {low} like a fraction"
+        raise InputError(
+            f"The scale of {source} is ambiguous: {cause}. Write all spectra as fractions, or all "
+            "in percent under the title 'Reflectance (%)'."
+        )
+    if is_low.any():
+        message = "%s is read as percent, so %s reflects only about 1%% or less."
+        logger.warning(message, source, names[is_low.argmax()])
+    return 100.0
+
+
+def check_fractions(source: str, values: np.ndarray, names: list[str], nm: np.ndarray) -> None:
+    """Warns of a value that no surface has, and refuses one that would outweigh the others."""
+    excess = np.maximum(values, -_LARGEST_STRAY * values)
+    row, band = np.unravel_index(excess.argmax(), values.shape)
+    found = f"{source}: {names[row]} has a reflectance of {values[row, band]:g} at {nm[band]:g} nm."
+    if excess.max() > _LARGEST_STRAY or np.median(values[row]) > LARGEST_FRACTION:
+        raise InputError(f"{found} Fix that value, or scale the table to fractions or percent.")
+    if values[row, band] > LARGEST_FRACTION:
+        logger.warning("%s It is used as it is.", found)
+
+
+def only_reflectances(block: Block, names: list[str]) -> Block:
+    """Leaves out the spectra whose headings say that they are something else."""
+    source, start = block.table.source, block.axis.places[0]
+    if all(map(_ABSORBANCE.fullmatch, names)):
+        raise InputError(f"{source} holds absorbance. Convert it to reflectance, by R = 10^-A.")
+    has_named_reflectance = any(name.lower().startswith("refl") for name in names)
+    measured = {_words(name) - _MEAN_WORDS for name in names if not _words(name) & SPREAD_WORDS}
+
+    kept = []
+    for name, row in zip(names, block.rows, strict=True):
+        # A sample may be called "White std", so a spread stands alone or repeats another's name.
+        subject = _words(name) - SPREAD_WORDS
+        is_spread = subject != _words(name) and (not subject or subject in measured)
+        is_signal = has_named_reflectance and (_SIGNAL.match(name) or _ABSORBANCE.fullmatch(name))
+        is_counts = any(_COUNTS.search(cell.text) for cell in row[:start])
+        kept.append(not (is_spread or is_signal or is_counts))
+    if all(kept) or not any(kept):
+        return block
+    count, first = kept.count(False), names[kept.index(False)]
+    message = "%s: the spectra that are not reflectances, such as %r, are left out (%d in all)."
+    logger.warning(message, source, first, count)
+    rows = [row for row, is_kept in zip(block.rows, kept, strict=True) if is_kept]
+    return block._replace(rows=rows, values=block.values[kept])
+
+
+def _words(name: str) -> frozenset[str]:
+    """Returns the words and numbers of a name, without a unit in brackets."""
+    without_unit = re.sub(r"[(\[](%|k ?= ?\d|-)[)\]]", "", name.lower())
+    return frozenset(re.findall(r"[^\W_]+", without_unit))

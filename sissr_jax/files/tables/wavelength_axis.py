@@ -1,19 +1,39 @@
 """Finds the row or the column of a table that holds its wavelengths."""
 
 import itertools
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.tables import labels
-from sissr_jax.files.tables.cells import Cell, Grid, OtherContentError, Table, transposed
-from sissr_jax.files.wavelengths import count_by_ones, only_counts, plain_units
+from sissr_jax.files.tables.cells import Cell, Grid, OtherContentError, Table, is_word, transposed
+from sissr_jax.files.wavelengths import (
+    LENGTH_UNIT,
+    MICROMETRES,
+    count_by_ones,
+    in_nm,
+    only_counts,
+    plain_units,
+)
 
 _HEADER_LINES = 200  # So many rows and columns are searched for the wavelengths.
 LIMITS = (100.0, 30_000.0)
 """The shortest and the longest wavelength, in nm."""
+
+_WAVELENGTH_HEADING = re.compile(
+    rf"\W*(wave(?! ?n)|wellenl|lambda|λ|wv?l(\b|_))\D*"
+    rf"|\D*[(\[]{LENGTH_UNIT}[)\]]|\W*{LENGTH_UNIT}\W*"
+)
+_OTHER_HEADING = re.compile(
+    r"\W*((pixels?|px)(\W*(no|nr|number|index))?\W*|(wave ?number|raman shift|fwhm).*|cm\^?-1\W*)"
+)
+_ID_HEADING = re.compile(r"(.*[ _]|sample)?(id|ident\w*|no|nr|number|name|sample|patch)\W*")
+_SPECTRAL_FIELD = re.compile(r"((spectral|spectrum|spec|r)[_ ]?(nm|dec|pct)?|nm)[_ ]?#(_?nm)?")
+_NUMBER = r"\d+(?:[.,]\d+)?"
+_WITH_UNIT = re.compile(rf"(?<![\d.,])({_NUMBER})[ _(\[]{{0,2}}({LENGTH_UNIT})(?![a-z])")
+_IN_A_NAME = re.compile(rf"[^\W\d]\D*({_NUMBER})\D*")
 
 
 class Axis(NamedTuple):
@@ -44,13 +64,13 @@ class Axis(NamedTuple):
     @property
     def has_fields(self) -> bool:
         """Whether the labels are spectral fields, as CGATS has them."""
-        return labels.is_spectral_field(self.words)
+        return is_spectral_field(self.words)
 
 
 def find_axis(table: Table) -> Axis:
     """Returns the likelier of the best row and the best column of wavelengths."""
     top = [cell for row in table.rows[:_HEADER_LINES] for cell in row if cell.number is None]
-    in_micrometres = labels.mentions_micrometres(top)
+    in_micrometres = mentions_micrometres(top)
     numbers = np.array([[cell.number for cell in row] for row in table.rows], float, ndmin=2)
     found = []
     for is_row in (True, False):
@@ -65,7 +85,7 @@ def find_axis(table: Table) -> Axis:
         )
     if found:
         return found[-1]
-    headings = (cell for cell in top if labels.names_wavelengths(plain_units(cell.text)))
+    headings = (cell for cell in top if names_wavelengths(plain_units(cell.text)))
     if heading := next(headings, None):
         raise OtherContentError(
             f"{table.source}, line {heading.line}: {heading.text!r} is not followed by three or "
@@ -92,24 +112,24 @@ def _candidates(
     counts, has_large = is_number.sum(axis=0), np.sum(numbers >= LIMITS[0], axis=1) >= 3
     for index, cells in enumerate(grid[:_HEADER_LINES]):
         texts = [plain_units(cell.text) for cell in cells if cell.number is None and cell.text]
-        has_hint = in_micrometres or len(texts) >= 3 or any(map(labels.names_wavelengths, texts))
+        has_hint = in_micrometres or len(texts) >= 3 or any(map(names_wavelengths, texts))
         if not (has_large[index] or has_hint):
             continue
         has_values = counts - is_number[index] > 0
-        wordings = labels.numbers_by_wording(cells)
+        wordings = numbers_by_wording(cells)
         for (words, found), factor in itertools.product(wordings.items(), (1, 1000)):  # nm or um
             places = _run(found, has_values, factor)
             if len(places) < 3:
                 continue
             nm = np.round([factor * found[place] for place in places], 6)
-            heading = labels.heading_of(cells[: places[0]])
-            has_units = all(labels.has_unit(cells[i]) for i in places[:2])
-            is_stated = has_units or labels.names_wavelengths(heading)
+            heading = heading_of(cells[: places[0]])
+            has_units = all(has_unit(cells[i]) for i in places[:2])
+            is_stated = has_units or names_wavelengths(heading)
             if words:  # Samples have such names too, as in "LED 450 nm" or "scan_450".
-                is_stated = labels.is_spectral_field(words)
+                is_stated = is_spectral_field(words)
                 is_possible = factor == 1 and (has_units or is_stated or _spans(nm))
                 is_possible &= is_stated or in_order(nm)
-            elif labels.names_other_axis(heading) and not (is_row and "pix" in heading):
+            elif names_other_axis(heading) and not (is_row and "pix" in heading):
                 is_possible = False  # But in a header row, "pixel" heads the names of the spectra.
             elif factor == 1000:
                 is_implied = in_micrometres and nm.max() <= LIMITS[1]
@@ -173,7 +193,7 @@ def _evidence(axis: Axis) -> tuple[bool, bool, bool, int, bool]:
     """Ranks a row against a column, either of which may be the samples' numbers or names."""
     spans = _spans(axis.wavelengths)
     is_credible = spans or (axis.is_stated and not axis.words)
-    is_id = not axis.is_row and labels.names_samples(axis.heading)
+    is_id = not axis.is_row and names_samples(axis.heading)
     signs = axis.is_stated + spans
     return is_credible, not is_id, _is_grid(axis.wavelengths), signs, not axis.words
 
@@ -187,3 +207,59 @@ def _is_grid(nm: np.ndarray) -> bool:
     steps = np.diff(nm)
     is_even = np.mean(np.isclose(steps, np.median(steps), rtol=0.2)) >= 0.75
     return len(nm) >= 10 and bool(is_even) and _spans(nm)
+
+
+def heading_of(cells: Sequence[Cell]) -> str:
+    """Returns the last of these cells that is a word, in lower case."""
+    return next((plain_units(cell.text) for cell in reversed(cells) if is_word(cell.text)), "")
+
+
+def names_wavelengths(heading: str) -> bool:
+    """Tells whether a heading is like `wavelength`, `wl`, `[nm]` or `longueur d'onde (nm)`."""
+    return bool(_WAVELENGTH_HEADING.fullmatch(heading)) and not names_other_axis(heading)
+
+
+def names_other_axis(heading: str) -> bool:
+    """Tells whether a heading is that of pixel numbers, wavenumbers or band widths."""
+    return bool(_OTHER_HEADING.fullmatch(heading))
+
+
+def names_samples(heading: str) -> bool:
+    """Tells whether a heading is like `ident`, `sample no.` or `name`."""
+    return bool(_ID_HEADING.fullmatch(heading))
+
+
+def is_spectral_field(words: str) -> bool:
+    """Tells whether labels are like `SPECTRAL_NM380`, `SPEC_380`, `nm380` or `R_380`."""
+    return bool(_SPECTRAL_FIELD.fullmatch(words))
+
+
+def has_unit(cell: Cell) -> bool:
+    """Tells whether a cell holds a number with a unit of wavelength."""
+    return bool(_WITH_UNIT.search(plain_units(cell.text)))
+
+
+def mentions_micrometres(cells: Sequence[Cell]) -> bool:
+    """Tells whether any of these cells speaks of micrometres."""
+    prose = plain_units(" ".join(cell.text for cell in cells))
+    return bool(re.search(rf"(?<![a-z])({MICROMETRES})(?![a-z])", prose))
+
+
+def numbers_by_wording(cells: list[Cell]) -> dict[str, dict[int, float]]:
+    """Returns the number in each cell by its place, grouped by the words around the number.
+
+    A number with a unit is in nm. A plain number has no words, with or without a unit.
+    """
+    labels: dict[str, dict[int, float]] = {}
+    for place, cell in enumerate(cells):
+        if cell.number is not None:
+            labels.setdefault("", {})[place] = cell.number
+        elif cell.text:
+            text = plain_units(cell.text)
+            if match := _WITH_UNIT.search(text) or _IN_A_NAME.fullmatch(text):
+                unit = match[2] if match.re is _WITH_UNIT else "nm"
+                nm = in_nm([float(match[1].replace(",", "."))], unit)
+                words = re.sub(_NUMBER, "#", text)
+                words = "" if re.fullmatch(rf"# ?{LENGTH_UNIT}", words) else words
+                labels.setdefault(words, {})[place] = 0.0 if nm is None else nm[0]
+    return labels

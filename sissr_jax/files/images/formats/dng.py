@@ -11,7 +11,6 @@ from tifffile import COMPRESSION, PREDICTOR, SAMPLEFORMAT
 
 from sissr_jax.cube import Rows
 from sissr_jax.errors import InputError
-from sissr_jax.files.images import mosaics
 from sissr_jax.files.images.develop import NEARLY_FULL, StoredPhoto, check_pixels
 from sissr_jax.files.images.formats import dng_opcodes
 from sissr_jax.files.images.formats.dng_opcodes import Opcode, Step
@@ -21,6 +20,8 @@ from sissr_jax.files.images.formats.tiff import decoded
 _VC5 = 9
 _TABLE_LEVELS = 65535
 _INTERLEAVING = ("RowInterleaveFactor", "ColumnInterleaveFactor")
+
+_WEIGHTS = np.outer([1, 2, 1], [1, 2, 1])
 
 
 def is_beyond_libraw(tags: Tags) -> bool:
@@ -48,7 +49,7 @@ def read(tags: Tags) -> StoredPhoto:
         for opcode in opcodes:
             if opcode.lists_bad_pixels:
                 bad = dng_opcodes.bad_pixels(opcode, samples[..., 0])
-                mosaics.fix_bad_pixels(samples[..., 0], bad)
+                _fix_bad_pixels(samples[..., 0], bad)
 
     values, levels = image.developed(first, second, third), None
     if any(opcode.is_gain for opcode in second + third):
@@ -116,11 +117,11 @@ class _Image:
         if self.pattern is None:
             return _after(third, self._linear(first, second, rows.start, rows.stop), rows.start)
         (height, width, _), (down, across) = self.shape, self.pattern.shape
-        ys = mosaics.with_border(rows.start, rows.stop, height, down)
-        xs = mosaics.with_border(0, width, width, across)
+        ys = _with_border(rows.start, rows.stop, height, down)
+        xs = _with_border(0, width, width, across)
         mosaic = self._linear(first, second, ys.min(), ys.max() + 1)[ys - ys.min(), :, 0]
         mosaic = np.hstack([mosaic[:, xs[:1]], mosaic, mosaic[:, xs[-1:]]])
-        channels = mosaics.demosaic(mosaic, np.roll(self.pattern, -rows.start, axis=0))
+        channels = _interpolate_colours(mosaic, np.roll(self.pattern, -rows.start, axis=0))
         return _after(third, channels, rows.start)
 
     def _linear(self, first: list[Step], second: list[Step], start: int, stop: int) -> np.ndarray:
@@ -177,3 +178,47 @@ def _pattern(tags: Tags) -> np.ndarray:
     planes = tags.integers("CFAPlaneColor", (0, 1, 2))
     indices = [planes.index(colour) for colour in tags.integers("CFAPattern")]
     return np.reshape(indices, tags.integers("CFARepeatPatternDim"))
+
+
+def _interpolate_colours(mosaic: np.ndarray, pattern: np.ndarray) -> np.ndarray:
+    """Demosaics bilinearly, as LibRaw does, but in floats.
+
+    Args:
+        mosaic: The samples, with a border of one sample on each side.
+        pattern: The repeating tile of colour indices, from the first sample inside the border.
+    """
+    (down, across), colours = pattern.shape, pattern.max() + 1
+    height, width = mosaic.shape[0] - 2, mosaic.shape[1] - 2
+    around = np.pad(pattern, 1, mode="wrap")
+    channels = np.empty((height, width, colours), np.float32)
+    for row, column, colour in np.ndindex(down, across, colours):
+        weights = _WEIGHTS * (around[row : row + 3, column : column + 3] == colour)
+        if not weights.any():
+            raise InputError("Its colour filter pattern is not supported. Save it as a linear DNG.")
+        places = [(1, 1)] if weights[1, 1] else np.argwhere(weights).tolist()
+        total = sum(weights[y, x] for y, x in places)
+        channels[row::down, column::across, colour] = sum(
+            mosaic[row + y : height + y : down, column + x : width + x : across]
+            * np.float32(weights[y, x] / total)
+            for y, x in places
+        )
+    return channels
+
+
+def _with_border(start: int, stop: int, size: int, period: int) -> np.ndarray:
+    """Returns the indices from `start - 1` to `stop`. Past the edge, the same colour stands in."""
+    indices = np.arange(start - 1, stop + 1)
+    return indices + period * (indices < 0) - period * (indices >= size)
+
+
+def _fix_bad_pixels(mosaic: np.ndarray, bad: np.ndarray) -> None:
+    """Replaces each bad sample of a Bayer mosaic by the mean of good neighbours of its colour."""
+    rows, columns = np.nonzero(bad)
+    sums, counts = np.zeros((2, len(rows)))
+    for down, across in 2 * np.argwhere(_WEIGHTS) - 2:
+        y, x = rows + down, columns + across
+        inside = (y >= 0) & (y < bad.shape[0]) & (x >= 0) & (x < bad.shape[1])
+        y, x = np.where(inside, y, rows), np.where(inside, x, columns)
+        sums += np.where(bad[y, x], 0, mosaic[y, x])
+        counts += ~bad[y, x]
+    mosaic[rows, columns] = np.where(counts, sums / np.maximum(counts, 1), mosaic[rows, columns])
