@@ -37,9 +37,9 @@ class MapPosition:
         if len(self.transform) not in (0, 6):
             raise ValueError(f"a map transform has 6 numbers, not {len(self.transform)}")
         object.__setattr__(self, "transform", tuple(map(float, self.transform)))
-        own_code = re.search(r'(?:AUTHORITY|ID)\["EPSG", ?"?(\d+)"?\]\]$', self.wkt.strip())
-        if own_code and not self.epsg:
-            object.__setattr__(self, "epsg", int(own_code[1]))
+        code = re.search(r'(?:AUTHORITY|ID)\["EPSG", ?"?(\d+)"?\]\]$', self.wkt.strip())
+        if code and not self.epsg:
+            object.__setattr__(self, "epsg", int(code[1]))
 
     def __str__(self) -> str:
         if not self.transform:
@@ -56,7 +56,7 @@ FULL_SCALES = (255, 1023, 4095, 16383, 65472, 65520, 65532, 65535)
 """The largest values of converters of 8 to 16 bits, also when shifted to fill 16."""
 
 MAX_BANDS = 4096
-MAX_VALUES = 2**34
+MAX_VALUES_ON_DISK = 2**34
 MAX_VALUES_IN_MEMORY = 2**31
 MAX_INTERPOLATED = 1 / 3
 """The largest share of a spectrum, or of a channel's weight, that may be interpolated."""
@@ -142,11 +142,11 @@ class Cube:
         step = max(_BLOCK_VALUES // (width * bands), 1)
         first, stop, _ = rows.indices(height)
         for start in range(first, stop, step):
-            own = slice(start, min(start + step, stop), 1)
+            block = slice(start, min(start + step, stop), 1)
             if isinstance(self.data, Rows):  # In the order that it comes in, which spares a copy.
-                yield start, np.asarray(self.data.read(own), self.data.dtype)
+                yield start, np.asarray(self.data.read(block), self.data.dtype)
             else:
-                yield start, self.data[own]
+                yield start, self.data[block]
 
     def loaded(self) -> "Cube":
         """Returns the cube with all its values in memory."""

@@ -13,7 +13,7 @@ import numpy as np
 from sissr_jax.errors import InputError
 
 _STDERR = 2
-_ONE_AT_A_TIME = threading.RLock()
+_REDIRECTION_LOCK = threading.RLock()
 
 
 @contextlib.contextmanager
@@ -44,7 +44,7 @@ def reading(path: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def quiet() -> Iterator[None]:
     """Discards what a block prints, from Python to stdout or from C to stderr."""
-    with _ONE_AT_A_TIME, Path(os.devnull).open("wb") as nowhere:
+    with _REDIRECTION_LOCK, Path(os.devnull).open("wb") as nowhere:
         saved = os.dup(_STDERR)
         try:
             os.dup2(nowhere.fileno(), _STDERR)

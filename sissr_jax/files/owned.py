@@ -32,16 +32,16 @@ def owning(
         force: Whether to replace files of another origin, or that were changed since.
         obsolete: Files that an earlier call may have written. They are deleted if unchanged.
     """
-    _refuse_others(folder, names, force)
+    _refuse_changed(folder, names, force)
     with tempfile.TemporaryDirectory(prefix="sissr-") as staging:
         yield Path(staging)
-        _refuse_others(folder, names, force)  # The block may have taken minutes.
+        _refuse_changed(folder, names, force)  # The block may have taken minutes.
         ledger = _read_ledger(folder)
         new = {name: _digest(Path(staging, name)) for name in names}
         either = {name: f"{ledger.get(name, '')} {digest}" for name, digest in new.items()}
         write_text(folder / LEDGER, json.dumps(ledger | either))
         for path in (folder / name for name in obsolete):
-            if _is_own(path, ledger):
+            if _is_unchanged(path, ledger):
                 with writing(path):
                     path.unlink()
             elif os.path.lexists(path):
@@ -53,16 +53,16 @@ def owning(
         write_text(folder / LEDGER, json.dumps(ledger | new, indent=2))
 
 
-def _refuse_others(folder: Path, names: Iterable[str], force: bool) -> None:
+def _refuse_changed(folder: Path, names: Iterable[str], force: bool) -> None:
     ledger = _read_ledger(folder)
     for path in (folder / name for name in names):
-        if not force and os.path.lexists(path) and not _is_own(path, ledger):
+        if not force and os.path.lexists(path) and not _is_unchanged(path, ledger):
             raise InputError(
                 f"{path} is not as sissr wrote it. Move it away, or replace it with --force."
             )
 
 
-def _is_own(path: Path, ledger: dict[str, str]) -> bool:
+def _is_unchanged(path: Path, ledger: dict[str, str]) -> bool:
     """An entry lists the old and the new checksum while a file is being replaced."""
     is_plain_file = path.is_file() and not path.is_symlink()
     return is_plain_file and _digest(path) in str(ledger.get(path.name, "")).split()

@@ -62,7 +62,7 @@ class _Ignored:
         pass
 
 
-_STAND_INS: dict[str, Callable[..., object]] = {
+_REPLACEMENTS: dict[str, Callable[..., object]] = {
     "collections.OrderedDict": collections.OrderedDict,
     "collections.defaultdict": lambda *factory: {},
     "torch.Size": tuple,
@@ -93,12 +93,12 @@ class _Unpickler(pickle.Unpickler):
             return _STORAGES[name]
         if f"{module}.{name}" in _PLAIN_DATA:
             return _Ignored
-        if f"{module}.{name}" not in _STAND_INS:
+        if f"{module}.{name}" not in _REPLACEMENTS:
             raise InputError(
                 f"It holds more than weights and plain data ({f'{module}.{name}'!r}), which could "
                 "run code. Save its state dict alone."
             )
-        return _STAND_INS[f"{module}.{name}"]
+        return _REPLACEMENTS[f"{module}.{name}"]
 
     def persistent_load(self, identity: tuple) -> _Storage:
         _, dtype, key, _device, _size, *view = identity

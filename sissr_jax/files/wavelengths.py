@@ -39,11 +39,11 @@ _UNIT = rf"{LENGTH_UNIT}|wavenumber|cm\^?-1|ghz"
 _MEASURE = re.compile(
     rf"(?:({NUMBER}) ?- ?)?(\d+(?:[.,]\d+)?(?:e[-+]\d+)?)\.?[ _(\[-]{{0,2}}({_UNIT})(?![a-z])"
 )
-_SAID_OUTRIGHT = re.compile(
+_EXPLICIT_WAVELENGTH = re.compile(
     rf"(?:^|\(|(?:wavelength|lambda|wl|wvl)(?:[ _(\[]+(?:nm|um))?[ _=:)\]]*)({NUMBER})\)?$"
 )
 _FRAME = re.compile(r"(img|dsc[fn]?|_mg|_dsc|dji|pict|gopr|^p)[ _-]?\d{4}|(frame|shot)[ _-]?\d")
-_MERE_NUMBER = re.compile(r"(band|b|channel|ch|c|layer|slice)?[ _:#-]*[\d/:]*")
+_BAND_NUMBER = re.compile(r"(band|b|channel|ch|c|layer|slice)?[ _:#-]*[\d/:]*")
 
 
 def in_nm(values: ArrayLike, unit: str = "") -> np.ndarray | None:
@@ -60,20 +60,20 @@ def in_nm(values: ArrayLike, unit: str = "") -> np.ndarray | None:
     for pattern, constant in _NM_OVER.items():
         if re.fullmatch(pattern, unit):
             return constant / grid
-    if unit not in _NO_UNIT or only_counts(grid, unit):
+    if unit not in _NO_UNIT or are_indices(grid, unit):
         return None
     if grid.max() < 30:
         return in_nm(grid, "m" if grid.max() < 1e-3 else "um")
     return grid if grid.max() >= 100 else None
 
 
-def only_counts(numbers: np.ndarray, unit: str) -> bool:
+def are_indices(numbers: np.ndarray, unit: str) -> bool:
     """Tells whether numbers are all 0, or run 0, 1, 2, ... or 1, 2, 3, ... with no real unit."""
     counts = numbers[0] in (0, 1) and np.all(np.diff(numbers) == 1)
     return not numbers.any() or bool(counts and unit.lower() in (*_NO_UNIT, "index"))
 
 
-def count_by_ones(numbers: np.ndarray) -> bool:
+def are_consecutive(numbers: np.ndarray) -> bool:
     """Tells whether numbers mostly follow each other directly, from any start."""
     return bool(np.median(np.diff(np.sort(numbers))) == 1)
 
@@ -87,8 +87,8 @@ def plain_units(text: str) -> str:
 
 def can_be_visible(cube: Cube) -> bool:
     """Tells whether a cube has 31 bands, of which its file says nothing."""
-    unsaid = cube.wavelengths is None and cube.band_names is None
-    return unsaid and cube.data.shape[-1] == len(VISIBLE)
+    unlabelled = cube.wavelengths is None and cube.band_names is None
+    return unlabelled and cube.data.shape[-1] == len(VISIBLE)
 
 
 def parse_grid(text: str) -> np.ndarray:
@@ -135,19 +135,19 @@ def labelled_wavelengths(labels: Sequence[str]) -> np.ndarray | None:
         if len(set(centres)) > 1 or len(texts) == 1:  # The same in all is no band's own.
             return centres if (centres > 0).all() else None
 
-    outright = [match[1] for match in map(_SAID_OUTRIGHT.search, texts) if match]
-    if len(outright) == len(texts):
-        numbers = np.array(outright, float)
+    explicit = [match[1] for match in map(_EXPLICIT_WAVELENGTH.search, texts) if match]
+    if len(explicit) == len(texts):
+        numbers = np.array(explicit, float)
         if numbers.min() >= 200 and numbers.max() <= 2600:
-            years = numbers.min() > 1900 and numbers.max() < 2100 and "." not in outright[0]
-            return None if years or _are_frames(texts, outright) else numbers
+            years = numbers.min() > 1900 and numbers.max() < 2100 and "." not in explicit[0]
+            return None if years or _are_frames(texts, explicit) else numbers
         if (numbers % 1).any() and numbers.min() >= 0.2:
             return in_nm(numbers)
 
     for digits in reversed(number_columns(texts)):
         numbers = np.array(digits, float)
         longest = 2600 if (numbers % 10).any() else 15_000  # Thermal bands come in round numbers.
-        if numbers.min() >= 200 and numbers.max() <= longest and not count_by_ones(numbers):
+        if numbers.min() >= 200 and numbers.max() <= longest and not are_consecutive(numbers):
             return None if _are_frames(texts, digits) else numbers
     return None
 
@@ -160,10 +160,10 @@ def number_columns(labels: Sequence[str]) -> list[tuple[str, ...]]:
     return [column for column in zip(*found, strict=True) if len(set(map(float, column))) > 1]
 
 
-def telling_names(labels: Sequence[str]) -> np.ndarray | None:
+def descriptive_names(labels: Sequence[str]) -> np.ndarray | None:
     """Returns the labels, unless they only number the bands or give their wavelengths."""
     rest = (_MEASURE.sub("", plain_units(label)).strip(" ()") for label in labels)
-    if all(_MERE_NUMBER.fullmatch(text) for text in rest):
+    if all(_BAND_NUMBER.fullmatch(text) for text in rest):
         return None
     return np.array(labels, str)
 

@@ -10,7 +10,7 @@ from types import ModuleType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sissr_jax.cube import MAX_VALUES, Cube, Rows, check_size
+from sissr_jax.cube import MAX_VALUES_ON_DISK, Cube, Rows, check_size
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.atomic import refuse_outputs, replacing
 from sissr_jax.files.cubes.envi_header import DATA_SUFFIXES, envi_files
@@ -34,7 +34,7 @@ FORMATS = {
 READ_ONLY = (".nc", ".nc4")
 
 _HDF5 = (".h5", ".hdf5", ".he5", ".nc", ".nc4")
-_READ = {  # The first bytes of each format that is read, and the suffixes under which it is.
+_SUPPORTED = {  # The first bytes of each format that is read, and the suffixes under which it is.
     rb"II[*+]\0|MM\0[*+]": ("TIFF", (".tif", ".tiff")),
     rb"\x89HDF": ("HDF5", (*_HDF5, ".mat")),
     rb"CDF[\x01\x02\x05]": ("NetCDF", (".nc", *_HDF5)),
@@ -47,7 +47,7 @@ _PHOTO = "Make a cube of a photo with `sissr reconstruct`, or name a folder of b
 _GDAL = "That format is not read, so convert it with `gdal_translate -of ENVI`."
 _SAVE = "That format is not read, so save the cube as .mat, .npz, .h5, TIFF or ENVI."
 _FETCH = "Download the data again."
-_NOT_READ = {
+_UNSUPPORTED = {
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0{4}|....ftyp|IIU\0|P[56]\s": (
         f"an image, not a cube. {_PHOTO}"
     ),
@@ -110,11 +110,11 @@ def open_cube(
     listed = len(given) if given is not None and len(given) > 2 else None
     with reading(path):
         if path.is_file() and not _is_envi_data(path):
-            refuse_other_format(path, suffix_is_known=path.suffix.lower() in FORMATS)
-        kind = "envi" if _is_bare_envi(path) else _format(path)
+            _refuse_other_format(path, suffix_is_known=path.suffix.lower() in FORMATS)
+        kind = "envi" if _has_envi_header(path) else _format(path)
         hints = Hints(variable, band_axis, listed or bands, given is not None)
         cube: Cube = _module(kind).read(path, hints)
-        check_size(cube.data.shape, MAX_VALUES)
+        check_size(cube.data.shape, MAX_VALUES_ON_DISK)
         if given is not None:
             given = given if listed else np.linspace(given[0], given[-1], cube.data.shape[-1])
             if cube.wavelengths is None:
@@ -174,7 +174,7 @@ def write_cube(
     if path.suffix.lower() in READ_ONLY:
         raise InputError(f"{path} cannot be written, since NetCDF is only read. Use .h5.")
     if kind == "envi":
-        _module(kind).refuse_strangers(path)
+        _module(kind).refuse_unrelated_files(path)
     elif kind == "tiff":
         _module(kind).refuse_sidecar(path)
     refuse_outputs(envi_files(path) if kind == "envi" else [path], [], force)
@@ -198,13 +198,13 @@ def cube_files(path: str | os.PathLike[str]) -> list[Path]:
     if path.is_dir():
         return [path, *_module("band_images").parts(path)]
     kind = FORMATS.get(path.suffix.lower())
-    if kind == "envi" or _is_bare_envi(path):
+    if kind == "envi" or _has_envi_header(path):
         return list(envi_files(path))
     beside = (sidecar(path), world_file(path), mask_file(path)) if kind == "tiff" else ()
     return [path, *(file for file in beside if file and file.is_file())]
 
 
-def _is_bare_envi(path: Path) -> bool:
+def _has_envi_header(path: Path) -> bool:
     """Tells whether a file of no known suffix has an ENVI header beside it."""
     return path.is_file() and path.suffix.lower() not in FORMATS and envi_files(path)[0].is_file()
 
@@ -214,7 +214,7 @@ def _is_envi_data(path: Path) -> bool:
     header = envi_files(path)[0]
     if path.suffix.lower() in ("", *DATA_SUFFIXES):
         return header.is_file()
-    return _is_bare_envi(path) and _module("envi").describes(header, path)
+    return _has_envi_header(path) and _module("envi").describes(header, path)
 
 
 def _format(path: Path) -> str:
@@ -232,12 +232,12 @@ def _module(kind: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{kind}")
 
 
-def refuse_other_format(path: Path, *, suffix_is_known: bool) -> None:
+def _refuse_other_format(path: Path, *, suffix_is_known: bool) -> None:
     """Refuses a file whose first bytes are those of another format than its suffix names."""
     with path.open("rb") as file:
         start = file.read(256)
     suffix = path.suffix.lower()
-    for pattern, (name, suffixes) in _READ.items():
+    for pattern, (name, suffixes) in _SUPPORTED.items():
         if re.match(pattern, start, re.DOTALL):
             if name == "TIFF" and not suffix_is_known:  # Raw photos are TIFF files too.
                 raise InputError(f"{path} is a raw photo, or a TIFF not named .tif. {_PHOTO}")
@@ -246,6 +246,6 @@ def refuse_other_format(path: Path, *, suffix_is_known: bool) -> None:
             raise InputError(f"{path} is in the {name} format. End its name in {suffixes[0]}.")
     if suffix == ".npz" and start.startswith(b"PK"):
         return
-    for pattern, cause in _NOT_READ.items():
+    for pattern, cause in _UNSUPPORTED.items():
         if re.match(pattern, start, re.DOTALL):
             raise InputError(f"{path} is {cause}")

@@ -28,7 +28,7 @@ _WAVELENGTHS = (
 _BAND_NUMBERS = "bands?(nm|um)?"
 
 
-class Tree:
+class ArrayTree:
     """The arrays of a file, seen from the one that is the cube."""
 
     def __init__(self, arrays: Mapping[str, LazyArray], name: str, cubes: list[str]) -> None:
@@ -54,8 +54,8 @@ class Tree:
 
     def attribute(self, owner: str, pattern: str) -> str:
         """Returns the name of an array's attribute that matches, or no name."""
-        own = (key for key in self.arrays if key.rpartition("/")[0] == owner)
-        return next((key for key in own if re.fullmatch(pattern, simple_name(key))), "")
+        keys = (key for key in self.arrays if key.rpartition("/")[0] == owner)
+        return next((key for key in keys if re.fullmatch(pattern, simple_name(key))), "")
 
     def numbers(self, key: str, limit: int = MAX_BANDS) -> np.ndarray:
         """Returns a list of numbers, which is empty if the array is anything else or missing."""
@@ -101,7 +101,7 @@ def simple_name(key: str) -> str:
     return re.sub(r"[\W_]", "", key.rpartition("/")[2].lower())
 
 
-def find_centres(tree: Tree, array: LazyArray, axis: int | None) -> BandList:
+def find_centres(tree: ArrayTree, array: LazyArray, axis: int | None) -> BandList:
     """Returns the best list: one of wavelengths before any other, and one that fits the array."""
     lengths = array.shape if axis is None else (array.shape[axis],)
     scale = array.axes[axis].scale if array.axes and axis is not None else ""
@@ -111,7 +111,7 @@ def find_centres(tree: Tree, array: LazyArray, axis: int | None) -> BandList:
     return next(iter(wavelengths or fitting), BandList())
 
 
-def labelled_axis(tree: Tree, array: LazyArray) -> int | None:
+def labelled_axis(tree: ArrayTree, array: LazyArray) -> int | None:
     """Returns the band axis, if the labels or the coordinates of the axes tell it."""
     spectral = [i for i, axis in enumerate(array.axes) if _is_spectral(tree, axis)]
     if len(spectral) == 1:
@@ -140,7 +140,7 @@ def axis_by_shape(path: Path, shape: tuple[int, ...], bands: int | None) -> int:
     raise ambiguous_axis(path, shape)
 
 
-def with_listed_bands(cube: Cube, tree: Tree, centres: BandList, axis: Dimension) -> Cube:
+def with_listed_bands(cube: Cube, tree: ArrayTree, centres: BandList, axis: Dimension) -> Cube:
     """Returns the cube with its wavelengths, widths, bad bands and band names."""
     labels = tree.texts(axis.scale) or tree.texts(tree.nearest("bandnames?|bands?|wavelengths?"))
     key = tree.nearest("fwhms?(nm|um)?|bandwidths?")
@@ -160,14 +160,14 @@ def is_called(axis: Dimension, pattern: str) -> bool:
     return bool(re.fullmatch(pattern, simple_name(axis.label or axis.scale)))
 
 
-def _is_spectral(tree: Tree, axis: Dimension) -> bool:
+def _is_spectral(tree: ArrayTree, axis: Dimension) -> bool:
     if is_called(axis, _BAND_AXIS) or re.fullmatch(_BAND_AXIS, simple_name(axis.scale)):
         return True
     unit = tree.text(tree.attribute(axis.scale, "units?")) if axis.scale else ""
     return unit.lower().startswith(("nm", "nanomet")) and not is_called(axis, f"{ROWS}|{COLUMNS}")
 
 
-def _lists(tree: Tree, scale: str, lengths: tuple[int, ...]) -> Iterator[BandList]:
+def _lists(tree: ArrayTree, scale: str, lengths: tuple[int, ...]) -> Iterator[BandList]:
     named = tree.near(_WAVELENGTHS) + tree.near(_BAND_NUMBERS)
     for key in [scale, *named]:
         stored, name = tree.unpacked(key), simple_name(key)
@@ -181,7 +181,7 @@ def _lists(tree: Tree, scale: str, lengths: tuple[int, ...]) -> Iterator[BandLis
         yield BandList(stored, unit)
 
 
-def _unit(tree: Tree, key: str) -> str:
+def _unit(tree: ArrayTree, key: str) -> str:
     name = simple_name(key)
     if unit := tree.text(tree.attribute(key, "units?")):
         return unit

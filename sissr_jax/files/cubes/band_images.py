@@ -18,7 +18,7 @@ from sissr_jax.files.atomic import replacing
 from sissr_jax.files.cubes import metadata
 from sissr_jax.files.cubes.band_order import (
     band_files,
-    counts_bands,
+    has_band_numbers,
     has_xmp_band,
     image_files,
     in_order,
@@ -51,15 +51,15 @@ def read_band(path: Path) -> np.ndarray | None:
 
 
 def read(path: Path, hints: Hints) -> Cube:
-    ours = (path / SIDECAR).is_file()
+    has_sidecar = (path / SIDECAR).is_file()
     files, wavelengths = band_files(path), None
     is_unnamed = files and labelled_wavelengths([file.stem for file in files]) is None
     recorded = xmp_bands(files) if is_unnamed and has_xmp_band(files[0]) else {}
-    if recorded and not counts_bands(files):
+    if recorded and not has_band_numbers(files):
         files = sorted(recorded, key=recorded.__getitem__)
     elif files:
         files, wavelengths = in_order(files)
-    elif ours and len(image_files(path)) == 1:
+    elif has_sidecar and len(image_files(path)) == 1:
         files = image_files(path)
     elif inner := _inner_folder(path):
         return read(inner, hints)
@@ -70,13 +70,13 @@ def read(path: Path, hints: Hints) -> Cube:
         )
 
     data = _stacked(files)
-    if ours:
+    if has_sidecar:
         with reading(path / SIDECAR):
             known = json.loads((path / SIDECAR).read_bytes())
             if known.get("bands", len(files)) != len(files):
                 raise EOFError(f"it tells of {known['bands']} bands, but there are {len(files)}")
-            return metadata.with_facts(Cube(data, known.get("wavelengths")), known)
-    unclear = wavelengths is None and not counts_bands(files)
+            return metadata.with_metadata(Cube(data, known.get("wavelengths")), known)
+    unclear = wavelengths is None and not has_band_numbers(files)
     names = np.array([file.stem for file in files]) if unclear else None
     white: float = np.iinfo(data.dtype).max if data.dtype.kind == "u" else 1
     if files[0].suffix.lower() == ".pgm":  # It names its own largest value.
@@ -113,11 +113,11 @@ def _stacked(files: list[Path]) -> Rows:
         return np.stack([band(file, first) for file in files], axis=-1)
 
     first = band(files[0])
-    _check_the_rest(files, first.shape)
+    _check_other_images(files, first.shape)
     return LazyArray.whole((*first.shape, len(files)), first.dtype, load).bands_last(2)
 
 
-def _check_the_rest(bands: list[Path], size: tuple[int, ...]) -> None:
+def _check_other_images(bands: list[Path], size: tuple[int, ...]) -> None:
     """Speaks of every other grey image of the bands' size, and refuses one named like a band."""
     stems = [path.stem.lower() for path in bands]
     start = os.path.commonprefix(stems).rstrip("0123456789_- ")  # noqa: RUF071
@@ -144,7 +144,7 @@ def write(path: Path, cube: Cube) -> None:
     ):
         raise InputError(f"{path} holds other files, so it is not replaced. Name a new folder.")
     data = cube.loaded().data
-    known = metadata.facts(cube) | {"bands": data.shape[-1]}
+    known = metadata.metadata_fields(cube) | {"bands": data.shape[-1]}
     with contextlib.ExitStack() as afterwards, replacing(path) as new:
         new.mkdir()
         for band in range(data.shape[-1]):

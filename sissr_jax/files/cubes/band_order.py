@@ -16,7 +16,7 @@ from sissr_jax.files.cubes.metadata import BandList, with_bands
 from sissr_jax.files.damage import reading
 from sissr_jax.files.wavelengths import (
     NUMBER,
-    count_by_ones,
+    are_consecutive,
     has_unit,
     labelled_wavelengths,
     number_columns,
@@ -62,7 +62,7 @@ def in_order(files: list[Path]) -> tuple[list[Path], np.ndarray | None]:
     stems = [path.stem for path in files]
     columns = [np.array(column, float) for column in number_columns(stems)]
     wavelengths = labelled_wavelengths(stems)
-    if wavelengths is not None and not has_unit(stems[0]) and count_by_ones(wavelengths):
+    if wavelengths is not None and not has_unit(stems[0]) and are_consecutive(wavelengths):
         wavelengths = None
     if wavelengths is None and not columns:
         raise InputError(f"{files[0].parent} has images whose order is not clear. Number them.")
@@ -75,12 +75,12 @@ def in_order(files: list[Path]) -> tuple[list[Path], np.ndarray | None]:
         raise InputError(f"{first} and {second.name} are the same band. Keep one.")
     if wavelengths is None:
         _check_gaps([files[i] for i in order], places[order])
-    elif indices := [x for x in columns if x.min() in (0, 1) and count_by_ones(x)]:
+    elif indices := [x for x in columns if x.min() in (0, 1) and are_consecutive(x)]:
         _warn_of_gaps([files[i] for i in np.argsort(indices[0])], np.sort(indices[0]))
     return [files[i] for i in order], None if wavelengths is None else wavelengths[order]
 
 
-def counts_bands(files: list[Path]) -> bool:
+def has_band_numbers(files: list[Path]) -> bool:
     """Tells whether files are numbered as bands are. Large numbers are a camera's, or unclear."""
     columns = number_columns([path.stem for path in files])
     return any(min(map(float, column)) < _FIRST_FRAME for column in columns)

@@ -7,7 +7,7 @@ import numpy as np
 
 from sissr_jax.cube import MapPosition
 from sissr_jax.files.cubes import wkt
-from sissr_jax.files.cubes.array_tree import Tree, simple_name
+from sissr_jax.files.cubes.array_tree import ArrayTree, simple_name
 from sissr_jax.files.cubes.lazy_arrays import Dimension
 
 logger = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ _PARAMETERS = {
 }
 
 
-def read(tree: Tree, rows: Dimension, columns: Dimension) -> MapPosition | None:
+def read(tree: ArrayTree, rows: Dimension, columns: Dimension) -> MapPosition | None:
     """Returns the position of a cube whose rows and columns have evenly spaced map coordinates."""
     mapping = _mapping(tree, columns)
     in_degrees = _is(tree, columns, _EAST) and _is(tree, rows, _NORTH)
@@ -58,16 +58,16 @@ def read(tree: Tree, rows: Dimension, columns: Dimension) -> MapPosition | None:
     return MapPosition(transform, 4326 if in_degrees and not mapping else 0, text)
 
 
-def _mapping(tree: Tree, columns: Dimension) -> str:
+def _mapping(tree: ArrayTree, columns: Dimension) -> str:
     """Returns the variable of the grid mapping, which is named as `crs` or as `crs: x y ...`."""
     name = tree.text(tree.attribute(tree.name, "gridmapping"))
-    for own, coordinates in re.findall(r"(\S+):\s*((?:[^\s:]+(?:\s+|$))*)", name):
+    for mapping, coordinates in re.findall(r"(\S+):\s*((?:[^\s:]+(?:\s+|$))*)", name):
         if simple_name(columns.scale) in map(simple_name, coordinates.split()):
-            name = own
+            name = mapping
     return name and tree.nearest(simple_name(name))
 
 
-def _is(tree: Tree, axis: Dimension, pattern: str) -> bool:
+def _is(tree: ArrayTree, axis: Dimension, pattern: str) -> bool:
     """Tells whether the name, the unit or the standard name of an axis's coordinates matches."""
     if not axis.scale:
         return False
@@ -75,7 +75,7 @@ def _is(tree: Tree, axis: Dimension, pattern: str) -> bool:
     return any(re.fullmatch(pattern, text.lower()) for text in (*texts, simple_name(axis.scale)))
 
 
-def _is_even(tree: Tree, axis: Dimension, centres: np.ndarray) -> bool:
+def _is_even(tree: ArrayTree, axis: Dimension, centres: np.ndarray) -> bool:
     """Allows for a tenth of a step, or for the rounding of float32 if that is more."""
     even, step = np.linspace(centres[0], centres[-1], centres.size, retstep=True)
     is_single = tree.arrays[axis.scale].dtype.str[1:] == "f4"
@@ -83,7 +83,7 @@ def _is_even(tree: Tree, axis: Dimension, centres: np.ndarray) -> bool:
     return bool(step and np.abs(centres - even).max() <= max(abs(step) / 10, rounding))
 
 
-def _system(tree: Tree, mapping: str, metres: int | None) -> str:
+def _system(tree: ArrayTree, mapping: str, metres: int | None) -> str:
     """Returns a grid mapping as well-known text: its own, or one made from its parameters."""
 
     def number(pattern: str, default: float = 0) -> float:

@@ -14,8 +14,8 @@ from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import replacing
 from sissr_jax.files.cubes.envi_header import (
     DATA_TYPES,
+    apply_header,
     data_files,
-    described,
     envi_files,
     header_fields,
     numbers,
@@ -60,10 +60,10 @@ def read(path: Path, hints: Hints) -> Cube:
     _check_surplus(data_path, layout, "header offset" in header)
     order = _ORDERS[header["interleave"].lower()]
     data = raw_array(data_path, layout.offset, layout.shape, layout.dtype, order)
-    return described(Cube(data.bands_last(2)), header, data_path, hints.variable)
+    return apply_header(Cube(data.bands_last(2)), header, data_path, hints.variable)
 
 
-def refuse_strangers(path: Path) -> None:
+def refuse_unrelated_files(path: Path) -> None:
     """Refuses a name whose other half would replace, or be taken for that of, another file."""
     header, data = envi_files(path)
     for other in data_files(header):

@@ -15,17 +15,17 @@ import numpy as np
 from sissr_jax.cube import Cube
 from sissr_jax.errors import InputError
 from sissr_jax.files.cubes import gdal_metadata
-from sissr_jax.files.cubes.metadata import BandList, with_bands, with_facts
+from sissr_jax.files.cubes.metadata import BandList, with_bands, with_metadata
 from sissr_jax.files.cubes.positions import from_envi, to_envi
 
 DATA_SUFFIXES = (".img", ".dat", ".raw", ".bin", ".hyspex", ".bsq", ".bil", ".bip")
 DATA_TYPES = {"1": "u1", "2": "i2", "3": "i4", "4": "f4", "5": "f8"}
 DATA_TYPES |= {"12": "u2", "13": "u4", "14": "i8", "15": "u8"}
-_MAX_BYTES = 2**24
+_MAX_HEADER_BYTES = 2**24
 
-_TYPES = {("u", 1): "1", ("u", 2): "12", ("u", 4): "13", ("s", 2): "2", ("s", 4): "3"}
-_TYPES |= {("f", 4): "4", ("f", 8): "5"}
-_BYTE_ORDERS = {"i": "0", "lsbfirst": "0", "m": "1", "msbfirst": "1"}
+_ESRI_TYPES = {("u", 1): "1", ("u", 2): "12", ("u", 4): "13", ("s", 2): "2", ("s", 4): "3"}
+_ESRI_TYPES |= {("f", 4): "4", ("f", 8): "5"}
+_ESRI_BYTE_ORDERS = {"i": "0", "lsbfirst": "0", "m": "1", "msbfirst": "1"}
 
 
 def envi_files(path: Path) -> tuple[Path, Path]:
@@ -48,10 +48,10 @@ def read_header(path: Path) -> dict[str, str]:
     from spectral.io import envi
 
     with path.open("rb") as file:
-        raw = file.read(_MAX_BYTES)
+        raw = file.read(_MAX_HEADER_BYTES)
     text = raw.decode(json.detect_encoding(raw), "replace").lstrip()
-    if is_esri(text):
-        return envi_fields(path, text)
+    if _is_esri(text):
+        return _fields_from_esri(path, text)
     if not text.startswith("ENVI"):
         raise InputError(f"{path} is neither an ENVI nor an ESRI header. Export the cube as ENVI.")
     # The parser takes only a path, and reads it in the system's encoding.
@@ -91,17 +91,17 @@ def _existing(candidates: Iterable[str | Path]) -> list[Path]:
     return found
 
 
-def described(cube: Cube, header: Mapping[str, str], data: Path, variable: str | None) -> Cube:
+def apply_header(cube: Cube, header: Mapping[str, str], data: Path, variable: str | None) -> Cube:
     """Returns a cube of stored numbers with all that its header declares."""
-    own = {"quantity": header.get("quantity"), "divisor": header.get("source divisor", 1)}
+    fields = {"quantity": header.get("quantity"), "divisor": header.get("source divisor", 1)}
     notes = json.loads(f"{{{header.get('sissr notes', '')}}}")
-    cube = with_facts(_with_bands(cube, header, data), own)
+    cube = with_metadata(_with_bands(cube, header, data), fields)
     cube = dataclasses.replace(cube, notes=notes, position=from_envi(header))
     return _calibrated(cube.masked(numbers(header, "data ignore value", np.nan)), header, variable)
 
 
 def header_fields(cube: Cube) -> dict[str, str]:
-    """Returns the fields from which `described` gives the cube's facts back."""
+    """Returns the fields from which `apply_header` gives the cube's facts back."""
     fields = to_envi(cube.position) if cube.position else {}
     fields |= {"quantity": cube.quantity, "source divisor": str(cube.divisor)}
     if cube.wavelengths is not None or cube.fwhm is not None:
@@ -154,18 +154,18 @@ def _calibrated(cube: Cube, header: Mapping[str, str], variable: str | None) -> 
     if "reflectance scale factor" not in header:
         return scaled
     factor = float(header["reflectance scale factor"])
-    said_twice = np.allclose(gain * factor, 1)
+    is_duplicated = np.allclose(gain * factor, 1)
     return dataclasses.replace(
-        scaled if said_twice else scaled.divided(factor), quantity="reflectance"
+        scaled if is_duplicated else scaled.divided(factor), quantity="reflectance"
     )
 
 
-def is_esri(text: str) -> bool:
+def _is_esri(text: str) -> bool:
     """Tells ESRI's header from ENVI's."""
     return not text.startswith("ENVI") and bool(re.search(r"(?im)^\s*(nrows|ncols)\s+\d", text))
 
 
-def envi_fields(path: Path, text: str) -> dict[str, str]:
+def _fields_from_esri(path: Path, text: str) -> dict[str, str]:
     """Returns what the header says. Some scanners add their wavelengths, one on each line."""
     text = text.lower()
     keys = dict(re.findall(r"(?m)^[ \t]*([a-z_]+)[ \t]+(\S+)", text))
@@ -179,23 +179,27 @@ def envi_fields(path: Path, text: str) -> dict[str, str]:
     no_data = keys.get("nodata", keys.get("nodata_value", "nan"))
     kind = keys.get("pixeltype", "signed" if size > 1 and float(no_data) < 0 else "unsigned")
     order = keys.get("byteorder", "i")
-    if (kind[0], size) not in _TYPES or int(keys["nbits"]) < 8 or order not in _BYTE_ORDERS:
+    if (
+        (kind[0], size) not in _ESRI_TYPES
+        or int(keys["nbits"]) < 8
+        or order not in _ESRI_BYTE_ORDERS
+    ):
         raise InputError(
             f"{path} has {keys['nbits']}-bit {kind} values in byte order {order.upper()}, which "
             "cannot be read. Convert the file with `gdal_translate -of ENVI -ot Float32`."
         )
-    _refuse_padding(path, keys, size)
+    _refuse_esri_padding(path, keys, size)
     fields = {"lines": keys["nrows"], "samples": keys["ncols"], "bands": keys["nbands"]}
-    fields |= {"data type": _TYPES[kind[0], size], "byte order": _BYTE_ORDERS[order]}
+    fields |= {"data type": _ESRI_TYPES[kind[0], size], "byte order": _ESRI_BYTE_ORDERS[order]}
     fields |= {"interleave": keys["layout"], "data ignore value": no_data}
     if "skipbytes" in keys:
         fields["header offset"] = keys["skipbytes"]
     if listed := re.search(r"(?ms)^\s*wavelengths\s(.*?)(wavelengths_end|\Z)", text):
         fields["wavelength"] = listed[1]
-    return fields | _position(path, keys)
+    return fields | _esri_position(path, keys)
 
 
-def _refuse_padding(path: Path, keys: dict[str, str], size: int) -> None:
+def _refuse_esri_padding(path: Path, keys: dict[str, str], size: int) -> None:
     row = int(keys["ncols"]) * size
     whole_row = row * int(keys["nbands"])
     unpadded = {"bandgapbytes": [0], "bandrowbytes": [row], "totalrowbytes": [whole_row]}
@@ -209,7 +213,7 @@ def _refuse_padding(path: Path, keys: dict[str, str], size: int) -> None:
             )
 
 
-def _position(path: Path, keys: dict[str, str]) -> dict[str, str]:
+def _esri_position(path: Path, keys: dict[str, str]) -> dict[str, str]:
     width, height = (float(keys.get(key, keys.get("cellsize", 1))) for key in ("xdim", "ydim"))
     bottom = int(keys["nrows"]) + 1
     anchors = {  # The keys of a point, and its column and row as ENVI counts them.

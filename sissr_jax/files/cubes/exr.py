@@ -44,7 +44,7 @@ def read(path: Path, hints: Hints) -> Cube:
     wavelengths = np.array([centres[name] for name in names])
     cube = Cube(data.bands_last(2), wavelengths, _LAYERS[layer.rpartition(".")[2]])
     lists = {name: json.loads(header[name]) for name in ("fwhm", "bbl") if name in header}
-    return metadata.with_facts(cube, header | lists)
+    return metadata.with_metadata(cube, header | lists)
 
 
 def write(path: Path, cube: Cube) -> None:
@@ -65,9 +65,11 @@ def write(path: Path, cube: Cube) -> None:
     header["spectralLayoutVersion"] = "1.0"
     if layer == "S0":  # The layout requires a unit, though a cube's scale is often relative.
         header["emissiveUnits"] = "W.m^-2.sr^-1"
-    for name, fact in metadata.facts(_in_rising_order(cube, cube.wavelengths)).items():
+    for name, value in metadata.metadata_fields(_in_rising_order(cube, cube.wavelengths)).items():
         if not name.startswith("wavelength"):
-            header[name] = json.dumps(fact.tolist()) if isinstance(fact, np.ndarray) else str(fact)
+            header[name] = (
+                json.dumps(value.tolist()) if isinstance(value, np.ndarray) else str(value)
+            )
     # The library does not report a write that fails as it closes its file.
     OpenEXR.File(header, channels).write(encoded := io.BytesIO())
     path.write_bytes(encoded.getvalue())

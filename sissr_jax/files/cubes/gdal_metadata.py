@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from sissr_jax.cube import Cube
-from sissr_jax.files.cubes.metadata import BandList, with_bands, with_facts
+from sissr_jax.files.cubes.metadata import BandList, with_bands, with_metadata
 from sissr_jax.files.wavelengths import labelled_wavelengths
 
 Items = dict[tuple[str, int | None], str]
@@ -23,7 +23,7 @@ def sidecar(path: Path) -> Path:
 def world_file(path: Path) -> Path | None:
     """Returns the file beside a TIFF that places it on a map, if there is one."""
     suffixes = (".tfw", f"{path.suffix.lower()}w", ".wld")
-    files = (path.with_suffix(cased) for own in suffixes for cased in (own, own.upper()))
+    files = (path.with_suffix(cased) for suffix in suffixes for cased in (suffix, suffix.upper()))
     return next(filter(Path.is_file, files), None)
 
 
@@ -83,7 +83,7 @@ def with_listed_bands(cube: Cube, items: Items) -> Cube:
     return with_bands(cube, centres, widths, good, labels)
 
 
-def described(cube: Cube, items: Items) -> Cube:
+def apply_items(cube: Cube, items: Items) -> Cube:
     """Returns a cube of stored numbers with all that the items declare, but for its position."""
 
     def numbers(name: str, default: str) -> np.ndarray:
@@ -91,15 +91,15 @@ def described(cube: Cube, items: Items) -> Cube:
         return np.array([text or default for text in texts], float)
 
     whole = {name: text for (name, band), text in items.items() if band is None}
-    own = {name: whole[name] for name in ("quantity", "divisor") if name in whole}
-    cube = with_facts(with_listed_bands(cube, items), own)
+    fields = {name: whole[name] for name in ("quantity", "divisor") if name in whole}
+    cube = with_metadata(with_listed_bands(cube, items), fields)
     cube = dataclasses.replace(cube, notes=json.loads(whole.get("sissr_notes", "{}")))
     cube = cube.masked(numbers("nodatavalue", whole.get("nodatavalue", "nan")))
     return cube.calibrated(numbers("scale", "1"), numbers("offset", "0"))
 
 
 def tag_text(cube: Cube) -> str:
-    """Returns the tag from which `described` gives the cube's facts back."""
+    """Returns the tag from which `apply_items` gives the cube's facts back."""
     root = ElementTree.Element("GDALMetadata")
 
     def add(name: str, value: object, **where: str) -> None:

@@ -19,14 +19,14 @@ from sissr_jax.files.cubes.hdf5_guards import (
     new_file,
 )
 from sissr_jax.files.cubes.lazy_arrays import Dimension, Hints, LazyArray, planes
-from sissr_jax.files.cubes.metadata import facts
+from sissr_jax.files.cubes.metadata import metadata_fields
 from sissr_jax.files.cubes.named_arrays import find_cube
 
 # What NetCDF leaves in values that are masked or never written, unless it is told otherwise.
 _UNWRITTEN = {"i2": -32767, "u2": 65535, "i4": 1 - 2**31, "u4": 2**32 - 1}
 _UNWRITTEN |= dict.fromkeys(("f4", "f8"), 15 * 2**119)
 _EOS_LAYOUT = "HDFEOS INFORMATION/StructMetadata.0"
-_BARE_DIMENSION = "This is a netCDF dimension but not"
+_PLACEHOLDER_NAME = "This is a netCDF dimension but not"
 
 
 def read(path: Path, hints: Hints) -> Cube:
@@ -63,7 +63,7 @@ def hdf5_arrays(path: Path) -> dict[str, LazyArray]:
             if about.shape is not None:
                 load = functools.partial(attribute_of, name, key)
                 arrays[posixpath.join(name, key)] = LazyArray.whole(about.shape, about.dtype, load)
-        if isinstance(node, h5py.Dataset) and node.shape is not None and not _is_bare(node):
+        if isinstance(node, h5py.Dataset) and node.shape is not None and not _is_placeholder(node):
             axes = _axes(node) if node.ndim >= 3 else ()
             arrays[name] = LazyArray(node.shape, node.dtype, functools.partial(values, name), axes)
 
@@ -81,13 +81,13 @@ def write(path: Path, cube: Cube) -> None:
         data.attrs["DIMENSION_LABELS"] = np.array([b"band", b"y", b"x"]).astype(
             h5py.string_dtype("ascii")
         )
-        for name, fact in facts(cube).items():
-            if isinstance(fact, np.ndarray):
-                file[name] = fact
-            elif isinstance(fact, str) and len(fact) > 2**15:  # Too long for an attribute.
-                file[name] = np.bytes_(fact)
+        for name, value in metadata_fields(cube).items():
+            if isinstance(value, np.ndarray):
+                file[name] = value
+            elif isinstance(value, str) and len(value) > 2**15:  # Too long for an attribute.
+                file[name] = np.bytes_(value)
             else:
-                data.attrs[name] = np.bytes_(fact) if isinstance(fact, str) else fact
+                data.attrs[name] = np.bytes_(value) if isinstance(value, str) else value
         if cube.wavelengths is not None:
             file["wavelengths"].attrs["units"] = np.bytes_("nm")
         for start, block in cube.blocks():
@@ -95,9 +95,9 @@ def write(path: Path, cube: Cube) -> None:
             disk.check()
 
 
-def _is_bare(node: h5py.Dataset) -> bool:
+def _is_placeholder(node: h5py.Dataset) -> bool:
     """Tells the stand-in that NetCDF stores for a dimension without coordinates."""
-    return any(name.startswith(_BARE_DIMENSION) for name in attribute_text(node, "NAME"))
+    return any(name.startswith(_PLACEHOLDER_NAME) for name in attribute_text(node, "NAME"))
 
 
 def _axes(node: h5py.Dataset) -> tuple[Dimension, ...]:

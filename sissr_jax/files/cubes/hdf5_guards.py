@@ -14,7 +14,7 @@ _HEAP_ENTRY = struct.Struct("<H6xI4x")  # An index and a size. The heap's own he
 _VARIABLE_LENGTH = 9  # The class of a type, whose kind is 0 for a list or 1 for a text.
 
 
-class Disk(io.FileIO):
+class DeferredErrorFile(io.FileIO):
     """A file that keeps its errors from the HDF5 library, which crashes after a failed write."""
 
     error: OSError | None = None
@@ -43,9 +43,9 @@ class Disk(io.FileIO):
 
 
 @contextlib.contextmanager
-def new_file(path: Path, user_block: int = 0) -> Iterator[tuple[h5py.File, Disk]]:
+def new_file(path: Path, user_block: int = 0) -> Iterator[tuple[h5py.File, DeferredErrorFile]]:
     """Creates a file whose failure to be written is an OSError."""
-    with Disk(path, "w+") as disk:
+    with DeferredErrorFile(path, "w+") as disk:
         try:
             with h5py.File(disk, "w", userblock_size=user_block) as file:
                 yield file, disk

@@ -15,10 +15,10 @@ import scipy.io
 
 from sissr_jax.cube import Cube
 from sissr_jax.errors import InputError
-from sissr_jax.files.cubes.array_tree import Tree
+from sissr_jax.files.cubes.array_tree import ArrayTree
 from sissr_jax.files.cubes.hdf5_guards import attribute, attribute_text, checked_file, new_file
 from sissr_jax.files.cubes.lazy_arrays import Dimension, Hints, LazyArray
-from sissr_jax.files.cubes.metadata import facts
+from sissr_jax.files.cubes.metadata import metadata_fields
 from sissr_jax.files.cubes.named_arrays import find_cube
 
 V5_BYTES = 2**31 - 2**10
@@ -46,12 +46,12 @@ def mat_arrays(path: Path) -> dict[str, LazyArray]:
     with path.open("rb") as file:
         start = file.read(520)
     is_hdf5 = b"\x89HDF\r\n\x1a\n" in (start[:8], start[512:])
-    return _v73_arrays(path) if is_hdf5 else v5_arrays(path)
+    return _v73_arrays(path) if is_hdf5 else _v5_arrays(path)
 
 
 def write(path: Path, cube: Cube, version: str | None = None) -> None:
     # The wavelengths are called `bands`, as NTIRE's tools expect.
-    variables = {{"wavelengths": "bands"}.get(k, k): v for k, v in facts(cube).items()}
+    variables = {{"wavelengths": "bands"}.get(k, k): v for k, v in metadata_fields(cube).items()}
     save(path, cube, variables, version)
 
 
@@ -83,7 +83,7 @@ def _folded(arrays: Mapping[str, LazyArray], variable: str | None) -> dict[str, 
     for name, matrix in arrays.items():
         if len(matrix.shape) != 2 or min(matrix.shape) < 2 or matrix.dtype.kind not in "fiu":
             continue
-        tree = Tree(arrays, name, [name])
+        tree = ArrayTree(arrays, name, [name])
         sizes = [tree.numbers(tree.nearest(pattern)) for pattern in (_HEIGHT, _WIDTH)]
         if any(size.size != 1 for size in sizes):
             continue
@@ -122,16 +122,16 @@ def _v73_arrays(path: Path) -> dict[str, LazyArray]:
     return arrays
 
 
-def _write_v73(path: Path, cube: Cube, facts: Mapping[str, np.ndarray | str | float]) -> None:
+def _write_v73(path: Path, cube: Cube, variables: Mapping[str, np.ndarray | str | float]) -> None:
     height, width, bands = cube.data.shape
     with new_file(path, user_block=512) as (file, disk):
-        for name, fact in facts.items():
-            if isinstance(fact, str):
-                file[name] = np.frombuffer(fact.encode("utf-16-le"), "<u2")[:, None]
+        for name, value in variables.items():
+            if isinstance(value, str):
+                file[name] = np.frombuffer(value.encode("utf-16-le"), "<u2")[:, None]
                 file[name].attrs["MATLAB_class"] = np.bytes_("char")
                 file[name].attrs["MATLAB_int_decode"] = np.int32(2)
             else:
-                file[name] = np.reshape(fact, (-1, 1))
+                file[name] = np.reshape(value, (-1, 1))
                 _name_class(file[name])
         chunks = (1, width, min(height, 32))
         data = file.create_dataset("cube", (bands, width, height), cube.data.dtype, chunks=chunks)
@@ -147,7 +147,7 @@ def _name_class(data: h5py.Dataset) -> None:
     data.attrs["MATLAB_class"] = np.bytes_(_CLASSES.get(data.dtype.name, data.dtype.name))
 
 
-def v5_arrays(path: Path) -> dict[str, LazyArray]:
+def _v5_arrays(path: Path) -> dict[str, LazyArray]:
     """Returns the variables, each read when it is asked for."""
 
     def load(name: str) -> np.ndarray:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sissr_jax.cube import QUANTITIES, Cube, MapPosition
-from sissr_jax.files.wavelengths import in_nm, labelled_wavelengths, only_counts, telling_names
+from sissr_jax.files.wavelengths import are_indices, descriptive_names, in_nm, labelled_wavelengths
 
 logger = logging.getLogger(__name__)
 
-TEXT = "sissr"
+JSON_FIELD = "sissr"
 """The name of the fact that holds the notes, band names and map position, as JSON."""
 
 
@@ -36,10 +36,10 @@ def with_bands(
     bands = cube.data.shape[-1]
     wavelengths, names = centres.nm, None
     if len(labels) == bands:
-        names = telling_names(labels)
+        names = descriptive_names(labels)
         wavelengths = labelled_wavelengths(labels) if wavelengths is None else wavelengths
     unexplained = wavelengths is None and names is None and centres.stored.size == bands
-    if unexplained and not only_counts(*centres):  # Such as times, which must not pass for nm.
+    if unexplained and not are_indices(*centres):  # Such as times, which must not pass for nm.
         names = np.array([f"{centre:g} {centres.unit}".strip() for centre in centres.stored])
     if good.size != bands and not good.all():
         logger.warning("A bad-band list of %d is ignored: there are %d bands.", good.size, bands)
@@ -63,7 +63,7 @@ def _widths_in_nm(widths: BandList, centres: BandList, bands: int) -> np.ndarray
     return scaled if (nm == centres.stored).all() else np.round(scaled, 6)
 
 
-def facts(cube: Cube) -> dict[str, np.ndarray | str | float]:
+def metadata_fields(cube: Cube) -> dict[str, np.ndarray | str | float]:
     """Returns the facts that a cube has, by the names under which they are stored."""
     found: dict[str, np.ndarray | str | float] = {}
     if cube.wavelengths is not None:
@@ -79,11 +79,11 @@ def facts(cube: Cube) -> dict[str, np.ndarray | str | float]:
         "position": cube.position and dataclasses.asdict(cube.position),
     }
     if any(texts.values()):
-        found[TEXT] = json.dumps({name: value for name, value in texts.items() if value})
+        found[JSON_FIELD] = json.dumps({name: value for name, value in texts.items() if value})
     return found
 
 
-def in_words(cube: Cube) -> list[str]:
+def metadata_names(cube: Cube) -> list[str]:
     """Names the facts that would be missed if only the values were kept."""
     held = {
         "wavelengths": cube.wavelengths,
@@ -93,12 +93,12 @@ def in_words(cube: Cube) -> list[str]:
         "map position": cube.position,
         "notes": cube.notes or None,
     }
-    return [words for words, fact in held.items() if fact is not None]
+    return [words for words, value in held.items() if value is not None]
 
 
-def with_facts(cube: Cube, known: Mapping) -> Cube:
-    """Returns the cube with those of the `facts` that a file has, but for the wavelengths."""
-    texts = json.loads(known.get(TEXT) or "{}")
+def with_metadata(cube: Cube, known: Mapping) -> Cube:
+    """Returns the cube with those of the `metadata_fields` that a file has, but for the wavelengths."""
+    texts = json.loads(known.get(JSON_FIELD) or "{}")
     return dataclasses.replace(
         cube,
         quantity=known["quantity"] if known.get("quantity") in QUANTITIES else cube.quantity,

@@ -12,7 +12,7 @@ from sissr_jax.files.cubes import cf_positions, metadata
 from sissr_jax.files.cubes.array_tree import (
     COLUMNS,
     ROWS,
-    Tree,
+    ArrayTree,
     axis_by_shape,
     find_centres,
     is_called,
@@ -32,7 +32,7 @@ _ENVI_FIELDS = ("map info", "coordinate system string")
 
 def find_cube(path: Path, arrays: Mapping[str, LazyArray], hints: Hints) -> Cube:
     """Takes the chosen array, or the one called `cube`, or the only one that can be the cube."""
-    tree = _choose(path, arrays, hints.variable)
+    tree = _choose_cube(path, arrays, hints.variable)
     array = arrays[tree.name].squeezed()
     axis = hints.band_axis
     if axis is None:
@@ -46,24 +46,26 @@ def find_cube(path: Path, arrays: Mapping[str, LazyArray], hints: Hints) -> Cube
 
     axes = list(array.axes or [Dimension()] * 3)
     band_axis, (rows, columns) = axes.pop(axis), axes
-    turned = is_called(rows, COLUMNS) and is_called(columns, ROWS)
-    position = _position(tree, *(axes[::-1] if turned else axes))
-    cube = Cube(array.bands_last(axis, columns_first=turned), position=position)
+    transposed = is_called(rows, COLUMNS) and is_called(columns, ROWS)
+    position = _position(tree, *(axes[::-1] if transposed else axes))
+    cube = Cube(array.bands_last(axis, columns_first=transposed), position=position)
     cube = with_listed_bands(_unpacked(cube, tree), tree, centres, band_axis)
     if not hints.has_wavelengths and _is_harvard(cube, tree):
         cube = dataclasses.replace(cube, wavelengths=VISIBLE + 20, notes=HARVARD_NOTES)
-    known = {name: tree.text(tree.nearest(name)) for name in ("quantity", metadata.TEXT)}
-    return metadata.with_facts(cube, known | {"divisor": tree.number(tree.nearest("divisor"), 1)})
+    known = {name: tree.text(tree.nearest(name)) for name in ("quantity", metadata.JSON_FIELD)}
+    return metadata.with_metadata(
+        cube, known | {"divisor": tree.number(tree.nearest("divisor"), 1)}
+    )
 
 
-def _choose(path: Path, arrays: Mapping[str, LazyArray], variable: str | None) -> Tree:
+def _choose_cube(path: Path, arrays: Mapping[str, LazyArray], variable: str | None) -> ArrayTree:
     shapes = {k: v.squeezed().shape for k, v in arrays.items() if v.dtype.kind in "fiu"}
     cubes = [name for name, shape in shapes.items() if len(shape) == 3]
     if not cubes:
         raise InputError(f"{path} holds no cube. Save an array of shape (height, width, bands).")
 
     def has_wavelengths(name: str) -> bool:
-        centres = find_centres(Tree(arrays, name, cubes), arrays[name], None)
+        centres = find_centres(ArrayTree(arrays, name, cubes), arrays[name], None)
         return centres.stored.size in shapes[name]
 
     if variable:
@@ -77,16 +79,16 @@ def _choose(path: Path, arrays: Mapping[str, LazyArray], variable: str | None) -
             found = list(filter(has_wavelengths, found))
     if len(found) != 1:
         raise InputError(f"Choose the cube in {path} with --variable: {', '.join(cubes)}.")
-    return Tree(arrays, found[0], cubes)
+    return ArrayTree(arrays, found[0], cubes)
 
 
-def _is_harvard(cube: Cube, tree: Tree) -> bool:
+def _is_harvard(cube: Cube, tree: ArrayTree) -> bool:
     """Recognises the Harvard database (Chakrabarti and Zickler, 2011), which lists no bands."""
     is_like = tree.near("lbl") or cube.data.shape[:2] == _HARVARD_SIZE
     return simple_name(tree.name) == "ref" and bool(is_like) and can_be_visible(cube)
 
 
-def _unpacked(cube: Cube, tree: Tree) -> Cube:
+def _unpacked(cube: Cube, tree: ArrayTree) -> Cube:
     """Applies the attributes of the CF conventions, and their like in HDF-EOS and NEON's files."""
 
     def declared(pattern: str) -> str:
@@ -126,7 +128,7 @@ def _unpacked(cube: Cube, tree: Tree) -> Cube:
     return cube.divided(tree.number(declared("reflectancescalefactor"), 1))
 
 
-def _position(tree: Tree, rows: Dimension, columns: Dimension) -> MapPosition | None:
+def _position(tree: ArrayTree, rows: Dimension, columns: Dimension) -> MapPosition | None:
     """Reads ENVI's fields, as NEON stores them, or a grid mapping of the CF conventions."""
     fields = {name: tree.nearest(simple_name(name)) for name in _ENVI_FIELDS}
     if tree.text(fields["map info"]):

@@ -12,7 +12,7 @@ from numpy.lib import format as npy
 
 from sissr_jax.cube import Cube
 from sissr_jax.files.cubes.lazy_arrays import Hints, LazyArray, kept_axes, raw_array
-from sissr_jax.files.cubes.metadata import facts
+from sissr_jax.files.cubes.metadata import metadata_fields
 from sissr_jax.files.cubes.named_arrays import find_cube
 
 
@@ -60,9 +60,9 @@ def write(path: Path, cube: Cube) -> None:
             _stream(file, cube)
         return
     with zipfile.ZipFile(path, "w") as archive:
-        for name, fact in facts(cube).items():
+        for name, value in metadata_fields(cube).items():
             with archive.open(f"{name}.npy", "w") as member:
-                npy.write_array(member, np.asarray(fact))
+                npy.write_array(member, np.asarray(value))
         with archive.open("cube.npy", "w", force_zip64=True) as member:
             _stream(member, cube)
 

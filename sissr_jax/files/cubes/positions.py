@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from sissr_jax.cube import MapPosition
-from sissr_jax.files.cubes.wkt import first_version
+from sissr_jax.files.cubes.wkt import to_version_1
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ _SYSTEMS = {code: ["Geographic Lat/Lon", datum] for datum, code in _DATUMS.items
     for words, (first, zones) in _UTM.items()
     for zone in range(1, zones + 1)
 }
-Tags = Mapping[str, str | Sequence[float]]
+GeoTiffTags = Mapping[str, str | Sequence[float]]
 _SCALE, _TIE_POINTS, _MATRIX = "33550", "33922", "34264"
 _KEYS, _DOUBLES, _TEXTS, _RPC = "34735", "34736", "34737", "50844"
 TAG_TYPES = dict.fromkeys((_SCALE, _TIE_POINTS, _MATRIX, _DOUBLES, _RPC), "d")
@@ -73,7 +73,9 @@ def _epsg(items: list[str]) -> int:
         return [re.sub(r"^0+|\.0*$|\W", "", word.lower()) for word in words]
 
     given = simple([items[0], *items[7:]])
-    return next((code for code, own in _SYSTEMS.items() if simple(own) == given[: len(own)]), 0)
+    return next(
+        (code for code, system in _SYSTEMS.items() if simple(system) == given[: len(system)]), 0
+    )
 
 
 def _translated(position: MapPosition) -> dict[str, str]:
@@ -89,7 +91,7 @@ def _translated(position: MapPosition) -> dict[str, str]:
     if degrees:
         items.append(f"rotation={degrees}")
     fields = {"map info": ", ".join(map(str, items))}
-    if wkt := first_version(position.wkt, position.epsg):
+    if wkt := to_version_1(position.wkt, position.epsg):
         fields[_WKT] = " ".join(wkt.split())
 
     written = from_envi(fields)
@@ -106,7 +108,7 @@ def _translated(position: MapPosition) -> dict[str, str]:
     return fields
 
 
-def from_geotiff(tags: Tags) -> MapPosition | None:
+def from_geotiff(tags: GeoTiffTags) -> MapPosition | None:
     if not tags:
         return None
     directory = np.array(tags.get(_KEYS, ()), int)
@@ -128,7 +130,7 @@ def from_world_file(text: str) -> tuple[float, ...]:
     return (x - (a + b) / 2, a, b, y - (c + d) / 2, c, d)
 
 
-def to_geotiff(position: MapPosition) -> Tags:
+def to_geotiff(position: MapPosition) -> GeoTiffTags:
     """Returns the tags, and says what they cannot hold."""
     if position.geotiff:
         return position.geotiff
@@ -160,7 +162,7 @@ def to_geotiff(position: MapPosition) -> Tags:
     return tags | {_KEYS: [1, 1, 0, 3, _MODEL, 0, 1, model, _RASTER, 0, 1, 1, *last]}
 
 
-def _transform(tags: Tags) -> list[float]:
+def _transform(tags: GeoTiffTags) -> list[float]:
     matrix, scale, ties = (np.array(tags.get(k, ()), float) for k in (_MATRIX, _SCALE, _TIE_POINTS))
     if matrix.size == 16:
         return matrix[[3, 0, 1, 7, 4, 5]].tolist()

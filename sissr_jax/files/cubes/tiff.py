@@ -48,9 +48,9 @@ def read(path: Path, hints: Hints) -> Cube:
     data = stored.bands_last(axis)
     cube = Cube(data, position=position)
     if _ends_in_alpha(first, cube, items):
-        cube = gdal_metadata.described(cube.mapped(lambda x: x[..., :-1]), items)
+        cube = gdal_metadata.apply_items(cube.mapped(lambda x: x[..., :-1]), items)
         return _only_where(cube, lambda rows: data[rows][..., -1:])
-    cube = gdal_metadata.described(cube, items)
+    cube = gdal_metadata.apply_items(cube, items)
     source, key = (path, masks[0]) if masks else (gdal_metadata.mask_file(path), 0)
     if source is None:
         return cube
@@ -138,8 +138,8 @@ def _position(path: Path, page: tifffile.TiffPage, items: Items) -> MapPosition 
         if value is not None and not isinstance(value, bytes | dict)
     }
     position = positions.from_geotiff(tags)
-    own, wkt = position or MapPosition(), items.get(("srs", None))
-    transform = own.transform
+    tagged, wkt = position or MapPosition(), items.get(("srs", None))
+    transform = tagged.transform
     if listed := items.get(("geotransform", None)):
         transform = tuple(map(float, listed.split(",")))
     elif not transform and (world := gdal_metadata.world_file(path)):
@@ -147,7 +147,11 @@ def _position(path: Path, page: tifffile.TiffPage, items: Items) -> MapPosition 
             transform = positions.from_world_file(world.read_text())
     if wkt:
         return MapPosition(transform, wkt=wkt)
-    return position if transform == own.transform else MapPosition(transform, own.epsg, own.wkt)
+    return (
+        position
+        if transform == tagged.transform
+        else MapPosition(transform, tagged.epsg, tagged.wkt)
+    )
 
 
 def _ends_in_alpha(page: tifffile.TiffPage, cube: Cube, items: Items) -> bool:

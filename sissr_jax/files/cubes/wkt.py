@@ -48,7 +48,7 @@ def projected(
     return f'PROJCS["{name}",{base},PROJECTION["{method}"],{listed}UNIT[{unit}]]'
 
 
-def first_version(wkt: str, epsg: int) -> str:
+def to_version_1(wkt: str, epsg: int) -> str:
     """Translates version 2 to version 1. It returns nothing for an unusual system."""
     if not re.match(r"\s*\w+CRS\s*\[", wkt):
         return wkt

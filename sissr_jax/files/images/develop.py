@@ -13,7 +13,7 @@ from sissr_jax.files.images.sensors import Sensor
 from sissr_jax.files.images.spaces import Space
 from sissr_jax.files.images.transfer import Curve
 
-MAX_PIXELS = 2 * 89_478_485  # Where Pillow stops, too.
+MAX_PHOTO_PIXELS = 2 * 89_478_485  # Where Pillow stops, too.
 NEARLY_FULL = 0.995  # A full photosite reads a little differently from one to the next.
 _STRIP_PIXELS = 2**17
 
@@ -44,7 +44,7 @@ class StoredPhoto(NamedTuple):
     colours: int | None = None
     straight_alpha: bool = True
     full: float | np.ndarray = np.inf
-    may_fill_early: bool = False
+    may_saturate_early: bool = False
     levels: Rows | None = None
 
     @property
@@ -55,13 +55,13 @@ class StoredPhoto(NamedTuple):
 
 def check_pixels(height: int, width: int) -> None:
     """Refuses an image by the size in its header, before memory is spent on it."""
-    if int(height) * int(width) > MAX_PIXELS:
+    if int(height) * int(width) > MAX_PHOTO_PIXELS:
         raise too_large()
 
 
 def too_large() -> InputError:
     """Returns the error for an image past the limit."""
-    return InputError(f"It is past the limit of {MAX_PIXELS:,} pixels. Crop or scale it.")
+    return InputError(f"It is past the limit of {MAX_PHOTO_PIXELS:,} pixels. Crop or scale it.")
 
 
 class Photo(NamedTuple):
@@ -89,7 +89,9 @@ def develop(stored: StoredPhoto, space: Space) -> Photo:
             light = linearise(colours)
             if space.gains is not None:
                 light = light * space.gains.astype(np.float32)
-                light[suspect] = _raised(light[suspect], levels[suspect], at_limit[suspect], stored)
+                light[suspect] = _raise_saturated(
+                    light[suspect], levels[suspect], at_limit[suspect], stored
+                )
             if space.matrix is not None:
                 light = light @ space.matrix.astype(np.float32)  # Nothing is cut at 0 or at 1.
             light = light.astype(np.float32, copy=False)
@@ -148,7 +150,7 @@ def _lineariser(space: Space, dtype: np.dtype, white: np.float32, channels: int)
         return space.curve(values.astype(np.float32) / white)
 
     few_levels = dtype.kind == "u" and dtype.itemsize <= 2
-    if space.curve is transfer.linear or not (few_levels and space.per_channel):
+    if space.curve is transfer.identity or not (few_levels and space.per_channel):
         return direct
     levels = np.arange(np.iinfo(dtype).max + 1)
     with np.errstate(all="ignore"):
@@ -158,12 +160,12 @@ def _lineariser(space: Space, dtype: np.dtype, white: np.float32, channels: int)
     return lambda x: np.stack([table.take(x[..., i]) for i, table in enumerate(tables)], axis=-1)
 
 
-def _raised(
+def _raise_saturated(
     light: np.ndarray, levels: np.ndarray, at_limit: np.ndarray, stored: StoredPhoto
 ) -> np.ndarray:
     """Raises each saturated channel to its pixel's brightest. Left lower, it would tint white."""
     full = levels >= stored.full
-    if stored.may_fill_early:
+    if stored.may_saturate_early:
         full |= at_limit.all(axis=-1, keepdims=True)
     return np.where(full, light.max(axis=-1, keepdims=True), light)
 

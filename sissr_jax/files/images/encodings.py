@@ -54,7 +54,7 @@ class Encoding(NamedTuple):
             return self._of_untagged(stored.values.dtype)
         if isinstance(declared, Space) and self.tagged == "honour":
             return declared
-        if isinstance(declared, Space) and declared.curve is transfer.linear:
+        if isinstance(declared, Space) and declared.curve is transfer.identity:
             if not declared.has_primaries:
                 return LINEAR
             raise InputError(

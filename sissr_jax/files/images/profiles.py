@@ -31,9 +31,9 @@ def from_profile(profile: bytes, stored: StoredPhoto) -> Space:
         return _hdr_space(profile, stored) or _rgb_space(_transform(profile, kind), values)
     if kind == "gray" and (stored.channels == 1 or _is_grey(values)):
         return Space(_NAME, transfer.tabulated(_transform(profile, kind)(_RAMP)))
-    usual = LINEAR if values.dtype.kind == "f" else SRGB
-    logger.warning("A photo's ICC profile does not fit its pixels. It is read as %s.", usual.name)
-    return usual
+    default = LINEAR if values.dtype.kind == "f" else SRGB
+    logger.warning("A photo's ICC profile does not fit its pixels. It is read as %s.", default.name)
+    return default
 
 
 def _hdr_space(profile: bytes, stored: StoredPhoto) -> Space | None:

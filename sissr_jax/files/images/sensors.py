@@ -9,7 +9,7 @@ from sissr_jax.files.images.spaces import adapted_to_srgb, to_xyz
 _ITERATIONS = 30
 
 
-class Calibration(NamedTuple):
+class DngCalibration(NamedTuple):
     """A sensor's response under one illuminant. The matrices act on columns.
 
     Attributes:
@@ -34,7 +34,7 @@ class Sensor(NamedTuple):
     """
 
     neutral: np.ndarray | None
-    calibrations: tuple[Calibration, ...]
+    calibrations: tuple[DngCalibration, ...]
 
     def neutral_under(self, white: np.ndarray) -> np.ndarray:
         """Returns the channels of a white surface under an illuminant whose XYZ is `white`."""
@@ -58,7 +58,7 @@ class Sensor(NamedTuple):
         from_srgb = individual @ from_xyz @ to_xyz()
         return np.linalg.pinv(from_srgb / from_srgb.sum(axis=1, keepdims=True)).T
 
-    def _interpolated(self, white: np.ndarray) -> Calibration:
+    def _interpolated(self, white: np.ndarray) -> DngCalibration:
         """Interpolates linearly in inverse temperature, and takes the nearest one beyond them."""
         if len(self.calibrations) == 1:
             return self.calibrations[0]
@@ -70,7 +70,7 @@ class Sensor(NamedTuple):
         forwards = [matrix for matrix in forward if matrix is not None]
         if len(forwards) == len(weights):
             forwards = [np.tensordot(weights, forwards, 1)]
-        return Calibration(
+        return DngCalibration(
             np.tensordot(weights, from_xyz, 1),
             np.tensordot(weights, individual, 1),
             forwards[0] if forwards else None,

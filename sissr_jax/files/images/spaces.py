@@ -50,7 +50,7 @@ _TRANSFERS: dict[int, tuple[str, Curve]] = {
     4: ("gamma 2.2", transfer.power(2.2)),
     5: ("gamma 2.8", transfer.power(2.8)),
     7: ("SMPTE 240", transfer.standard("SMPTE 240M")),
-    8: ("linear", transfer.linear),
+    8: ("linear", transfer.identity),
     PQ: ("PQ", transfer.pq),
     SMPTE_428: ("SMPTE 428", transfer.standard("ITU-T H.273 ST.428-1")),
     HLG: ("HLG", transfer.standard("ARIB STD-B67", transfer.HLG_WHITE)),
@@ -82,7 +82,7 @@ def adapted_to_srgb(matrix: np.ndarray) -> np.ndarray:
 
 
 SRGB = Space("sRGB", transfer.srgb)
-LINEAR = Space("linear", transfer.linear)
+LINEAR = Space("linear", transfer.identity)
 ADOBE_RGB = Space(
     "Adobe RGB", transfer.power(563 / 256), to_srgb((0.64, 0.33, 0.21, 0.71, 0.15, 0.06, *_D65))
 )
@@ -129,22 +129,22 @@ def from_narrow_range(space: Space, bits: int) -> Space:
     return space._replace(curve=lambda x: space.curve(np.maximum(x * levels - 16, 0) / 219))
 
 
-def from_exif(exif: Image.Exif, usual: Space = SRGB) -> Space | None:
-    """Returns what EXIF or TIFF tags declare, with the curve of `usual` if they give none."""
+def from_exif(exif: Image.Exif, default: Space = SRGB) -> Space | None:
+    """Returns what EXIF or TIFF tags declare, with the curve of `default` if they give none."""
     details = exif.get_ifd(ExifTags.IFD.Exif)
     code = details.get(ExifTags.Base.ColorSpace)
     interop = exif.get_ifd(ExifTags.IFD.Interop) if ExifTags.IFD.Interop in details else {}
     index = interop.get(ExifTags.Interop.InteropIndex)
     # 2 is outside the standard, but some cameras write it for Adobe RGB.
     if code == 2 or (code != 1 and index == "R03"):
-        adobe = usual._replace(matrix=ADOBE_RGB.matrix, has_primaries=True)
-        return ADOBE_RGB if usual is SRGB else adobe
+        adobe = default._replace(matrix=ADOBE_RGB.matrix, has_primaries=True)
+        return ADOBE_RGB if default is SRGB else adobe
 
     primaries = exif.get(ExifTags.Base.PrimaryChromaticities)
     gamma = float(details.get(ExifTags.Base.Gamma, 0))
     has_gamma = 0 < gamma < math.inf
     if code == 1 or not (primaries or has_gamma):
-        return usual._replace(has_primaries=True) if code == 1 or index == "R98" else None
+        return default._replace(has_primaries=True) if code == 1 or index == "R98" else None
     white = exif.get(ExifTags.Base.WhitePoint, _D65)
     chromaticities = [float(x) for x in (*primaries, *white)] if primaries else None
-    return with_primaries(with_gamma(gamma) if has_gamma else usual, chromaticities)
+    return with_primaries(with_gamma(gamma) if has_gamma else default, chromaticities)

@@ -13,7 +13,7 @@ _PQ_WHITE_NITS = 203
 HLG_WHITE = 3.179551  # The light of the scene, and not of a display, at a signal of 0.75.
 
 
-def linear(x: np.ndarray) -> np.ndarray:
+def identity(x: np.ndarray) -> np.ndarray:
     """No curve."""
     return x
 
@@ -30,7 +30,7 @@ def mirrored(curve: Curve) -> Curve:
 
 def power(gamma: float) -> Curve:
     """A plain power."""
-    return linear if gamma == 1 else mirrored(lambda x: x**gamma)
+    return identity if gamma == 1 else mirrored(lambda x: x**gamma)
 
 
 def tabulated(table: np.ndarray) -> Curve:

@@ -18,8 +18,8 @@ from sissr_jax.files.tables.delimited import delimited_rows
 
 Content = TypeVar("Content")
 
-MAX_BYTES = 2**25
-MAX_CELLS = 2**24
+_MAX_FILE_BYTES = 2**25
+_MAX_CELLS = 2**24
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # Instruments call text ".xls" too.
 _OTHER_FORMATS = {
     "a JCAMP-DX file": rb"(?is)\s*##TITLE ?=.*##(JCAMP|XYDATA|XYPOINTS)",
@@ -68,8 +68,10 @@ def read_tables(path: Path) -> dict[str, Table]:
         raise InputError(f"{path} is a folder, not a table. Name one of the files in it.")
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB. Use fewer spectra.")
+    if path.stat().st_size > _MAX_FILE_BYTES:
+        raise InputError(
+            f"{path} is over the limit of {_MAX_FILE_BYTES >> 20} MiB. Use fewer spectra."
+        )
     content = path.read_bytes()
     if content.startswith(_WORKBOOK_SIGNATURES):
         return _sheets(path)
@@ -158,5 +160,5 @@ def _tidied(source: str, rows: Grid) -> Table:
 
 
 def _check_size(source: str, cells: int) -> None:
-    if cells > MAX_CELLS:
-        raise InputError(f"{source} has over {MAX_CELLS:,} cells. Use fewer spectra.")
+    if cells > _MAX_CELLS:
+        raise InputError(f"{source} has over {_MAX_CELLS:,} cells. Use fewer spectra.")

@@ -20,7 +20,7 @@ def delimited_rows(lines: list[str]) -> Grid:
     sample = lines[:: len(lines) // 60 + 1]
     samples = dict.fromkeys(";\t,|", sample)
     samples[" "] = [line for line in sample if not re.search(r"\d(\t|, )", line)]  # Not padding.
-    separator = max(samples, key=lambda own: sum(map(_score, _rows(samples[own], own))))
+    separator = max(samples, key=lambda mark: sum(map(_score, _rows(samples[mark], mark))))
     if separator == " ":
         lines = [_INNER_SPACE.sub(_JOINER, line) for line in lines]
     return list(_rows(lines, separator))

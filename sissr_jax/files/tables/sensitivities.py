@@ -115,16 +115,18 @@ def _rgb_order(names: Sequence[str]) -> list[int] | None:
 
     Three names that are otherwise alike go before others, as `B mean` does before `B max`.
     """
-    words = [set() if own & SPREAD_WORDS else own for own in map(_words, names)]
+    words = [set() if each & SPREAD_WORDS else each for each in map(_words, names)]
     for i in range(2, len(words)):
         if "l" in words[i - 2] and "a" in words[i - 1]:  # CIELAB's b is no blue.
             words[i] = set()
     for channels in _CHANNELS:
-        places = [[i for i, own in enumerate(words) if own & channel] for channel in channels]
-        rest = [own.difference(*channels) for own in words]
-        alike = ([[i for i in own if rest[i] == rest[red]] for own in places] for red in places[0])
+        places = [[i for i, each in enumerate(words) if each & channel] for channel in channels]
+        rest = [each.difference(*channels) for each in words]
+        alike = (
+            [[i for i in each if rest[i] == rest[red]] for each in places] for red in places[0]
+        )
         for found in itertools.chain(alike, [places]):
-            order = [own[0] for own in found if own]
+            order = [each[0] for each in found if each]
             if len(set(order)) == 3:
                 return order
     return None

@@ -21,7 +21,7 @@ _UNIT_ALONE = re.compile(r"[(\[].*[)\]]")
 LARGEST_FRACTION = 3.0
 """No surface's reflectance is above this, although fluorescence takes some above 1."""
 
-_LARGEST_STRAY = 10.0
+_LARGEST_OUTLIER = 10.0
 _NEARLY_WHITE = 1.2
 _SIGN = r"(%|per ?cent(age)?|pct)"
 # A heading such as "R [%]" or "%R", but not a sample's name such as "18% grey" or "5 wt% TiO2".
@@ -54,7 +54,7 @@ def read_spectra(path: str | os.PathLike[str]) -> SpectraTable:
 def read_chart_spectra(path: str | os.PathLike[str]) -> SpectraTable:
     """Reads spectra that may be radiances too, and so are in percent only if the table says so."""
     block = read_table(path, read_block)
-    return _as_fractions(block) if headed_as_percent(block).any() else spectra_of(block)
+    return _as_fractions(block) if _headed_as_percent(block).any() else spectra_of(block)
 
 
 def read_reflectances(path: str | os.PathLike[str], bands: ArrayLike) -> SpectraTable:
@@ -63,12 +63,14 @@ def read_reflectances(path: str | os.PathLike[str], bands: ArrayLike) -> Spectra
     Only the values within the range of `bands` decide which it is, and are checked.
     """
     block = read_table(path, read_block)
-    block = only_reflectances(block, _names(block))
+    block = _only_reflectances(block, _names(block))
     nm = block.wavelengths
     first, last = np.interp(np.sort(np.ravel(bands))[[0, -1]], nm, np.arange(len(nm)))
     used = slice(int(first), int(np.ceil(last)) + 1)
     spectra = _as_fractions(block, used)
-    check_fractions(block.table.source, spectra.values[:, used], _described(spectra), nm[used])
+    _check_fractions(
+        block.table.source, spectra.values[:, used], _names_for_messages(spectra), nm[used]
+    )
     return spectra
 
 
@@ -90,8 +92,8 @@ def _as_fractions(block: Block, used: slice = slice(None)) -> SpectraTable:
     spectra = as_written(block)
     scale = _keyword(block, "SPECTRAL_NORM") or (100 if "pct" in block.axis.words else 0)
     if not scale:
-        names, is_headed = _described(spectra), headed_as_percent(block)
-        scale = divisor(block.table.source, spectra.values[:, used], names, is_headed)
+        names, is_headed = _names_for_messages(spectra), _headed_as_percent(block)
+        scale = _percent_divisor(block.table.source, spectra.values[:, used], names, is_headed)
     return spectra._replace(values=spectra.values / scale)
 
 
@@ -99,9 +101,11 @@ def _names(block: Block) -> list[str]:
     """Names each spectrum by its last label, but not by a unit or by a label that all have."""
     places = _name_places(block.axis)
     labels = [[row[i].text for i in places if row[i].text] for row in block.rows]
-    labels = [[text for text in own if not _UNIT_ALONE.fullmatch(text)] or own for own in labels]
+    labels = [
+        [text for text in texts if not _UNIT_ALONE.fullmatch(text)] or texts for texts in labels
+    ]
     common = set(labels[0]).intersection(*labels) if len(labels) > 1 else set()
-    return [next((text for text in own[::-1] if text not in common), "") for own in labels]
+    return [next((text for text in texts[::-1] if text not in common), "") for texts in labels]
 
 
 def _name_places(axis: Axis) -> list[int]:
@@ -112,7 +116,7 @@ def _name_places(axis: Axis) -> list[int]:
     return [i for i in range(axis.places[0]) if heads[i] not in ("x", "y", "pixels")]
 
 
-def _described(spectra: SpectraTable) -> list[str]:
+def _names_for_messages(spectra: SpectraTable) -> list[str]:
     return [repr(name) if name else f"spectrum {n}" for n, name in enumerate(spectra.names, 1)]
 
 
@@ -120,22 +124,24 @@ def _keyword(block: Block, name: str) -> float:
     return to_cell(block.table.keywords.get(name, ""), 0).number or 0.0
 
 
-def headed_as_percent(block: Block) -> np.ndarray:
+def _headed_as_percent(block: Block) -> np.ndarray:
     """Tells which spectra the table declares to be in percent, and has not divided cell by cell."""
     axis, start = block.axis, block.axis.places[0]
     labels = [[cell for cell in row[:start] if cell.text][-2:] for row in block.rows]
-    headings = [[cell for cell in own if _HEADING.search(cell.text.lower())] for own in labels]
-    taken = {cell.line for own in headings for cell in own}  # They speak of single spectra.
+    headings = [[cell for cell in cells if _HEADING.search(cell.text.lower())] for cells in labels]
+    taken = {cell.line for cells in headings for cell in cells}  # They speak of single spectra.
     titles = [row for row in block.table.rows if row[0].line < axis.label(0).line]
     titles = [row for row in titles if row[0].line not in taken]
     titles += [axis.grid[axis.position][:start]] if axis.is_row else []
     texts = (" ".join(cell.text.lower() for cell in row if cell.text) for row in titles)
     is_titled = any(map(_TITLE.search, texts))
     has_signs = [any("%" in row[place].text for place in axis.places) for row in block.rows]
-    return (np.array([bool(own) for own in headings]) | is_titled) & ~np.array(has_signs)
+    return (np.array([bool(cells) for cells in headings]) | is_titled) & ~np.array(has_signs)
 
 
-def divisor(source: str, values: np.ndarray, names: list[str], is_headed: np.ndarray) -> float:
+def _percent_divisor(
+    source: str, values: np.ndarray, names: list[str], is_headed: np.ndarray
+) -> float:
     """Returns 100 for spectra in percent, and 1 for fractions. Stray values do not count.
 
     Args:
@@ -172,18 +178,18 @@ def divisor(source: str, values: np.ndarray, names: list[str], is_headed: np.nda
     return 100.0
 
 
-def check_fractions(source: str, values: np.ndarray, names: list[str], nm: np.ndarray) -> None:
+def _check_fractions(source: str, values: np.ndarray, names: list[str], nm: np.ndarray) -> None:
     """Warns of a value that no surface has, and refuses one that would outweigh the others."""
-    excess = np.maximum(values, -_LARGEST_STRAY * values)
+    excess = np.maximum(values, -_LARGEST_OUTLIER * values)
     row, band = np.unravel_index(excess.argmax(), values.shape)
     found = f"{source}: {names[row]} has a reflectance of {values[row, band]:g} at {nm[band]:g} nm."
-    if excess.max() > _LARGEST_STRAY or np.median(values[row]) > LARGEST_FRACTION:
+    if excess.max() > _LARGEST_OUTLIER or np.median(values[row]) > LARGEST_FRACTION:
         raise InputError(f"{found} Fix that value, or scale the table to fractions or percent.")
     if values[row, band] > LARGEST_FRACTION:
         logger.warning("%s It is used as it is.", found)
 
 
-def only_reflectances(block: Block, names: list[str]) -> Block:
+def _only_reflectances(block: Block, names: list[str]) -> Block:
     """Leaves out the spectra whose headings say that they are something else."""
     source, start = block.table.source, block.axis.places[0]
     if all(map(_ABSORBANCE.fullmatch, names)):

@@ -21,7 +21,7 @@ from sissr_jax.files.tables.cells import (
 )
 from sissr_jax.files.tables.cgats import unpaired
 from sissr_jax.files.tables.wavelength_axis import (
-    LIMITS,
+    NM_RANGE,
     Axis,
     find_axis,
     heading_of,
@@ -52,13 +52,13 @@ def read_block(table: Table) -> Block:
     source, axis = table.source, find_axis(table)
     parts, rows = _parts(source, axis), _spectra(source, axis)
     for part in parts:
-        check_neighbours(source, axis, part, rows)
+        _check_neighbours(source, axis, part, rows)
     cells = [[row[place] for place in axis.places] for row in rows]
-    for own in cells:
-        check_values(source, axis, own)
+    for spectrum in cells:
+        _check_values(source, axis, spectrum)
     for row in table.comments:
         if sum(cell.number is not None for cell in row) >= min(len(rows), len(axis.places)):
-            line_warning(source, row[0], "it starts with #, so its numbers are left out")
+            _line_warning(source, row[0], "it starts with #, so its numbers are left out")
     return Block(table, axis, rows, *_merged(source, axis, parts, to_array(source, cells)))
 
 
@@ -66,7 +66,7 @@ def _parts(source: str, axis: Axis) -> list[np.ndarray]:
     """Splits the wavelengths where they start again."""
     nm, labels = axis.wavelengths, [axis.label(i) for i in range(len(axis.places))]
     for label, wavelength in zip(labels, nm, strict=True):
-        if not LIMITS[0] <= wavelength <= LIMITS[1]:
+        if not NM_RANGE[0] <= wavelength <= NM_RANGE[1]:
             raise line_error(source, label, f"{label.text!r} is no wavelength")
     steps = np.diff(nm)
     starts = np.flatnonzero(steps * np.median(steps) <= 0) + 1
@@ -82,34 +82,36 @@ def _spectra(source: str, axis: Axis) -> Grid:
     """Returns the grid's rows that hold a spectrum: those after the wavelengths, or else before."""
     before, after = axis.grid[: axis.position], axis.grid[axis.position + 1 :]
     if rows := _spectra_among(source, axis, after):
-        for row, own in zip(before, numbers_at(before, axis.places), strict=True):
-            if np.ptp(own) > 0 and not in_order(own):
+        for row, values in zip(before, _numbers_at(before, axis.places), strict=True):
+            if np.ptp(values) > 0 and not in_order(values):
                 finding = "a series of numbers precedes the wavelengths, and is left out"
-                line_warning(source, row[axis.places[0]], finding)
+                _line_warning(source, row[axis.places[0]], finding)
     elif not (rows := _spectra_among(source, axis, before)):
         raise OtherContentError(f"{source} has wavelengths but no spectra. Add them beside those.")
     return rows
 
 
 def _spectra_among(source: str, axis: Axis, grid: Grid) -> Grid:
-    numbers, start = numbers_at(grid, axis.places), axis.places[0]
-    (repeat,) = numbers_at([axis.grid[axis.position]], axis.places)
-    last = max((i for i, own in enumerate(numbers) if np.isnan(own).mean() <= 0.5), default=-1)
+    numbers, start = _numbers_at(grid, axis.places), axis.places[0]
+    (repeat,) = _numbers_at([axis.grid[axis.position]], axis.places)
+    last = max(
+        (i for i, values in enumerate(numbers) if np.isnan(values).mean() <= 0.5), default=-1
+    )
     rows, has_ended = [], False
     for i, row in enumerate(grid):
-        own, heading = numbers[i][~np.isnan(numbers[i])], heading_of(row[:start])
+        values, heading = numbers[i][~np.isnan(numbers[i])], heading_of(row[:start])
         is_summary = any(SUMMARY.fullmatch(cell.text) for cell in row[:start])
-        is_other_axis = names_other_axis(heading) and (in_order(own) or "fwhm" in heading)
-        if not own.size:
+        is_other_axis = names_other_axis(heading) and (in_order(values) or "fwhm" in heading)
+        if not values.size:
             has_ended |= i > last >= 0
             _report_empty(source, axis, row, is_inside=i < last)
-        elif is_summary or is_other_axis or np.array_equal(own, repeat):
+        elif is_summary or is_other_axis or np.array_equal(values, repeat):
             continue
-        elif _are_wavelengths(own, heading, axis):
+        elif _are_wavelengths(values, heading, axis):
             cause = f"other wavelengths start at {row[start].text}, besides those before"
             raise line_error(source, row[start], cause, "Put each set in a file of its own.")
         elif has_ended:  # A few numbers beyond a marker or an empty column.
-            line_warning(source, row[start], "the numbers beyond the spectra are left out")
+            _line_warning(source, row[start], "the numbers beyond the spectra are left out")
         else:
             rows.append(row)
     return rows
@@ -118,7 +120,7 @@ def _spectra_among(source: str, axis: Axis, grid: Grid) -> Grid:
 def _are_wavelengths(numbers: np.ndarray, heading: str, axis: Axis) -> bool:
     if not in_order(numbers):
         return False
-    if names_wavelengths(heading) and numbers.min() >= LIMITS[0]:
+    if names_wavelengths(heading) and numbers.min() >= NM_RANGE[0]:
         return True
     ends = numbers[[0, -1]] * (1000 if names_wavelengths(heading) else 1)
     return np.allclose(np.sort(ends), [axis.wavelengths.min(), axis.wavelengths.max()], rtol=0.15)
@@ -131,7 +133,7 @@ def _report_empty(source: str, axis: Axis, row: list[Cell], is_inside: bool) -> 
     if axis.is_row and len(separators) >= len(texts) - 1:
         raise line_error(source, row[0], "its numbers are all in one cell", "Use one separator.")
     if all(map(MISSING.fullmatch, texts)) or (is_inside and name and not any(texts)):
-        line_warning(source, row[axis.places[0]], f"{name!r} has no values, and is left out")
+        _line_warning(source, row[axis.places[0]], f"{name!r} has no values, and is left out")
 
 
 def _merged(
@@ -146,7 +148,7 @@ def _merged(
         # A coarser sample may be any mean of the finer ones around it.
         reach, tolerance = (step, 0.02) if step >= 1.5 * fine_step else (0, 1e-6)
         margin = tolerance * np.abs(values[:, fine]).max(axis=1)
-        repeats = np.any([covered(nm[own], nm[part]) for own in merged], axis=0)
+        repeats = np.any([covered(nm[block], nm[part]) for block in merged], axis=0)
         is_other_detector = reach and repeats.mean() <= _DETECTORS_OVERLAP
         for i in [] if is_other_detector else part[repeats | (not reach)]:
             near = values[:, kept[np.abs(nm[kept] - nm[i]) <= reach]]
@@ -167,17 +169,17 @@ def line_error(
     return InputError(f"{source}, line {cell.line}: {cause}. {remedy}")
 
 
-def line_warning(source: str, cell: Cell, finding: str) -> None:
+def _line_warning(source: str, cell: Cell, finding: str) -> None:
     """Warns of something on a cell's line."""
     logger.warning("%s, line %d: %s.", source, cell.line, finding)
 
 
-def numbers_at(rows: Grid, places: np.ndarray) -> np.ndarray:
+def _numbers_at(rows: Grid, places: np.ndarray) -> np.ndarray:
     """Returns the numbers at these places of each row, with NaN for any other cell."""
     return np.array([[row[place].number for place in places] for row in rows], float)
 
 
-def check_neighbours(source: str, axis: Axis, part: np.ndarray, rows: Grid) -> None:
+def _check_neighbours(source: str, axis: Axis, part: np.ndarray, rows: Grid) -> None:
     """Refuses a cell among or next to the wavelengths that looks like a damaged one of them."""
     heads, places = axis.grid[axis.position], axis.places[part]
     steps = np.abs(np.diff(axis.wavelengths[part]))
@@ -197,8 +199,8 @@ def check_neighbours(source: str, axis: Axis, part: np.ndarray, rows: Grid) -> N
             is_damaged = _continues(axis, labels, end, inner)
             if place == len(heads) - 1 and not axis.is_row and labels:
                 is_damaged |= labels[0].number is not None  # The file is cut short.
-            if not is_damaged and _has_like_values(rows, place, *axis.places[[end, inner]]):
-                line_warning(
+            if not is_damaged and _has_similar_values(rows, place, *axis.places[[end, inner]]):
+                _line_warning(
                     source, cell, f"{cell.text!r} is no wavelength, so its values are left out"
                 )
             may_number_spectra = after == 0 and cell.text in ("", "#") and not axis.is_stated
@@ -223,20 +225,20 @@ def _continues(axis: Axis, labels: list[Cell], end: int, inner: int) -> bool:
     return not axis.is_row and bool(np.any(np.abs(steps_beyond - 1) < 0.25))
 
 
-def _has_like_values(rows: Grid, place: int, end: int, inner: int) -> bool:
+def _has_similar_values(rows: Grid, place: int, end: int, inner: int) -> bool:
     """Tells whether the numbers at a place carry on every spectrum."""
-    own, last, before = numbers_at(rows, np.array([place, end, inner])).T
-    return bool(np.all(np.abs(own - last) <= 3 * np.abs(last - before) + 0.1 * np.abs(last)))
+    values, last, before = _numbers_at(rows, np.array([place, end, inner])).T
+    return bool(np.all(np.abs(values - last) <= 3 * np.abs(last - before) + 0.1 * np.abs(last)))
 
 
-def check_values(source: str, axis: Axis, cells: list[Cell]) -> None:
+def _check_values(source: str, axis: Axis, cells: list[Cell]) -> None:
     """Refuses a spectrum that lacks a number for some wavelength."""
-    lacking = [i for i, cell in enumerate(cells) if cell.number is None]
-    if lacking and len(cells) - len(lacking) == 1 and not axis.is_row:
+    missing = [i for i, cell in enumerate(cells) if cell.number is None]
+    if missing and len(cells) - len(missing) == 1 and not axis.is_row:
         stray = next(cell for cell in cells if cell.number is not None)
         raise line_error(source, stray, "it has more values than the other lines")
-    if lacking:
-        raise _no_number(source, axis.label(lacking[0]), cells[lacking[0]])
+    if missing:
+        raise _no_number(source, axis.label(missing[0]), cells[missing[0]])
 
 
 def _no_number(source: str, label: Cell, cell: Cell) -> InputError:

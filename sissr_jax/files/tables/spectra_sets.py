@@ -20,7 +20,7 @@ Sets = dict[str, np.ndarray]
 """Spectra of shape (count, bands), by the name of their table."""
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".cgats", ".ti3", ".cie", ".sp")
-_SHORT_BY_NM = 20.0
+_MAX_EXTRAPOLATION_NM = 20.0
 _DARK = 1e-3
 
 
@@ -62,16 +62,18 @@ def _tables_in(folder: Path) -> list[Path]:
 def _read_set(name: str | os.PathLike[str], bands: np.ndarray) -> np.ndarray:
     _, known, values = read_reflectances(name, bands)
     inside = np.clip(bands, known[0], known[-1])
-    if np.abs(inside - bands).max() > _SHORT_BY_NM:
+    if np.abs(inside - bands).max() > _MAX_EXTRAPOLATION_NM:
         raise InputError(
             f"{name} covers {known[0]:g}-{known[-1]:g} nm. Give spectra on "
-            f"{bands.min() + _SHORT_BY_NM:g}-{bands.max() - _SHORT_BY_NM:g} nm at least."
+            f"{bands.min() + _MAX_EXTRAPOLATION_NM:g}-{bands.max() - _MAX_EXTRAPOLATION_NM:g} nm at least."
         )
     distinct, places = np.unique(inside, return_inverse=True)
     spectra = np.maximum(resample(values, known, distinct)[:, places], 0)
-    is_lit = spectra.max(axis=-1) >= _DARK
-    if not is_lit.any():
+    is_not_black = spectra.max(axis=-1) >= _DARK
+    if not is_not_black.any():
         raise InputError(f"The spectra of {name} all stay under {_DARK}. Scale them to 0-1.")
-    if not is_lit.all():
-        logger.warning("%d black spectra of %s are left out.", np.count_nonzero(~is_lit), name)
-    return spectra[is_lit].astype(np.float32)
+    if not is_not_black.all():
+        logger.warning(
+            "%d black spectra of %s are left out.", np.count_nonzero(~is_not_black), name
+        )
+    return spectra[is_not_black].astype(np.float32)

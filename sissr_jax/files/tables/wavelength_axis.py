@@ -12,14 +12,14 @@ from sissr_jax.files.tables.cells import Cell, Grid, OtherContentError, Table, i
 from sissr_jax.files.wavelengths import (
     LENGTH_UNIT,
     MICROMETRES,
-    count_by_ones,
+    are_consecutive,
+    are_indices,
     in_nm,
-    only_counts,
     plain_units,
 )
 
 _HEADER_LINES = 200  # So many rows and columns are searched for the wavelengths.
-LIMITS = (100.0, 30_000.0)
+NM_RANGE = (100.0, 30_000.0)
 """The shortest and the longest wavelength, in nm."""
 
 _WAVELENGTH_HEADING = re.compile(
@@ -64,18 +64,18 @@ class Axis(NamedTuple):
     @property
     def has_fields(self) -> bool:
         """Whether the labels are spectral fields, as CGATS has them."""
-        return is_spectral_field(self.words)
+        return _is_spectral_field(self.words)
 
 
 def find_axis(table: Table) -> Axis:
     """Returns the likelier of the best row and the best column of wavelengths."""
     top = [cell for row in table.rows[:_HEADER_LINES] for cell in row if cell.number is None]
-    in_micrometres = mentions_micrometres(top)
+    in_micrometres = _mentions_micrometres(top)
     numbers = np.array([[cell.number for cell in row] for row in table.rows], float, ndmin=2)
     found = []
     for is_row in (True, False):
-        grid, own = (table.rows, numbers) if is_row else (transposed(table.rows), numbers.T)
-        found += _best(list(_candidates(grid, is_row, own, in_micrometres)))
+        grid, values = (table.rows, numbers) if is_row else (transposed(table.rows), numbers.T)
+        found += _best_runs(list(_candidates(grid, is_row, values, in_micrometres)))
     found = sorted((x for x in found if x.is_stated or in_order(x.wavelengths)), key=_evidence)
     if len(found) > 1 and _evidence(found[-1]) == _evidence(found[-2]):
         first, second = (axis.label(0) for axis in found[-2:])
@@ -89,7 +89,7 @@ def find_axis(table: Table) -> Axis:
     if heading := next(headings, None):
         raise OtherContentError(
             f"{table.source}, line {heading.line}: {heading.text!r} is not followed by three or "
-            f"more numbers from {LIMITS[0]:g} to {LIMITS[1]:g} nm. Check their unit, and that all "
+            f"more numbers from {NM_RANGE[0]:g} to {NM_RANGE[1]:g} nm. Check their unit, and that all "
             "lines use one separator."
         )
     raise OtherContentError(
@@ -109,30 +109,30 @@ def _candidates(
 ) -> Iterator[Axis]:
     """Yields every run of labels that could be wavelengths, in whatever order they are."""
     is_number = np.isfinite(numbers)
-    counts, has_large = is_number.sum(axis=0), np.sum(numbers >= LIMITS[0], axis=1) >= 3
+    counts, has_large = is_number.sum(axis=0), np.sum(numbers >= NM_RANGE[0], axis=1) >= 3
     for index, cells in enumerate(grid[:_HEADER_LINES]):
         texts = [plain_units(cell.text) for cell in cells if cell.number is None and cell.text]
         has_hint = in_micrometres or len(texts) >= 3 or any(map(names_wavelengths, texts))
         if not (has_large[index] or has_hint):
             continue
         has_values = counts - is_number[index] > 0
-        wordings = numbers_by_wording(cells)
+        wordings = _numbers_by_wording(cells)
         for (words, found), factor in itertools.product(wordings.items(), (1, 1000)):  # nm or um
-            places = _run(found, has_values, factor)
+            places = _find_run(found, has_values, factor)
             if len(places) < 3:
                 continue
             nm = np.round([factor * found[place] for place in places], 6)
             heading = heading_of(cells[: places[0]])
-            has_units = all(has_unit(cells[i]) for i in places[:2])
+            has_units = all(_has_unit(cells[i]) for i in places[:2])
             is_stated = has_units or names_wavelengths(heading)
             if words:  # Samples have such names too, as in "LED 450 nm" or "scan_450".
-                is_stated = is_spectral_field(words)
-                is_possible = factor == 1 and (has_units or is_stated or _spans(nm))
+                is_stated = _is_spectral_field(words)
+                is_possible = factor == 1 and (has_units or is_stated or _spans_visible(nm))
                 is_possible &= is_stated or in_order(nm)
             elif names_other_axis(heading) and not (is_row and "pix" in heading):
                 is_possible = False  # But in a header row, "pixel" heads the names of the spectra.
             elif factor == 1000:
-                is_implied = in_micrometres and nm.max() <= LIMITS[1]
+                is_implied = in_micrometres and nm.max() <= NM_RANGE[1]
                 is_possible = (is_stated or is_implied) and not (has_units or "nm" in heading)
             else:
                 nm /= 10 if "angstrom" in heading and not has_units else 1
@@ -141,7 +141,7 @@ def _candidates(
                 yield Axis(grid, is_row, index, places, nm, words, heading, is_stated)
 
 
-def _run(found: dict[int, float], has_values: np.ndarray, factor: int) -> np.ndarray:
+def _find_run(found: dict[int, float], has_values: np.ndarray, factor: int) -> np.ndarray:
     """Returns the places of the labels that belong to the run of wavelengths.
 
     Those are the unbroken stretches that rise or fall and have values beside them, and any other
@@ -150,19 +150,23 @@ def _run(found: dict[int, float], has_values: np.ndarray, factor: int) -> np.nda
     places, nm = np.array(list(found)), factor * np.array(list(found.values()))
 
     def counts(part: np.ndarray) -> bool:
-        return len(part) > 2 and only_counts(nm[part] / factor, "")
+        return len(part) > 2 and are_indices(nm[part] / factor, "")
 
     def is_plausible(part: np.ndarray) -> bool:
-        return len(part) >= 3 and LIMITS[0] <= np.median(nm[part]) <= LIMITS[1] and not counts(part)
+        return (
+            len(part) >= 3
+            and NM_RANGE[0] <= np.median(nm[part]) <= NM_RANGE[1]
+            and not counts(part)
+        )
 
     valued = np.flatnonzero(has_values[places])
     stretches = np.split(valued, np.flatnonzero(np.diff(places[valued]) > 1) + 1)
-    sound = [part for part in stretches if is_plausible(part) and in_order(nm[part])]
-    if not sound:
+    valid = [part for part in stretches if is_plausible(part) and in_order(nm[part])]
+    if not valid:
         whole = valued if len(valued) >= 3 else np.arange(len(places))
         return places[whole] if is_plausible(whole) else places[:0]
-    kept = np.concatenate(sound)
-    step = np.median(np.diff(nm[max(sound, key=len)]))
+    kept = np.concatenate(valid)
+    step = np.median(np.diff(nm[max(valid, key=len)]))
     for part in stretches[::-1] + stretches:  # Outwards from the sound ones, either way.
         leap = nm[kept[0]] - nm[part[-1]] if part[0] < kept[0] else nm[part[0]] - nm[kept[-1]]
         if kept[0] < part[0] < kept[-1] or (0 < leap / step <= 5 and not counts(part)):
@@ -170,14 +174,14 @@ def _run(found: dict[int, float], has_values: np.ndarray, factor: int) -> np.nda
     return places[kept]
 
 
-def _best(candidates: list[Axis]) -> list[Axis]:
+def _best_runs(candidates: list[Axis]) -> list[Axis]:
     """Returns the likeliest run, or the first among equals, and any that cannot be ruled out."""
 
     def may_be_pixels(axis: Axis) -> bool:
-        return not axis.is_stated and count_by_ones(axis.wavelengths)
+        return not axis.is_stated and are_consecutive(axis.wavelengths)
 
-    def doubt(axis: Axis) -> tuple[bool, bool]:
-        is_sure = axis.is_stated and _spans(axis.wavelengths)
+    def uncertainty(axis: Axis) -> tuple[bool, bool]:
+        is_sure = axis.is_stated and _spans_visible(axis.wavelengths)
         is_likely = axis.is_stated or (_is_grid(axis.wavelengths) and not may_be_pixels(axis))
         return not is_sure, not is_likely
 
@@ -186,19 +190,19 @@ def _best(candidates: list[Axis]) -> list[Axis]:
     if not any(axis.is_stated for axis in long):  # Evenly rising values prove nothing then.
         rivals = [x for x in long[1:] if may_be_pixels(long[0]) and _is_grid(x.wavelengths)]
         return long[:1] + rivals
-    return [min(long, key=doubt)]
+    return [min(long, key=uncertainty)]
 
 
 def _evidence(axis: Axis) -> tuple[bool, bool, bool, int, bool]:
     """Ranks a row against a column, either of which may be the samples' numbers or names."""
-    spans = _spans(axis.wavelengths)
+    spans = _spans_visible(axis.wavelengths)
     is_credible = spans or (axis.is_stated and not axis.words)
-    is_id = not axis.is_row and names_samples(axis.heading)
+    is_id = not axis.is_row and _names_samples(axis.heading)
     signs = axis.is_stated + spans
     return is_credible, not is_id, _is_grid(axis.wavelengths), signs, not axis.words
 
 
-def _spans(nm: np.ndarray) -> bool:
+def _spans_visible(nm: np.ndarray) -> bool:
     """Tells whether a run covers a good part of the visible range."""
     return bool(np.ptp(np.clip(nm, 400, 700)) >= 100)
 
@@ -206,7 +210,7 @@ def _spans(nm: np.ndarray) -> bool:
 def _is_grid(nm: np.ndarray) -> bool:
     steps = np.diff(nm)
     is_even = np.mean(np.isclose(steps, np.median(steps), rtol=0.2)) >= 0.75
-    return len(nm) >= 10 and bool(is_even) and _spans(nm)
+    return len(nm) >= 10 and bool(is_even) and _spans_visible(nm)
 
 
 def heading_of(cells: Sequence[Cell]) -> str:
@@ -224,28 +228,28 @@ def names_other_axis(heading: str) -> bool:
     return bool(_OTHER_HEADING.fullmatch(heading))
 
 
-def names_samples(heading: str) -> bool:
+def _names_samples(heading: str) -> bool:
     """Tells whether a heading is like `ident`, `sample no.` or `name`."""
     return bool(_ID_HEADING.fullmatch(heading))
 
 
-def is_spectral_field(words: str) -> bool:
+def _is_spectral_field(words: str) -> bool:
     """Tells whether labels are like `SPECTRAL_NM380`, `SPEC_380`, `nm380` or `R_380`."""
     return bool(_SPECTRAL_FIELD.fullmatch(words))
 
 
-def has_unit(cell: Cell) -> bool:
+def _has_unit(cell: Cell) -> bool:
     """Tells whether a cell holds a number with a unit of wavelength."""
     return bool(_WITH_UNIT.search(plain_units(cell.text)))
 
 
-def mentions_micrometres(cells: Sequence[Cell]) -> bool:
+def _mentions_micrometres(cells: Sequence[Cell]) -> bool:
     """Tells whether any of these cells speaks of micrometres."""
     prose = plain_units(" ".join(cell.text for cell in cells))
     return bool(re.search(rf"(?<![a-z])({MICROMETRES})(?![a-z])", prose))
 
 
-def numbers_by_wording(cells: list[Cell]) -> dict[str, dict[int, float]]:
+def _numbers_by_wording(cells: list[Cell]) -> dict[str, dict[int, float]]:
     """Returns the number in each cell by its place, grouped by the words around the number.
 
     A number with a unit is in nm. A plain number has no words, with or without a unit.

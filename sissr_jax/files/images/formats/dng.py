@@ -14,17 +14,17 @@ from sissr_jax.errors import InputError
 from sissr_jax.files.images.develop import NEARLY_FULL, StoredPhoto, check_pixels
 from sissr_jax.files.images.formats import dng_opcodes
 from sissr_jax.files.images.formats.dng_opcodes import Opcode, Step
-from sissr_jax.files.images.formats.dng_tags import Tags
+from sissr_jax.files.images.formats.dng_tags import DngTags
 from sissr_jax.files.images.formats.tiff import decoded
 
 _VC5 = 9
 _TABLE_LEVELS = 65535
 _INTERLEAVING = ("RowInterleaveFactor", "ColumnInterleaveFactor")
 
-_WEIGHTS = np.outer([1, 2, 1], [1, 2, 1])
+_BILINEAR_WEIGHTS = np.outer([1, 2, 1], [1, 2, 1])
 
 
-def is_beyond_libraw(tags: Tags) -> bool:
+def needs_custom_decoder(tags: DngTags) -> bool:
     """Tells whether a DNG is for `read`."""
     if tags.page.compression == _VC5:
         raise InputError(
@@ -41,7 +41,7 @@ def is_beyond_libraw(tags: Tags) -> bool:
     )
 
 
-def read(tags: Tags) -> StoredPhoto:
+def read(tags: DngTags) -> StoredPhoto:
     """Returns the active area, with white at 1."""
     image = _Image(tags)
     first, second, third = _opcodes(tags)
@@ -70,14 +70,14 @@ def read(tags: Tags) -> StoredPhoto:
     )
 
 
-def _opcodes(tags: Tags) -> list[list[Opcode]]:
+def _opcodes(tags: DngTags) -> list[list[Opcode]]:
     return [dng_opcodes.parse(tags.content(f"OpcodeList{digit}")) for digit in "123"]
 
 
 class _Image:
     """The stored samples, and the tags that take them to linear channels."""
 
-    def __init__(self, tags: Tags) -> None:
+    def __init__(self, tags: DngTags) -> None:
         self.samples = _samples(tags)
         height, width, planes = self.samples.shape
         self.top, left, bottom, right = tags.integers("ActiveArea", (0, 0, height, width))
@@ -115,18 +115,20 @@ class _Image:
         self, first: list[Step], second: list[Step], third: list[Step], rows: slice
     ) -> np.ndarray:
         if self.pattern is None:
-            return _after(third, self._linear(first, second, rows.start, rows.stop), rows.start)
+            return _apply_steps(
+                third, self._linear(first, second, rows.start, rows.stop), rows.start
+            )
         (height, width, _), (down, across) = self.shape, self.pattern.shape
         ys = _with_border(rows.start, rows.stop, height, down)
         xs = _with_border(0, width, width, across)
         mosaic = self._linear(first, second, ys.min(), ys.max() + 1)[ys - ys.min(), :, 0]
         mosaic = np.hstack([mosaic[:, xs[:1]], mosaic, mosaic[:, xs[-1:]]])
         channels = _interpolate_colours(mosaic, np.roll(self.pattern, -rows.start, axis=0))
-        return _after(third, channels, rows.start)
+        return _apply_steps(third, channels, rows.start)
 
     def _linear(self, first: list[Step], second: list[Step], start: int, stop: int) -> np.ndarray:
         strip = self.samples[self.top + start : self.top + stop].astype(np.float32)
-        strip = _after(first, strip, self.top + start)[:, self.columns]
+        strip = _apply_steps(first, strip, self.top + start)[:, self.columns]
         if self.table.size:
             strip = self.table.take(np.rint(strip).astype(np.int32), mode="clip")
         strip = strip - self.black[np.arange(start, stop) % len(self.black)]
@@ -134,16 +136,16 @@ class _Image:
         strip /= self.range
         if self.samples.dtype.kind != "f":
             strip.clip(0, 1, out=strip)
-        return _after(second, strip, start)
+        return _apply_steps(second, strip, start)
 
 
-def _after(steps: list[Step], strip: np.ndarray, start: int) -> np.ndarray:
+def _apply_steps(steps: list[Step], strip: np.ndarray, start: int) -> np.ndarray:
     for step in steps:
         step(strip, start)
     return strip
 
 
-def _samples(tags: Tags) -> np.ndarray:
+def _samples(tags: DngTags) -> np.ndarray:
     page = tags.page
     check_pixels(page.imagelength, page.imagewidth)
     if page.samplesperpixel > 4:
@@ -166,12 +168,12 @@ def _samples(tags: Tags) -> np.ndarray:
     return samples
 
 
-def _white(tags: Tags) -> np.ndarray:
+def _white(tags: DngTags) -> np.ndarray:
     floats = tags.page.sampleformat == SAMPLEFORMAT.IEEEFP
     return tags.numbers("WhiteLevel", 1 if floats else 2**tags.page.bitspersample - 1)
 
 
-def _pattern(tags: Tags) -> np.ndarray:
+def _pattern(tags: DngTags) -> np.ndarray:
     """Returns the index of the colour plane at each place of the repeating tile."""
     if tags.integers("CFALayout", 1) != [1] or tags.page.samplesperpixel > 1:
         raise InputError("Its photosites are not on a square grid. Save it as a linear DNG.")
@@ -192,7 +194,7 @@ def _interpolate_colours(mosaic: np.ndarray, pattern: np.ndarray) -> np.ndarray:
     around = np.pad(pattern, 1, mode="wrap")
     channels = np.empty((height, width, colours), np.float32)
     for row, column, colour in np.ndindex(down, across, colours):
-        weights = _WEIGHTS * (around[row : row + 3, column : column + 3] == colour)
+        weights = _BILINEAR_WEIGHTS * (around[row : row + 3, column : column + 3] == colour)
         if not weights.any():
             raise InputError("Its colour filter pattern is not supported. Save it as a linear DNG.")
         places = [(1, 1)] if weights[1, 1] else np.argwhere(weights).tolist()
@@ -215,7 +217,7 @@ def _fix_bad_pixels(mosaic: np.ndarray, bad: np.ndarray) -> None:
     """Replaces each bad sample of a Bayer mosaic by the mean of good neighbours of its colour."""
     rows, columns = np.nonzero(bad)
     sums, counts = np.zeros((2, len(rows)))
-    for down, across in 2 * np.argwhere(_WEIGHTS) - 2:
+    for down, across in 2 * np.argwhere(_BILINEAR_WEIGHTS) - 2:
         y, x = rows + down, columns + across
         inside = (y >= 0) & (y < bad.shape[0]) & (x >= 0) & (x < bad.shape[1])
         y, x = np.where(inside, y, rows), np.where(inside, x, columns)

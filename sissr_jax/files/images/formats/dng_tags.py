@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from tifffile import PHOTOMETRIC, TiffFile
 
 from sissr_jax.files.images.formats.tiff import is_mosaic, leading_pages
-from sissr_jax.files.images.sensors import Calibration, Sensor, valid_neutral
+from sissr_jax.files.images.sensors import DngCalibration, Sensor, valid_neutral
 
 # The temperatures that Adobe gives to the light sources of EXIF.
 _KELVINS = {1: 5500, 2: 4150, 3: 2850, 4: 5500, 9: 5500, 10: 6500, 11: 7500, 12: 6400, 13: 5050}
@@ -17,7 +17,7 @@ _CODES = {"CalibrationIlluminant3": 52529, "CameraCalibration3": 52530, "ColorMa
 _CODES |= {"ForwardMatrix3": 52532, "ColumnInterleaveFactor": 52547}
 
 
-class Tags:
+class DngTags:
     """The tags of the raw image, and behind them those of the first page."""
 
     def __init__(self, file: TiffFile) -> None:
@@ -60,7 +60,7 @@ class Tags:
             neutral = sensor.neutral_under(np.array([x, y, 1 - x - y]))
         return sensor._replace(neutral=valid_neutral(neutral))
 
-    def _calibration(self, digit: str) -> Calibration | None:
+    def _calibration(self, digit: str) -> DngCalibration | None:
         from_xyz = self.numbers(f"ColorMatrix{digit}").reshape(-1, 3)
         if not from_xyz.any():
             return None
@@ -71,7 +71,7 @@ class Tags:
         camera, profile = (self.content(f"{x}CalibrationSignature") for x in ("Camera", "Profile"))
         applies = unit.any() and camera.rstrip(b"\0") == profile.rstrip(b"\0")
         unit = unit.reshape(colours, colours) if applies else np.eye(colours)
-        return Calibration(
+        return DngCalibration(
             from_xyz,
             self.numbers("AnalogBalance", 1)[:, None] * unit,
             forward.reshape(3, colours) if forward.any() else None,

@@ -18,9 +18,9 @@ _SPACES = {_SRGB: SRGB, _GREY: SRGB, _SYCC: SRGB, _ROMM: PROPHOTO}
 def read(path: Path) -> StoredPhoto:
     file = bytearray(path.read_bytes())
     content = memoryview(file)
-    bare = content[0] == 0xFF
-    stream = content if bare else _box(content, b"jp2c")
-    header = content[:0] if bare else _box(content, b"jp2h")
+    is_codestream = content[0] == 0xFF
+    stream = content if is_codestream else _box(content, b"jp2c")
+    header = content[:0] if is_codestream else _box(content, b"jp2h")
     right, bottom, left, top, components, depth = struct.unpack_from(">8x4I16xHB", stream)
     check_pixels(bottom - top, right - left)
     if components > 4:

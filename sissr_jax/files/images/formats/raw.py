@@ -11,8 +11,8 @@ from sissr_jax.errors import InputError
 from sissr_jax.files.damage import quiet
 from sissr_jax.files.images.develop import NEARLY_FULL, StoredPhoto, check_pixels
 from sissr_jax.files.images.formats import TIFF_SIGNATURE, dng
-from sissr_jax.files.images.formats.dng_tags import Tags
-from sissr_jax.files.images.sensors import Calibration, Sensor, valid_neutral
+from sissr_jax.files.images.formats.dng_tags import DngTags
+from sissr_jax.files.images.sensors import DngCalibration, Sensor, valid_neutral
 from sissr_jax.files.images.spaces import to_xyz
 
 _WHITE = 65535
@@ -27,8 +27,12 @@ def read(path: Path) -> StoredPhoto:
             return _by_libraw(path)
     with tifffile.TiffFile(path) as file:
         if file.pages.first.is_dng:
-            tags = Tags(file)
-            return dng.read(tags) if dng.is_beyond_libraw(tags) else _by_libraw(path, tags.sensor())
+            tags = DngTags(file)
+            return (
+                dng.read(tags)
+                if dng.needs_custom_decoder(tags)
+                else _by_libraw(path, tags.sensor())
+            )
         is_nikon = str(file.pages.first.tags.valueof("Make")).upper().startswith("NIKON")
         if is_nikon and _is_high_efficiency(file):
             raise InputError(
@@ -39,7 +43,7 @@ def read(path: Path) -> StoredPhoto:
 
 def _is_high_efficiency(file: tifffile.TiffFile) -> bool:
     """LibRaw notices this only for the bodies that it knows."""
-    file.filehandle.seek(min(Tags(file).page.dataoffsets, default=0))
+    file.filehandle.seek(min(DngTags(file).page.dataoffsets, default=0))
     return file.filehandle.read(len(_JPEG_XS)) == _JPEG_XS
 
 
@@ -78,7 +82,7 @@ def _by_libraw(path: Path, tagged: Sensor | None = None, is_nikon: bool = False)
         sensor,
         ceiling=full * share,
         full=full,
-        may_fill_early=tagged is None,
+        may_saturate_early=tagged is None,
         colours=colours,
     )
 
@@ -112,11 +116,11 @@ def _sensor(raw: rawpy.RawPy) -> Sensor:
     """Chooses as LibRaw does: the matrix that it knows for the camera, else the file's own."""
     colours = raw.num_colors
     neutral = valid_neutral(1 / np.array(raw.camera_whitebalance[:colours]))
-    from_xyz, own = raw.rgb_xyz_matrix[:colours], raw.color_matrix[:, :colours]
+    from_xyz, embedded = raw.rgb_xyz_matrix[:colours], raw.color_matrix[:, :colours]
     if from_xyz.any():
-        return Sensor(neutral, (Calibration(from_xyz, np.eye(colours)),))
-    if not own.any():
+        return Sensor(neutral, (DngCalibration(from_xyz, np.eye(colours)),))
+    if not embedded.any():
         return Sensor(neutral, ())
-    forward = to_xyz() @ own
+    forward = to_xyz() @ embedded
     from_xyz = np.linalg.pinv(forward * raw.daylight_whitebalance[:colours])
-    return Sensor(neutral, (Calibration(from_xyz, np.eye(colours), forward),))
+    return Sensor(neutral, (DngCalibration(from_xyz, np.eye(colours), forward),))

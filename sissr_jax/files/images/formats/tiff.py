@@ -105,9 +105,9 @@ def _ycbcr(path: Path, page: TiffPage) -> np.ndarray:
 
 
 def _declared(path: Path, file: TiffFile, page: TiffPage) -> Space | None:
-    usual = LINEAR if page.sampleformat == tifffile.SAMPLEFORMAT.IEEEFP else SRGB
+    default = LINEAR if page.sampleformat == tifffile.SAMPLEFORMAT.IEEEFP else SRGB
     table, tabulated = page.tags.valueof("TransferFunction"), None
-    if table is not None and usual is SRGB:
+    if table is not None and default is SRGB:
         columns = np.reshape(table, (-1, 2**page.bitspersample)).T / 65535
         curve = transfer.tabulated(np.broadcast_to(columns, (len(columns), 3)))
         tabulated = Space("its transfer function", curve)
@@ -115,4 +115,4 @@ def _declared(path: Path, file: TiffFile, page: TiffPage) -> Space | None:
         exif = Image.Exif()
         exif.endian, exif.bigtiff = file.byteorder, file.is_bigtiff
         exif.load_from_fp(opened, page.offset)
-        return spaces.from_exif(exif, tabulated or usual) or tabulated
+        return spaces.from_exif(exif, tabulated or default) or tabulated
