@@ -4,6 +4,7 @@ import logging
 import pkgutil
 import re
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 from sissr_jax.errors import InputError
@@ -48,10 +49,15 @@ def reader_of(path: Path) -> str:
 
 def read_stored(path: Path) -> StoredPhoto:
     """Returns the numbers of a photo, and what it says of them."""
-    read = pkgutil.resolve_name(f"{__name__}.{reader_of(path)}")
+    read = _load(reader_of(path))
     with warnings.catch_warnings(action="ignore"):  # Pillow warns of size, and of odd EXIF.
-        stored: StoredPhoto = read(path)
+        # The TIFF reader returns None for camera raw, whose first bytes are those of any TIFF.
+        stored: StoredPhoto = read(path) or _load("raw:read")(path)
     shape = stored.values.shape
     if len(shape) != 3 or not all(shape) or shape[-1] - stored.channels not in (0, 1):
         raise InputError(f"{path} has shape {shape}, not (height, width, 3). Use a photo.")
     return stored
+
+
+def _load(reader: str) -> Callable:
+    return pkgutil.resolve_name(f"{__name__}.{reader}")

@@ -17,13 +17,12 @@ _MAX_SAMPLES = 8
 _PAGES_SEARCHED = 16
 
 
-def read(path: Path) -> StoredPhoto:
+def read(path: Path) -> StoredPhoto | None:
+    """Reads a TIFF image, or returns None if the file holds camera raw."""
     with TiffFile(path) as file:
         pages = leading_pages(file)
         if any(page.is_dng or is_mosaic(page) for page in pages):
-            from sissr_jax.files.images.formats import raw
-
-            return raw.read(path)
+            return None
         page = next((page for page in pages if not (page.is_reduced or page.is_mask)), None)
         if page is None:
             raise InputError(f"{path} holds only a preview. Use the file with the full image.")
