@@ -15,14 +15,14 @@ from sissr_jax.physics.bands import interpolate_gaps, resample, resampled_fwhm
 
 @dataclasses.dataclass(frozen=True)
 class MapPosition:
-    """A position in terms that formats share, and in the source's own words.
+    """The georeferencing of a cube, in a common form and as its source file stored it.
 
     Attributes:
-        transform: GDAL's six numbers `t`. A pixel's upper left corner lies at
+        transform: GDAL's six numbers `t`. A pixel's upper left corner is at
             `(t[0] + t[1] column + t[2] row, t[3] + t[4] column + t[5] row)`. Empty if the source
             has only control points.
         epsg: The code of the coordinate system, or 0.
-        wkt: The coordinate system as well-known text, or nothing.
+        wkt: The coordinate system as well-known text, or an empty string.
         envi: The fields of the ENVI header that it came from.
         geotiff: The tags of the GeoTIFF that it came from, by their numbers.
     """
@@ -53,13 +53,13 @@ logger = logging.getLogger(__name__)
 
 QUANTITIES = ("radiance", "reflectance", "unknown")
 FULL_SCALES = (255, 1023, 4095, 16383, 65472, 65520, 65532, 65535)
-"""The largest values of converters of 8 to 16 bits, also when shifted to fill 16."""
+"""The full-scale values of 8- to 16-bit converters, including those shifted to fill 16 bits."""
 
 MAX_BANDS = 4096
 MAX_VALUES_ON_DISK = 2**34
 MAX_VALUES_IN_MEMORY = 2**31
 MAX_INTERPOLATED = 1 / 3
-"""The largest share of a spectrum, or of a channel's weight, that may be interpolated."""
+"""The largest fraction of a spectrum, or of a channel's weight, that may be interpolated."""
 _BLOCK_VALUES = 2**23
 _BAND_LISTS = {"fwhm": float, "good_bands": bool, "band_names": str}
 
@@ -84,13 +84,13 @@ class Cube:
         data: The values, of shape (height, width, bands). From `open_cube` they are `Rows`.
         wavelengths: The band centres in nm, or None if they are not known.
         quantity: `radiance`, `reflectance` or `unknown`.
-        divisor: What the source's numbers were divided by to give these; 1 if they are unchanged.
-        notes: Facts in free text, such as the `model` and the `light` of a reconstruction.
+        divisor: The number by which the source's values were divided, or 1 if they are unchanged.
+        notes: Free-text metadata, such as the `model` and the `light` of a reconstruction.
         fwhm: Each band's full width at half maximum, in nm.
         good_bands: False for each band that the source marks as bad. Its values are kept in
             `data`, so a computation must select the `good` bands or use `interpolated`.
-        band_names: What the source calls its bands, if that is more than a number or a wavelength.
-        position: Where the pixels lie on a map.
+        band_names: The source's names for its bands, unless they are just numbers or wavelengths.
+        position: The position of the pixels on a map.
     """
 
     data: Any
@@ -117,7 +117,7 @@ class Cube:
             if grid.size != shape[-1] or not np.all(np.isfinite(grid) & (grid > 0)):
                 raise InputError(
                     f"A cube of {shape[-1]} bands needs as many positive wavelengths, but has "
-                    f"{np.count_nonzero(grid > 0)}. Mend the list."
+                    f"{np.count_nonzero(grid > 0)}. Fix the list."
                 )
             object.__setattr__(self, "wavelengths", grid)
         for name, kind in _BAND_LISTS.items():
@@ -126,7 +126,7 @@ class Cube:
             listed: np.ndarray = np.asarray(getattr(self, name), kind).ravel()
             if listed.size != shape[-1]:
                 raise InputError(
-                    f"A cube of {shape[-1]} bands has {listed.size} values of {name}. Mend them."
+                    f"A cube of {shape[-1]} bands has {listed.size} values of {name}. Fix the list."
                 )
             object.__setattr__(self, name, listed)
         object.__setattr__(self, "notes", {str(k): str(v) for k, v in self.notes.items()})
@@ -143,7 +143,7 @@ class Cube:
         first, stop, _ = rows.indices(height)
         for start in range(first, stop, step):
             block = slice(start, min(start + step, stop), 1)
-            if isinstance(self.data, Rows):  # In the order that it comes in, which spares a copy.
+            if isinstance(self.data, Rows):  # Keeping the stored memory layout avoids a copy.
                 yield start, np.asarray(self.data.read(block), self.data.dtype)
             else:
                 yield start, self.data[block]
@@ -168,28 +168,28 @@ class Cube:
     def divided(self, divisor: float) -> "Cube":
         """Returns the cube divided by a number, which it records."""
         if not 0 < divisor < np.inf:
-            raise InputError(f"A cube cannot be divided by {divisor}. Mend its scale factor.")
+            raise InputError(f"A cube cannot be divided by {divisor}. Fix its scale factor.")
         if divisor == 1:
             return self
         return self.mapped(lambda x: _floating(x) / divisor, divisor=self.divisor * divisor)
 
     def calibrated(self, gain: ArrayLike, offset: ArrayLike) -> "Cube":
-        """Returns `gain * values + offset`, with one number of each or one for every band."""
+        """Returns `gain * values + offset`. Each is a scalar or has one value per band."""
         gains, offsets = np.ravel(gain).astype(float), np.ravel(offset).astype(float)
         bands = self.data.shape[-1]
         if not all(x.size in (1, bands) and np.isfinite(x).all() for x in (gains, offsets)):
-            raise InputError(f"The gains and offsets do not fit {bands} bands. Mend their lists.")
+            raise InputError(f"The gains and offsets do not fit {bands} bands. Fix their lists.")
         if (gains == 1).all() and (offsets == 0).all():
             return self
         dtype = np.promote_types(self.data.dtype, np.float32)
         return self.mapped(lambda x: (x * gains + offsets).astype(dtype))
 
     def masked(self, no_data: ArrayLike) -> "Cube":
-        """Returns the cube with NaN for a value declared as missing, or for one in every band."""
+        """Returns the cube with NaN in place of `no_data`, a scalar or one value per band."""
         missing = np.asarray(no_data, float)
         if np.isnan(missing).all():
             return self
-        if self.data.dtype.kind == "f":  # A header's digits seldom give a float32 exactly.
+        if self.data.dtype.kind == "f":  # A header's decimal value is rarely exact in float32.
             with np.errstate(over="ignore"):
                 missing = missing.astype(self.data.dtype)
         return self.mapped(lambda x: np.where(x == missing, np.nan, _floating(x)))
@@ -204,7 +204,7 @@ class Cube:
         """Returns the cube with its bad bands interpolated linearly from the good ones.
 
         Args:
-            name: What to call the cube in messages.
+            name: The name of the cube in messages.
             weights: The spectral sensitivities that the result is for, of shape (bands, channels).
                 By default all bands count equally.
         """
@@ -225,13 +225,13 @@ class Cube:
         return self.mapped(lambda x: interpolate_gaps(x, grid, good), good_bands=None)
 
     def resampled(self, wavelengths: np.ndarray) -> "Cube":
-        """Returns the cube on other bands, by `physics.bands.resample`.
+        """Returns the cube resampled to other bands with `physics.bands.resample`.
 
-        A new band that draws half its weight or more from bad bands is bad. For the others, bad
-        bands are first replaced by a straight line between their good neighbours.
+        A new band is marked as bad if at least half of its weight comes from bad bands. For the
+        other new bands, bad bands are first interpolated linearly from their good neighbours.
         """
         if (source := self.wavelengths) is None:
-            raise InputError("Resampling needs the cube's own bands. Give them with --wavelengths.")
+            raise InputError("The cube has no wavelengths to resample from. Pass --wavelengths.")
         target, good = np.asarray(wavelengths, float), self.good_bands
         new_good = None if good is None else resample(good.astype(float), source, target) > 0.500001
 
@@ -249,10 +249,10 @@ class Cube:
 
 
 def check_size(shape: tuple[int, ...], limit: int) -> None:
-    """Refuses a cube with too many bands or values."""
+    """Raises an error if a cube has too many bands or more than `limit` values."""
     if shape[-1] > MAX_BANDS or np.prod(shape, dtype=float) > limit:
         raise InputError(
-            f"A cube of {'x'.join(map(str, shape))} is past the limit of {limit:,} values and "
+            f"A cube of {'x'.join(map(str, shape))} exceeds the limit of {limit:,} values and "
             f"{MAX_BANDS} bands. Crop it, or resample it with `sissr convert`."
         )
 

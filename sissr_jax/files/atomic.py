@@ -1,4 +1,4 @@
-"""Writes that either finish or leave the old file as it was, and never replace an input."""
+"""Atomic writes, which either finish or leave the old file intact, and checks of output paths."""
 
 import contextlib
 import errno
@@ -16,24 +16,24 @@ TRAINED_PARTS = ("checkpoints", "metrics.jsonl", "results", "tensorboard")
 BACKUPS = "run_backups"
 RUN_PARTS = ("run.json", *TRAINED_PARTS, "scored_as.txt", BACKUPS)
 _BAND_PART = re.compile(r".*\d\D*\.(png|tiff?|bmp)|cube\.json", re.IGNORECASE)
-_URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)  # `Path` makes one slash of the two.
+_URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)  # `Path` reduces "//" to "/".
 _PARTIAL = re.compile(r"\.(?P<stem>.*)\.(?:(?P<host>[0-9a-f]{8})-)?(?P<pid>\d{1,9})\.partial\b.*")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _HOST = f"{zlib.crc32(platform.node().encode()):08x}"
 
 
 class WriteError(InputError, OSError):
-    """The system would not write a file. The message names it."""
+    """The operating system refused to write a file. The message names the file."""
 
 
 @contextlib.contextmanager
 def needing_room(path: Path) -> Iterator[None]:
-    """Turns a full disk in a block that writes `path` into one line that names it."""
+    """Turns a full disk, in a block that writes `path`, into a `WriteError`."""
     try:
         yield
     except InputError:
         raise
-    except Exception as error:  # Compiled libraries pass on only the system's words for it.
+    except Exception as error:  # Compiled libraries report only the text of the system's error.
         for number in _NO_ROOM:
             if os.strerror(number) in f"{error} {error.__cause__}":
                 raise _cannot_write(path, OSError(number, os.strerror(number))) from error
@@ -42,7 +42,7 @@ def needing_room(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Like `needing_room`, for any refusal by the system."""
+    """Like `needing_room`, but for any `OSError`."""
     refuse_url(path)
     try:
         with needing_room(path):
@@ -55,12 +55,12 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a path to write to, with the same suffix, and then moves that file onto `path`."""
+    """Yields a temporary path with the same suffix, and then moves that file onto `path`."""
     with writing(path):
         if not path.parent.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
         _remove_abandoned(path)
-        stem = path.stem[:40]  # The longest name that is allowed must still be.
+        stem = path.stem[:40]  # Keeps the temporary name within the limit on length.
         partial = path.with_name(f".{stem}.{_HOST}-{os.getpid()}.partial{path.suffix}")
         try:
             yield partial
@@ -76,14 +76,14 @@ def write_text(path: Path, text: str) -> None:
 
 
 def refuse_url(path: Path) -> None:
-    """Keeps an address such as gs://bucket/run from becoming a local folder."""
+    """Raises an error for a URL such as gs://bucket/run, which would become a local folder."""
     if _URL.match(path.as_posix()):
         address = path.as_posix().replace(":/", "://", 1)
-        raise InputError(f"{address} is a URL. Name a local path, or mount the storage as one.")
+        raise InputError(f"{address} is a URL. Pass a local path, or mount the storage locally.")
 
 
 def split_choice(name: str | os.PathLike[str]) -> tuple[Path, str]:
-    """Splits `FILE:CHOICE`. The choice is empty if the whole is a file, or no part of it is."""
+    """Splits `FILE:CHOICE`. The choice is empty if the whole name exists or no prefix is a file."""
     text = os.fspath(name)
     if not Path(text).exists():
         for colon in re.finditer(":", text):
@@ -93,10 +93,10 @@ def split_choice(name: str | os.PathLike[str]) -> tuple[Path, str]:
 
 
 def refuse_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None], force: bool) -> None:
-    """Keeps an output from replacing an input at all, and anything else without `force`.
+    """Raises an error if an output would replace an input, or any other file without `force`.
 
-    Files are told apart by the file system, so links and other spellings do not mislead it. An
-    input may be named as `FILE:CHOICE` or `srgb:FILE`.
+    Files are compared by device and inode, so links and other spellings of a path are recognised.
+    An input may be written as `FILE:CHOICE` or `srgb:FILE`.
     """
     named = [split_choice(_without_camera(path))[0] for path in inputs if path]
     outputs, sources = list(outputs), [path for path in named if path.exists()]
@@ -105,8 +105,8 @@ def refuse_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None], force
     for output in outputs:
         refuse_url(output)
         if output.exists() and (source := places.get(_identity(output))):
-            verb = "is" if output.samefile(source) else "holds"
-            raise InputError(f"{output} {verb} the input {source}. Choose another name for it.")
+            verb = "is" if output.samefile(source) else "contains"
+            raise InputError(f"{output} {verb} the input {source}. Choose another name.")
         for place in (output, *output.resolve().parents):
             if place.exists() and (source := parts.get(_identity(place))):
                 raise InputError(f"{output} is part of the input {source}. Choose another name.")
@@ -121,8 +121,8 @@ def _without_camera(name: Path) -> Path:
 
 def _cannot_write(path: Path, error: OSError) -> WriteError:
     cause = os.strerror(error.errno) if error.errno else str(error).partition("\n")[0]
-    remedy = "Make room, or choose" if error.errno in (None, *_NO_ROOM) else "Choose"
-    named = WriteError(f"Cannot write {path}: {cause}. {remedy} another place.")
+    remedy = "Free some space, or choose" if error.errno in (None, *_NO_ROOM) else "Choose"
+    named = WriteError(f"Cannot write {path}: {cause}. {remedy} another location.")
     named.errno = error.errno
     return named
 
@@ -133,7 +133,7 @@ def _identity(path: Path) -> tuple[int, int]:
 
 
 def _parts(folder: Path) -> list[Path]:
-    """Returns what makes up a run or a folder of bands. Other files may lie beside those."""
+    """Returns the files that belong to a run or to a folder of bands."""
     if not folder.is_dir():
         return []
     if (folder / RUN_PARTS[0]).exists():
@@ -151,7 +151,7 @@ def _remove_abandoned(path: Path) -> None:
 
 
 def _has_ended(pid: int) -> bool:
-    if os.name != "posix":  # Elsewhere, signal 0 is no mere question.
+    if os.name != "posix":  # Elsewhere, signal 0 affects the process.
         return False
     try:
         os.kill(pid, 0)
@@ -161,7 +161,7 @@ def _has_ended(pid: int) -> bool:
 
 
 def remove(path: Path) -> None:
-    """Removes a file, a link or a folder, as far as it exists and can be removed."""
+    """Removes a file, a link or a folder, and ignores any failure."""
     shutil.rmtree(path, ignore_errors=True)
     with contextlib.suppress(OSError):
         path.unlink()

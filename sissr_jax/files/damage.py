@@ -18,11 +18,11 @@ _REDIRECTION_LOCK = threading.RLock()
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Guards a block that only reads `path`."""
+    """Turns errors in a block that reads `path` into an `InputError` that names the file."""
     if not path.exists():
         raise InputError(f"There is no file {path}. Check the path.")
     try:
-        with np.errstate(all="ignore"):  # Damaged numbers are values like any other.
+        with np.errstate(all="ignore"):  # Damaged values must not trigger NumPy warnings.
             yield
     except InputError as error:
         if str(path) in str(error) or re.search(rf"(?<!\w){re.escape(path.stem)}\.\w", str(error)):
@@ -31,10 +31,10 @@ def reading(path: Path) -> Iterator[None]:
     except PermissionError:
         raise
     except IsADirectoryError as error:
-        raise InputError(f"{error.filename or path} is a folder. Name a file.") from None
+        raise InputError(f"{error.filename or path} is a folder. Pass a file.") from None
     except MemoryError:
         raise InputError(f"{path} does not fit in memory. Crop or resample it first.") from None
-    except Exception as error:  # The format libraries share no type for a file that is cut short.
+    except Exception as error:  # Each library raises its own error type for a damaged file.
         cause = " ".join(str(error).split())[:200]
         raise InputError(
             f"{path} is truncated or damaged ({cause}). Copy or download it again."

@@ -1,4 +1,4 @@
-"""Files that a command rewrites unasked, and only while they are as it left them."""
+"""Output files that a command may overwrite without --force, as long as nobody has changed them."""
 
 import contextlib
 import hashlib
@@ -23,13 +23,13 @@ def owning(
 ) -> Iterator[Path]:
     """Yields a temporary folder to write the named files to, and then copies them to `folder`.
 
-    Their checksums are recorded before any is copied, so that the command recognises its own files
-    wherever it is killed.
+    The checksums are recorded before any file is copied, so the command still recognises its files
+    after it has been killed at any point.
 
     Args:
         folder: Where the files and the ledger of their checksums are kept.
         names: The files that the block writes.
-        force: Whether to replace files of another origin, or that were changed since.
+        force: Whether to replace files that sissr did not write, or that have been changed.
         obsolete: Files that an earlier call may have written. They are deleted if unchanged.
     """
     _refuse_changed(folder, names, force)
@@ -45,7 +45,7 @@ def owning(
                 with writing(path):
                     path.unlink()
             elif os.path.lexists(path):
-                logger.warning("%s is out of date, but is kept: it is not as sissr wrote it.", path)
+                logger.warning("%s is out of date, but may hold your edits, so it is kept.", path)
             ledger.pop(path.name, None)
         for name in names:
             with replacing(folder / name) as partial:
@@ -58,12 +58,12 @@ def _refuse_changed(folder: Path, names: Iterable[str], force: bool) -> None:
     for path in (folder / name for name in names):
         if not force and os.path.lexists(path) and not _is_unchanged(path, ledger):
             raise InputError(
-                f"{path} is not as sissr wrote it. Move it away, or replace it with --force."
+                f"{path} was edited or not written by sissr. Move it, or replace it with --force."
             )
 
 
 def _is_unchanged(path: Path, ledger: dict[str, str]) -> bool:
-    """An entry lists the old and the new checksum while a file is being replaced."""
+    """Returns whether a file has a listed checksum. There are two while it is being replaced."""
     is_plain_file = path.is_file() and not path.is_symlink()
     return is_plain_file and _digest(path) in str(ledger.get(path.name, "")).split()
 
@@ -71,7 +71,7 @@ def _is_unchanged(path: Path, ledger: dict[str, str]) -> bool:
 def _read_ledger(folder: Path) -> dict[str, str]:
     try:
         return dict(json.loads((folder / LEDGER).read_bytes()))
-    except (OSError, ValueError, TypeError):  # Then no file counts as the command's own.
+    except (OSError, ValueError, TypeError):  # Without a ledger, no file counts as unchanged.
         return {}
 
 

@@ -1,4 +1,4 @@
-"""Reads the weights in PyTorch checkpoints, old and new, without torch and without running code."""
+"""Reads the weights in PyTorch checkpoints of either format, without torch or running any code."""
 
 import collections
 import dataclasses
@@ -31,7 +31,7 @@ _STORAGES = {
 
 
 class _Storage(NamedTuple):
-    """Names a block of values in the file. In old files it may begin part of the way in."""
+    """A block of values in the file. In the legacy format it may start at an offset."""
 
     key: str
     dtype: str
@@ -40,7 +40,7 @@ class _Storage(NamedTuple):
 
 @dataclasses.dataclass
 class _Tensor:
-    """Where a tensor's values lie in its storage, counted in values."""
+    """The location of a tensor in its storage, in units of elements."""
 
     storage: _Storage
     offset: int
@@ -48,12 +48,12 @@ class _Tensor:
     strides: tuple[int, ...]
 
     def __setstate__(self, state: tuple["_Tensor", ...]) -> None:
-        """Up to torch 0.3, a Parameter is made empty and then given its tensor."""
+        """Copies the tensor into a Parameter, which torch 0.3 and earlier create empty."""
         vars(self).update(vars(state[0]))
 
 
 class _Ignored:
-    """Stands in for plain data that cannot be a weight, such as a numpy scalar."""
+    """A placeholder for plain data that cannot be a weight, such as a NumPy scalar."""
 
     def __init__(self, *arguments: object) -> None:
         pass
@@ -82,7 +82,7 @@ _PLAIN_DATA = {
 
 
 class _Unpickler(pickle.Unpickler):
-    """Gives a pickle our own inert stand-in for each name that it asks for, and imports nothing."""
+    """Resolves each name in a pickle to a harmless replacement, and imports nothing."""
 
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file, encoding="latin1")  # For the strings of Python 2.
@@ -95,8 +95,8 @@ class _Unpickler(pickle.Unpickler):
             return _Ignored
         if f"{module}.{name}" not in _REPLACEMENTS:
             raise InputError(
-                f"It holds more than weights and plain data ({f'{module}.{name}'!r}), which could "
-                "run code. Save its state dict alone."
+                f"It contains more than weights and plain data ({f'{module}.{name}'!r}), which "
+                "could run code. Save only its state dict."
             )
         return _REPLACEMENTS[f"{module}.{name}"]
 
@@ -107,7 +107,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def read_state_dict(path: Path) -> dict[str, np.ndarray]:
-    """Returns the weights in a checkpoint as float32, bare or nested as the authors save them."""
+    """Returns the weights in a checkpoint as float32. The state dict may be nested in a dict."""
     with reading(path), path.open("rb") as file:
         zipped = file.read(2) == b"PK"
         file.seek(0)
@@ -115,11 +115,11 @@ def read_state_dict(path: Path) -> dict[str, np.ndarray]:
 
 
 def _read_zip(file: IO[bytes]) -> dict[str, np.ndarray]:
-    """Since torch 1.6: one folder with the pickle `data.pkl`, and `data/KEY` for each storage."""
+    """Reads the format of torch 1.6 and later: `data.pkl`, and `data/KEY` for each storage."""
     with zipfile.ZipFile(file) as archive:
         entries = {name.partition("/")[2]: name for name in archive.namelist()}
         if "data.pkl" not in entries:
-            raise InputError("It is no PyTorch checkpoint. Save one with torch.save.")
+            raise InputError("It is not a PyTorch checkpoint. Save one with torch.save.")
         big_endian = "byteorder" in entries and archive.read(entries["byteorder"]) == b"big"
         with archive.open(entries["data.pkl"]) as pickled:
             tensors = _state_dict(_Unpickler(pickled).load())
@@ -130,9 +130,9 @@ def _read_zip(file: IO[bytes]) -> dict[str, np.ndarray]:
 
 
 def _read_legacy(file: IO[bytes]) -> dict[str, np.ndarray]:
-    """Five pickles, and then each storage as its length and its values."""
+    """Reads the legacy format: five pickles, then the length and the values of each storage."""
     if _Unpickler(file).load() != _LEGACY_MAGIC:
-        raise InputError("It is no PyTorch checkpoint. Save one with torch.save.")
+        raise InputError("It is not a PyTorch checkpoint. Save one with torch.save.")
     _version, _system = _Unpickler(file).load(), _Unpickler(file).load()
     content = _Unpickler(file)
     tensors, blocks = _state_dict(content.load()), {}
@@ -151,7 +151,7 @@ def _state_dict(content: object) -> dict[str, _Tensor]:
             return _state_dict(content[nested])
         if content and all(isinstance(value, _Tensor) for value in content.values()):
             return {str(name): tensor for name, tensor in content.items()}
-    raise InputError("It holds no state dict. Save one with torch.save(net.state_dict()).")
+    raise InputError("It contains no state dict. Save one with torch.save(net.state_dict()).")
 
 
 def _arrays(
@@ -160,14 +160,14 @@ def _arrays(
     arrays = {}
     for name, tensor in tensors.items():
         key, code, start = tensor.storage
-        if code not in _STORAGES.values():  # An array of objects would take bytes for pointers.
-            raise pickle.UnpicklingError("a tensor is of no known type")
+        if code not in _STORAGES.values():  # An array of objects would treat bytes as pointers.
+            raise pickle.UnpicklingError("a tensor has an unknown type")
         dtype = np.dtype(byte_order + code)
         offset = (start + tensor.offset) * dtype.itemsize
         strides = [stride * dtype.itemsize for stride in tensor.strides]
         last = offset + sum((n - 1) * step for n, step in zip(tensor.shape, strides, strict=True))
         if min([offset, *strides]) < 0 or (all(tensor.shape) and last >= len(blocks[key])):
-            raise pickle.UnpicklingError(f"{name!r} reaches outside its storage")
+            raise pickle.UnpicklingError(f"{name!r} extends outside its storage")
         values: np.ndarray = np.ndarray(tensor.shape, dtype, blocks[key], offset, strides)
         if code == _BFLOAT16:
             values = (values.astype(np.uint32) << 16).view(np.float32)

@@ -1,4 +1,4 @@
-"""Wavelengths as files and users write them: in lists, or in names like `leaf_450nm`."""
+"""Parses wavelengths in lists, in options and in names such as `leaf_450nm`."""
 
 import logging
 import re
@@ -47,9 +47,9 @@ _BAND_NUMBER = re.compile(r"(band|b|channel|ch|c|layer|slice)?[ _:#-]*[\d/:]*")
 
 
 def in_nm(values: ArrayLike, unit: str = "") -> np.ndarray | None:
-    """Returns a file's band centres in nm, or None if they number the bands or are no wavelengths.
+    """Returns a file's band centres in nm, or None if the values are not wavelengths.
 
-    Without a unit, values under 30 are micrometres, and those under 0.001 metres.
+    Without a unit, values under 30 are read as micrometres, and values under 0.001 as metres.
     """
     grid, unit = np.asarray(values, float).ravel(), plain_units(unit).replace(" ", "").strip("[]")
     if not grid.any():
@@ -68,31 +68,31 @@ def in_nm(values: ArrayLike, unit: str = "") -> np.ndarray | None:
 
 
 def are_indices(numbers: np.ndarray, unit: str) -> bool:
-    """Tells whether numbers are all 0, or run 0, 1, 2, ... or 1, 2, 3, ... with no real unit."""
+    """Returns whether numbers are all 0, or count up from 0 or 1 and have no real unit."""
     counts = numbers[0] in (0, 1) and np.all(np.diff(numbers) == 1)
     return not numbers.any() or bool(counts and unit.lower() in (*_NO_UNIT, "index"))
 
 
 def are_consecutive(numbers: np.ndarray) -> bool:
-    """Tells whether numbers mostly follow each other directly, from any start."""
+    """Returns whether most of the numbers are one apart."""
     return bool(np.median(np.diff(np.sort(numbers))) == 1)
 
 
 def plain_units(text: str) -> str:
-    """Returns text in lower case, with the signs of units in ASCII."""
+    """Returns text in lower case, with unit symbols in ASCII."""
     text = unicodedata.normalize("NFKC", text).lower().replace("\N{MINUS SIGN}", "-")
     text = re.sub("å(ngstr.m)?", "angstrom", text)
     return re.sub("[μ\ufffd]+m", "um", text).strip()  # A µ in an old encoding arrives as U+FFFD.
 
 
 def can_be_visible(cube: Cube) -> bool:
-    """Tells whether a cube has 31 bands, of which its file says nothing."""
+    """Returns whether a cube has 31 bands without wavelengths or names."""
     unlabelled = cube.wavelengths is None and cube.band_names is None
     return unlabelled and cube.data.shape[-1] == len(VISIBLE)
 
 
 def parse_grid(text: str) -> np.ndarray:
-    """Reads `FIRST:LAST:STEP` or a list, in nm."""
+    """Parses `FIRST:LAST:STEP` or a comma-separated list, in nm."""
     try:
         numbers = np.array(text.replace(":", ",").split(","), float)
         if ":" in text:
@@ -118,21 +118,21 @@ def known_or_assumed(cube: Cube, name: object) -> np.ndarray | None:
 def required(cube: Cube, name: object, option: str = "--wavelengths") -> np.ndarray:
     """Like `known_or_assumed`, but a cube without wavelengths is an error."""
     if (wavelengths := known_or_assumed(cube, name)) is None:
-        raise InputError(f"{name} has no wavelengths. Give them with {option}.")
+        raise InputError(f"{name} has no wavelengths. Pass them with {option}.")
     return wavelengths
 
 
 def has_unit(label: str) -> bool:
-    """Tells whether a label holds a number with a unit of wavelength."""
+    """Returns whether a label contains a number with a unit of wavelength."""
     return bool(_MEASURE.search(plain_units(label)))
 
 
 def labelled_wavelengths(labels: Sequence[str]) -> np.ndarray | None:
-    """Returns the wavelengths in nm, if every label holds one."""
+    """Returns the wavelengths in nm, if every label contains one."""
     texts = [plain_units(label) for label in labels]
     for column in zip(*map(_MEASURE.findall, texts), strict=False):
         centres = np.array([_centre(*measure) for measure in column])
-        if len(set(centres)) > 1 or len(texts) == 1:  # The same in all is no band's own.
+        if len(set(centres)) > 1 or len(texts) == 1:  # A value that all labels share is not a band.
             return centres if (centres > 0).all() else None
 
     explicit = [match[1] for match in map(_EXPLICIT_WAVELENGTH.search, texts) if match]
@@ -153,7 +153,7 @@ def labelled_wavelengths(labels: Sequence[str]) -> np.ndarray | None:
 
 
 def number_columns(labels: Sequence[str]) -> list[tuple[str, ...]]:
-    """Returns the first numbers of the labels, the second ones and so on, where they differ."""
+    """Returns the labels' first numbers, second numbers and so on, except those that all share."""
     found = [re.findall(NUMBER, label) for label in labels]
     if len({len(numbers) for numbers in found}) > 1:
         return []
@@ -177,7 +177,7 @@ def _centre(low: str, high: str, unit: str) -> float:
 
 
 def _are_frames(texts: Sequence[str], digits: Sequence[str]) -> bool:
-    """Tells a camera's file numbers from wavelengths without a unit."""
+    """Returns whether numbers without a unit are a camera's frame numbers, not wavelengths."""
     steps = np.diff(np.sort(np.array(digits, float)))
     padded = any(number.startswith("0") for number in digits)
     if not steps.size:

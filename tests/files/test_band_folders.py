@@ -76,7 +76,7 @@ def test_a_doubtful_band_is_refused(tmp_path, names, message):
 
 
 def test_another_grey_image_is_named(sissr, tmp_path):
-    assert "mask.png is left out" in sissr("info", folder(tmp_path, "a_1.png|a_2.png|mask.png"))[2]
+    assert "mask.png is ignored" in sissr("info", folder(tmp_path, "a_1.png|a_2.png|mask.png"))[2]
 
 
 def test_our_own_folder_knows_its_last_band(tmp_path):

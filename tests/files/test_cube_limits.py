@@ -38,7 +38,11 @@ def test_huge_claims_are_refused_under_a_memory_cap(tmp_path):
     with (tmp_path / "a.npy").open("wb") as file:
         claim = {"descr": "<f4", "fortran_order": False, "shape": (9000, 9000, 31)}
         np.lib.format.write_array_header_1_0(file, claim)
-    for path, message in ((header, "asks for"), ("a.h5", "past the limit"), ("a.npy", "asks for")):
+    for path, message in (
+        (header, "header declares"),
+        ("a.h5", "exceeds the limit"),
+        ("a.npy", "header declares"),
+    ):
         done = capped("info", tmp_path / path)
         assert (done.returncode, done.stderr.count("\n")) == (1, 1)
         assert message in done.stderr
@@ -114,5 +118,5 @@ def test_a_full_disk_gets_one_line_and_spares_the_old_cube(tmp_path):
     done = script("fill_disk.py", tmp_path)
     assert done.returncode == 0, done.stderr
     expected = [f"sissr: Cannot write {name}: File too large" for name in done.stdout.split()]
-    assert [line.partition(". Make")[0] for line in done.stderr.splitlines()] == expected
+    assert [line.partition(". Free")[0] for line in done.stderr.splitlines()] == expected
     assert len(expected) > 20

@@ -118,7 +118,7 @@ def test_padding_or_a_trailer_is_left_out(tmp_path, surplus):
 
 
 def test_a_further_band_than_declared_is_refused(tmp_path):
-    with pytest.raises(InputError, match="36 bytes, but its header tells of 24"):
+    with pytest.raises(InputError, match="36 bytes, but its header declares 24"):
         read_cube(envi(tmp_path, LAYOUT, bytes(range(36))))
 
 
@@ -135,7 +135,7 @@ def test_force_spares_a_file_that_is_not_the_headers_data(tmp_path, stranger, st
 
 def test_force_spares_a_radiance_picture(tmp_path):
     (tmp_path / "sky.hdr").write_text("#?RADIANCE")
-    with pytest.raises(InputError, match=r"sky\.hdr is not the other half"):
+    with pytest.raises(InputError, match=r"sky\.hdr does not belong to"):
         write_cube(tmp_path / "sky.img", CUBE, force=True)
 
 

@@ -121,7 +121,7 @@ def test_a_type_on_which_the_library_would_crash_is_refused(tmp_path):
     content = bytearray((tmp_path / "a.h5").read_bytes())
     content[content.index(b"DIMENSION_LABELS") + 25] = 3  # Neither a list nor a text.
     (tmp_path / "a.h5").write_bytes(content)
-    with pytest.raises(InputError, match="no known kind"):
+    with pytest.raises(InputError, match="unknown kind"):
         read_cube(tmp_path / "a.h5")
 
 

@@ -101,7 +101,7 @@ def test_an_ordinary_picture_is_never_taken_for_a_cameras_signal():
     write_image(Path("shown.png"), np.full((4, 4, 3), 0.2), linear=False)
     for path in ("shown.png", CASES / "heic_p3.heic", CASES / "jpeg_adobe_rgb_in_exif.jpg"):
         for encoding in (model.encoding, "camera8"):
-            with pytest.raises(sj.InputError, match="finished picture"):
+            with pytest.raises(sj.InputError, match="processed image"):
                 sj.read_photo(path, encoding)
     write_image(Path("linear.png"), np.full((4, 4, 3), 0.2), 8)
     np.testing.assert_allclose(read_for(model, Path("linear.png")).rgb, 0.2)

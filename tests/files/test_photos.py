@@ -246,7 +246,7 @@ def test_an_untagged_measured_image_keeps_every_bit(tmp_path, name, encoding, ch
             read_linear_rgb(path, encoding)
         return
     if name[0] == "8" and not encoding:
-        with pytest.raises(sj.InputError, match="Say which with --encoding"):
+        with pytest.raises(sj.InputError, match="Specify which with --encoding"):
             read_linear_rgb(path)
         return
     x = values[..., :3].astype(np.float32) / {"8": 255, "1": 65535, "f": 1}[name[0]]

@@ -121,16 +121,19 @@ def test_a_coarser_block_may_be_smoothed_and_reach_further(tmp_path):
     [
         (LONG.replace("500,", "5000,"), "line 8: the wavelength 520 follows 5000"),
         (LONG.replace("500,", "480,"), "line 7: the wavelength 480 follows 480"),
-        (LONG.replace("400,", "40,"), "line 2: '40' is no wavelength"),
-        (LONG.replace("700,", "#REF!,"), "line 17: '#REF!' is no wavelength"),
-        (LONG.replace("500,", "error,"), "line 7: 'error' is no wavelength"),
+        (LONG.replace("400,", "40,"), "line 2: '40' is not a wavelength"),
+        (LONG.replace("700,", "#REF!,"), "line 17: '#REF!' is not a wavelength"),
+        (LONG.replace("500,", "error,"), "line 7: 'error' is not a wavelength"),
         (LONG.replace("400,", ","), "line 2: the value .* has no wavelength"),
         (LONG.replace(",0.2\n", ",0,2\n"), "line 7: it has more values than the other lines"),
         (LONG.replace(f"500,{LEAF[5]},0.2", "500"), "line 7: the value at 500 is ''"),
-        (LONG.replace(f"700,{LEAF[-1]},0.4", "700;0.1;0.4"), "line 17: '700;0.1;0.4' is no"),
+        (
+            LONG.replace(f"700,{LEAF[-1]},0.4", "700;0.1;0.4"),
+            "line 17: '700;0.1;0.4' is not a wavelength",
+        ),
         (LONG.replace(f"700,{LEAF[-1]},0.4", "70"), "line 17: the value at 70 is ''"),
         (rows("{i},{nm},{a}").replace(f"5,500,{LEAF[5]}", "5;500;0.3"), "line 6: '5;500;0.3' is"),
-        (WORDED.replace("700[", "7B0["), r"line 16: 'Spectral Data 7B0\[nm\]' is no"),
+        (WORDED.replace("700[", "7B0["), r"line 16: 'Spectral Data 7B0\[nm\]' is not a wavelength"),
         (LONG + rows("{nm},{b},{a}"), "line 18: the values at 400 disagree .* from line 2"),
         (rows("{nm},{b},{a}", 3) + rows(), "line 1: the values at 400 disagree .* from line 7"),
         (WIDE.replace(",0.2,", ",0,2,"), "line 3: the value 0.4 has no wavelength"),
@@ -160,7 +163,7 @@ def test_pixel_numbers_are_not_taken_for_wavelengths(tmp_path):
         (WIDE + "moss" + ",nan" * 16, "line 4: 'moss' has no values"),
         (WIDE + "#3" + ",0.5" * 16, "line 4: it starts with #"),
         ("moss,nm,leaf,brick\n" + rows("{a},{nm},{a},{b}"), "precedes the wavelengths"),
-        (LONG + "ERR,0.11,0.42", "line 18: 'ERR' is no wavelength"),
+        (LONG + "ERR,0.11,0.42", "line 18: 'ERR' is not a wavelength"),
     ],
 )
 def test_a_spectrum_that_is_left_out_is_reported(tmp_path, caplog, monkeypatch, text, message):

@@ -70,7 +70,7 @@ def test_a_sidecar_overrules_the_file_and_is_never_inherited(tmp_path):
     np.testing.assert_array_equal(cube.data, np.where(COUNTS == 7, np.nan, 2 * COUNTS + 1))
     np.testing.assert_array_equal(cube.wavelengths, GRID)
     assert cube.position.transform == (10, 2, 0, 20, 0, -2)
-    with pytest.raises(InputError, match=r"aux\.xml would be taken"):
+    with pytest.raises(InputError, match=r"aux\.xml would be applied"):
         write_cube(path, CUBE, force=True)
 
 
@@ -109,7 +109,7 @@ def test_a_world_file_places_a_tiff(tmp_path):
     (tmp_path / "a.tfw").write_text("2\n0.5\n0.25\n-2\n101\n199\n")
     cube = read_cube(path)
     assert cube.position.transform == (99.875, 2, 0.25, 199.75, 0.5, -2)  # As gdalinfo has it.
-    with pytest.raises(InputError, match=r"a\.tfw would be taken"):
+    with pytest.raises(InputError, match=r"a\.tfw would be applied"):
         write_cube(path, cube, force=True)
 
 

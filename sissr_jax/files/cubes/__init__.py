@@ -1,4 +1,4 @@
-"""Reads and writes spectral cubes, in the format that a path's suffix names."""
+"""Reads and writes spectral cubes. A path's suffix selects the format."""
 
 import dataclasses
 import importlib
@@ -29,12 +29,12 @@ FORMATS = {
     **dict.fromkeys((".tif", ".tiff"), "tiff"),
     **dict.fromkeys((".hdr", *DATA_SUFFIXES), "envi"),
 }
-"""The module of this package for each suffix. It is imported, with its library, on first use."""
+"""The module that handles each suffix. It is imported on first use, since its library is slow."""
 
 READ_ONLY = (".nc", ".nc4")
 
 _HDF5 = (".h5", ".hdf5", ".he5", ".nc", ".nc4")
-_SUPPORTED = {  # The first bytes of each format that is read, and the suffixes under which it is.
+_SUPPORTED = {  # The first bytes of each format, its name and its suffixes.
     rb"II[*+]\0|MM\0[*+]": ("TIFF", (".tif", ".tiff")),
     rb"\x89HDF": ("HDF5", (*_HDF5, ".mat")),
     rb"CDF[\x01\x02\x05]": ("NetCDF", (".nc", *_HDF5)),
@@ -43,15 +43,15 @@ _SUPPORTED = {  # The first bytes of each format that is read, and the suffixes 
     rb"v/1\x01": ("OpenEXR", (".exr",)),
     rb"PK\x03\x04.{26}[\w./-]+\.npy": ("NumPy archive", (".npz",)),
 }
-_PHOTO = "Make a cube of a photo with `sissr reconstruct`, or name a folder of band images."
-_GDAL = "That format is not read, so convert it with `gdal_translate -of ENVI`."
-_SAVE = "That format is not read, so save the cube as .mat, .npz, .h5, TIFF or ENVI."
+_PHOTO = "Run `sissr reconstruct` to get a cube from a photo, or pass a folder of band images."
+_GDAL = "That format is not supported. Convert it with `gdal_translate -of ENVI`."
+_SAVE = "That format is not supported. Save the cube as .mat, .npz, .h5, TIFF or ENVI."
 _FETCH = "Download the data again."
 _UNSUPPORTED = {
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0{4}|....ftyp|IIU\0|P[56]\s": (
         f"an image, not a cube. {_PHOTO}"
     ),
-    rb"#\?(RADIANCE|RGBE)": "a Radiance picture, not an ENVI header. Name a spectral cube.",
+    rb"#\?(RADIANCE|RGBE)": "a Radiance picture, not an ENVI header. Pass a spectral cube.",
     rb"\x0e\x03\x13\x01": f"an HDF4 file. {_GDAL}",
     rb"EHFA_HEADER_TAG": f"an ERDAS Imagine file. {_GDAL}",
     rb"\0\0\0\x0cjP  ": f"a JPEG 2000 file. {_GDAL}",
@@ -61,7 +61,7 @@ _UNSUPPORTED = {
     rb"# Created by Octave|Octave-1-": "in Octave's own format. Save it with `save -v7`.",
     rb"\x80[\x04\x05]\x95.{4}\0{4}": f"a pickle. {_SAVE}",
     rb"PK\x03\x04.{26}[^\0]*data\.pkl": f"a PyTorch file. {_SAVE}",
-    rb"##TITLE": "a JCAMP-DX spectrum, not a cube. Name a spectral image.",
+    rb"##TITLE": "a JCAMP-DX spectrum, not a cube. Pass a spectral image.",
     rb"PK\x03\x04|\x1f\x8b\x08|7z\xbc\xaf|Rar!": "an archive, not a cube. Unpack it first.",
     rb"version https://git-lfs": "a Git LFS pointer. Fetch the data with `git lfs pull`.",
     rb"(?i:\s*<(!doctype )?html)": f"a web page, not a cube. {_FETCH}",
@@ -80,10 +80,10 @@ def read_cube(
 
     Args:
         path: The file or folder.
-        variable: Which array to take from a file that holds several.
-        band_axis: Which stored axis is the bands, where the file does not say.
-        wavelengths: The band centres of a file that has none: all, the first and last, or text
-            like `400:700:10`.
+        variable: The array to read from a file that contains several.
+        band_axis: The stored axis that holds the bands, if the file does not specify it.
+        wavelengths: The band centres for a file that has none. Pass all of them, the first and
+            the last, or text such as `400:700:10`.
     """
     cube = open_cube(path, variable=variable, band_axis=band_axis, wavelengths=wavelengths)
     with reading(Path(path)):
@@ -98,13 +98,13 @@ def open_cube(
     wavelengths: ArrayLike | None = None,
     bands: int | None = None,
 ) -> Cube:
-    """Like `read_cube`, but the values stay on disk until rows of them are asked for.
+    """Like `read_cube`, but the values stay on disk until their rows are requested.
 
-    Where a file does not say which axis is the bands, their expected number, `bands`, tells.
+    `bands` is the expected number of bands, which identifies the band axis if the file does not.
     """
     path = Path(path)
     if band_axis not in (None, *range(-3, 3)):
-        raise InputError(f"The band axis is 0, 1 or 2, not {band_axis}.")
+        raise InputError(f"The band axis must be 0, 1 or 2, not {band_axis}.")
     given = parse_grid(wavelengths) if isinstance(wavelengths, str) else wavelengths
     given = None if given is None else np.asarray(given, float)
     listed = len(given) if given is not None and len(given) > 2 else None
@@ -139,7 +139,7 @@ def as_cube(
     band_axis: int | None = None,
     wavelengths: ArrayLike | None = None,
 ) -> Cube:
-    """Opens a path as `open_cube` does, wraps an array, and returns a cube as it is."""
+    """Returns a cube for a path (opened with `open_cube`), an array or a cube."""
     if isinstance(source, Cube):
         return source
     if isinstance(source, str | os.PathLike):
@@ -156,12 +156,12 @@ def write_cube(
     mat_version: str | None = None,
     interleave: str | None = None,
 ) -> None:
-    """Writes a cube, wholly or not at all. A path without a suffix becomes a folder of bands.
+    """Writes a cube atomically. A path without a suffix becomes a folder of band images.
 
     Args:
         path: Where to write.
         cube: From `read_cube` or `open_cube`, or `Cube(data, wavelengths, quantity)`.
-        force: Whether to replace what is there.
+        force: Whether to replace an existing file.
         mat_version: `5` or `7.3`, for .mat. By default it is 5 if that can hold the cube.
         interleave: `bsq`, `bil` or `bip`, for ENVI. By default it is the data file's suffix, or
             else `bsq`.
@@ -172,7 +172,7 @@ def write_cube(
     if interleave not in (None, "bsq", "bil", "bip"):
         raise unknown("interleave", interleave, ("bsq", "bil", "bip"))
     if path.suffix.lower() in READ_ONLY:
-        raise InputError(f"{path} cannot be written, since NetCDF is only read. Use .h5.")
+        raise InputError(f"Cannot write {path}: NetCDF is supported only for reading. Use .h5.")
     if kind == "envi":
         _module(kind).refuse_unrelated_files(path)
     elif kind == "tiff":
@@ -193,7 +193,7 @@ def write_cube(
 
 
 def cube_files(path: str | os.PathLike[str]) -> list[Path]:
-    """Returns every file that makes up the cube at a path, written yet or not."""
+    """Returns the paths of all files that make up a cube, whether or not they exist yet."""
     path = Path(path)
     if path.is_dir():
         return [path, *_module("band_images").parts(path)]
@@ -205,12 +205,12 @@ def cube_files(path: str | os.PathLike[str]) -> list[Path]:
 
 
 def _has_envi_header(path: Path) -> bool:
-    """Tells whether a file of no known suffix has an ENVI header beside it."""
+    """Returns whether a file with an unknown suffix has an ENVI header beside it."""
     return path.is_file() and path.suffix.lower() not in FORMATS and envi_files(path)[0].is_file()
 
 
 def _is_envi_data(path: Path) -> bool:
-    """Tells whether a file holds a header's bare numbers, so that it may start with any bytes."""
+    """Returns whether a file holds the raw values for a header, and so has no signature."""
     header = envi_files(path)[0]
     if path.suffix.lower() in ("", *DATA_SUFFIXES):
         return header.is_file()
@@ -233,7 +233,7 @@ def _module(kind: str) -> ModuleType:
 
 
 def _refuse_other_format(path: Path, *, suffix_is_known: bool) -> None:
-    """Refuses a file whose first bytes are those of another format than its suffix names."""
+    """Raises an error if a file's first bytes show a different format than its suffix."""
     with path.open("rb") as file:
         start = file.read(256)
     suffix = path.suffix.lower()
@@ -243,7 +243,7 @@ def _refuse_other_format(path: Path, *, suffix_is_known: bool) -> None:
                 raise InputError(f"{path} is a raw photo, or a TIFF not named .tif. {_PHOTO}")
             if suffix in suffixes:
                 return
-            raise InputError(f"{path} is in the {name} format. End its name in {suffixes[0]}.")
+            raise InputError(f"{path} is in the {name} format. Change its suffix to {suffixes[0]}.")
     if suffix == ".npz" and start.startswith(b"PK"):
         return
     for pattern, cause in _UNSUPPORTED.items():

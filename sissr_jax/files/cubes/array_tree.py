@@ -1,4 +1,4 @@
-"""Looks up facts, the band axis and the bands in a file of named arrays.
+"""Looks up metadata, the band axis and the wavelengths in a file of named arrays.
 
 Names are paths, as in `site/reflectance`. An attribute is an array below its owner, as in
 `site/reflectance/units`.
@@ -29,13 +29,13 @@ _BAND_NUMBERS = "bands?(nm|um)?"
 
 
 class ArrayTree:
-    """The arrays of a file, seen from the one that is the cube."""
+    """The arrays of a file, searched outwards from the one that is the cube."""
 
     def __init__(self, arrays: Mapping[str, LazyArray], name: str, cubes: list[str]) -> None:
         self.arrays, self.name, self._cubes = arrays, name, cubes
 
     def near(self, pattern: str) -> list[str]:
-        """Returns the arrays whose last name matches, nearest first, and none of another cube's."""
+        """Returns the matching arrays, nearest first, except those nearer to another cube."""
 
         def nearness(key: str, cube: str) -> int:
             return sum(f"{key}/".startswith(f"{group}/") for group in _ancestry(cube))
@@ -49,11 +49,11 @@ class ArrayTree:
         return sorted(found, key=lambda key: (-nearness(key, self.name), key.count("/")))
 
     def nearest(self, pattern: str) -> str:
-        """Returns the first of those, or no name."""
+        """Returns the first result of `near`, or an empty string."""
         return next(iter(self.near(pattern)), "")
 
     def attribute(self, owner: str, pattern: str) -> str:
-        """Returns the name of an array's attribute that matches, or no name."""
+        """Returns the name of an array's matching attribute, or an empty string."""
         keys = (key for key in self.arrays if key.rpartition("/")[0] == owner)
         return next((key for key in keys if re.fullmatch(pattern, simple_name(key))), "")
 
@@ -72,13 +72,13 @@ class ArrayTree:
         return float(values[0]) if values.size else float(self.text(key) or default)
 
     def unpacked(self, key: str, limit: int = MAX_BANDS) -> np.ndarray:
-        """Returns a list of numbers, with the scale and the offset that it declares."""
+        """Returns a list of numbers with its scale and offset attributes applied."""
         scale, offset = (self.attribute(key, name) for name in ("scalefactor", "addoffset"))
         stored = self.numbers(key, limit).astype(float)
         return stored * self.number(scale, 1) + self.number(offset, 0)
 
     def texts(self, key: str) -> list[str]:
-        """Returns a list of texts, which is empty if the array is anything else or missing."""
+        """Returns a list of strings, which is empty if the array is anything else or missing."""
         array = self.arrays.get(key)
         if array is None or array.dtype.kind not in "USO" or math.prod(array.shape) > 2**20:
             return []
@@ -87,7 +87,7 @@ class ArrayTree:
         return [text.strip() for text in decoded if isinstance(text, str)]
 
     def text(self, key: str) -> str:
-        """Returns one text, or an empty one."""
+        """Returns the first of `texts`, or an empty string."""
         return next(iter(self.texts(key)), "")
 
 
@@ -102,7 +102,7 @@ def simple_name(key: str) -> str:
 
 
 def find_centres(tree: ArrayTree, array: LazyArray, axis: int | None) -> BandList:
-    """Returns the best list: one of wavelengths before any other, and one that fits the array."""
+    """Returns the band centres, preferring wavelengths and lists that fit the array."""
     lengths = array.shape if axis is None else (array.shape[axis],)
     scale = array.axes[axis].scale if array.axes and axis is not None else ""
     found = list(_lists(tree, scale, lengths))
@@ -112,7 +112,7 @@ def find_centres(tree: ArrayTree, array: LazyArray, axis: int | None) -> BandLis
 
 
 def labelled_axis(tree: ArrayTree, array: LazyArray) -> int | None:
-    """Returns the band axis, if the labels or the coordinates of the axes tell it."""
+    """Returns the band axis, if the labels or the coordinates of the axes identify it."""
     spectral = [i for i, axis in enumerate(array.axes) if _is_spectral(tree, axis)]
     if len(spectral) == 1:
         return spectral[0]
@@ -121,13 +121,13 @@ def labelled_axis(tree: ArrayTree, array: LazyArray) -> int | None:
 
 
 def axis_by_shape(path: Path, shape: tuple[int, ...], bands: int | None) -> int:
-    """Returns the axis as long as the wavelengths, or else the last unless the shape says not."""
+    """Returns the axis of length `bands`, or else the last one unless the shape is ambiguous."""
     first, middle, last = shape
     if bands is not None:
         matches = [axis for axis in range(3) if shape[axis] == bands]
         if not matches:
             raise InputError(
-                f"{path} has shape {shape}, but there are {bands} wavelengths. Mend the list, or "
+                f"{path} has shape {shape}, but there are {bands} wavelengths. Fix the list, or "
                 "choose another cube with --variable."
             )
         if len(matches) == 1 or 0 not in matches:
@@ -156,7 +156,7 @@ def with_listed_bands(cube: Cube, tree: ArrayTree, centres: BandList, axis: Dime
 
 
 def is_called(axis: Dimension, pattern: str) -> bool:
-    """Tells whether the label of an axis, or else the name of its coordinates, matches."""
+    """Returns whether the label of an axis, or else the name of its coordinates, matches."""
     return bool(re.fullmatch(pattern, simple_name(axis.label or axis.scale)))
 
 

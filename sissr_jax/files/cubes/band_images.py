@@ -1,4 +1,4 @@
-"""A folder with a grey image for each band, named by its number or its wavelength."""
+"""A folder with one grey image per band, each named by its band number or wavelength."""
 
 import contextlib
 import io
@@ -36,7 +36,7 @@ SIDECAR = "cube.json"
 
 
 def read_band(path: Path) -> np.ndarray | None:
-    """Returns a grey image, even one saved as RGB or RGBA, and None for any other."""
+    """Returns a grey image, even if it was saved as RGB or RGBA. Returns None for any other."""
     with reading(path):
         if path.suffix.lower() in (".tif", ".tiff"):  # It may be a cube, or have false colours.
             with tifffile.TiffFile(path) as file:
@@ -65,8 +65,8 @@ def read(path: Path, hints: Hints) -> Cube:
         return read(inner, hints)
     else:
         raise InputError(
-            f"{path} is a folder without one series of band images, such as a_01.png and "
-            "a_02.png. If it holds cube files, name one of them."
+            f"The folder {path} does not contain exactly one series of band images, such as "
+            "a_01.png and a_02.png. If it contains cube files, pass one of them."
         )
 
     data = _stacked(files)
@@ -74,12 +74,12 @@ def read(path: Path, hints: Hints) -> Cube:
         with reading(path / SIDECAR):
             known = json.loads((path / SIDECAR).read_bytes())
             if known.get("bands", len(files)) != len(files):
-                raise EOFError(f"it tells of {known['bands']} bands, but there are {len(files)}")
+                raise EOFError(f"it lists {known['bands']} bands, but there are {len(files)}")
             return metadata.with_metadata(Cube(data, known.get("wavelengths")), known)
     unclear = wavelengths is None and not has_band_numbers(files)
     names = np.array([file.stem for file in files]) if unclear else None
     white: float = np.iinfo(data.dtype).max if data.dtype.kind == "u" else 1
-    if files[0].suffix.lower() == ".pgm":  # It names its own largest value.
+    if files[0].suffix.lower() == ".pgm":  # Its header gives the white level.
         white = read_stored(files[0]).white or white
     cube = Cube(data, wavelengths, band_names=names).divided(white)
     return with_xmp_bands(cube, [recorded[file] for file in files]) if recorded else cube
@@ -95,7 +95,7 @@ def parts(folder: Path) -> list[Path]:
 
 
 def _inner_folder(path: Path) -> Path | None:
-    """Returns the only folder in a folder. CAVE nests each scene's in another."""
+    """Returns a folder's only subfolder, if it has just one, as each scene of CAVE does."""
     inner = [entry for entry in path.iterdir() if entry.is_dir() and entry.name[0] not in "._"]
     return inner[0] if len(inner) == 1 else None
 
@@ -104,7 +104,7 @@ def _stacked(files: list[Path]) -> Rows:
     def band(file: Path, like: np.ndarray | None = None) -> np.ndarray:
         image = read_band(file)
         if image is None:
-            raise InputError(f"{file} is not a grey image, so it is no band. Remove it.")
+            raise InputError(f"{file} is not a grey image, so it cannot be a band. Remove it.")
         if like is not None and (image.shape, image.dtype) != (like.shape, like.dtype):
             raise InputError(f"{file} differs from {files[0].name} in size or depth. Replace it.")
         return image
@@ -118,14 +118,14 @@ def _stacked(files: list[Path]) -> Rows:
 
 
 def _check_other_images(bands: list[Path], size: tuple[int, ...]) -> None:
-    """Speaks of every other grey image of the bands' size, and refuses one named like a band."""
+    """Warns of other grey images of the same size, and rejects one that is named like a band."""
     stems = [path.stem.lower() for path in bands]
     start = os.path.commonprefix(stems).rstrip("0123456789_- ")  # noqa: RUF071
     for other in sorted(set(image_files(bands[0].parent)) - set(bands)):
         try:
             image = read_band(other)
         except InputError:
-            logger.warning("%s cannot be read, and is left out.", other)
+            logger.warning("%s cannot be read, and is ignored.", other)
             continue
         if image is None or image.shape != size:
             continue
@@ -133,16 +133,16 @@ def _check_other_images(bands: list[Path], size: tuple[int, ...]) -> None:
             raise InputError(
                 f"{other} may be a band, but is not named like {bands[0].name}. Rename or move it."
             )
-        logger.warning("%s is left out, since it is not named like %s.", other, bands[0].name)
+        logger.warning("%s is ignored, since it is not named like %s.", other, bands[0].name)
 
 
 def write(path: Path, cube: Cube) -> None:
-    """Writes a TIFF for each band. It replaces only a folder that holds nothing but such a cube."""
+    """Writes a TIFF for each band. An existing folder is replaced only if it holds such a cube."""
     if path.exists() and any(
         not re.fullmatch(rf"band_\d+\.tif|{re.escape(SIDECAR)}", entry.name)
         for entry in path.iterdir()
     ):
-        raise InputError(f"{path} holds other files, so it is not replaced. Name a new folder.")
+        raise InputError(f"{path} contains other files, so it is not replaced. Pass a new folder.")
     data = cube.loaded().data
     known = metadata.metadata_fields(cube) | {"bands": data.shape[-1]}
     with contextlib.ExitStack() as afterwards, replacing(path) as new:

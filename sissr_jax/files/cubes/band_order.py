@@ -1,4 +1,4 @@
-"""Tells from their names which images of a folder are its bands, and in which order."""
+"""Finds the band images in a folder, and orders them by their names or their XMP metadata."""
 
 import collections
 import html
@@ -40,9 +40,9 @@ def image_files(folder: Path) -> list[Path]:
 
 
 def band_files(folder: Path) -> list[Path]:
-    """Returns the one series of images.
+    """Returns the folder's single series of band images, or an empty list.
 
-    Their names hold wavelengths with units, or differ only in numbers, or they record their bands.
+    A series has wavelengths in its names or its XMP, or names that differ only in numbers.
     """
     series = collections.defaultdict(list)
     for path in image_files(folder):
@@ -58,14 +58,14 @@ def band_files(folder: Path) -> list[Path]:
 
 
 def in_order(files: list[Path]) -> tuple[list[Path], np.ndarray | None]:
-    """Returns the files in the order of their bands, and the wavelengths if the names hold them."""
+    """Returns the files in band order, and the wavelengths if the names contain them."""
     stems = [path.stem for path in files]
     columns = [np.array(column, float) for column in number_columns(stems)]
     wavelengths = labelled_wavelengths(stems)
     if wavelengths is not None and not has_unit(stems[0]) and are_consecutive(wavelengths):
         wavelengths = None
     if wavelengths is None and not columns:
-        raise InputError(f"{files[0].parent} has images whose order is not clear. Number them.")
+        raise InputError(f"The order of the images in {files[0].parent} is unclear. Number them.")
     places = columns[0] if wavelengths is None else wavelengths
     if wavelengths is None:
         places = next((x for x in columns if len(set(x)) == len(x)), places)
@@ -81,7 +81,7 @@ def in_order(files: list[Path]) -> tuple[list[Path], np.ndarray | None]:
 
 
 def has_band_numbers(files: list[Path]) -> bool:
-    """Tells whether files are numbered as bands are. Large numbers are a camera's, or unclear."""
+    """Returns whether the names contain band numbers. Large numbers may be frame numbers."""
     columns = number_columns([path.stem for path in files])
     return any(min(map(float, column)) < _FIRST_FRAME for column in columns)
 
@@ -101,7 +101,7 @@ def _warn_of_gaps(files: list[Path], numbers: np.ndarray) -> None:
 
 
 class XmpBand(NamedTuple):
-    """A band's centre and width in nm, and its name."""
+    """The centre, width (both in nm) and name that a drone camera records in a TIFF's XMP."""
 
     wavelength: float
     fwhm: float
@@ -109,7 +109,6 @@ class XmpBand(NamedTuple):
 
 
 def has_xmp_band(path: Path) -> bool:
-    """Tells whether an image records its wavelength."""
     return bool(_xmp_value(_xmp_packet(path), _XMP_CENTRE))
 
 
@@ -126,14 +125,13 @@ def xmp_bands(files: list[Path]) -> dict[Path, XmpBand]:
         if twin := next((x for x in found if found[x].wavelength == float(centre)), None):
             raise InputError(
                 f"{twin} and {file.name} are both the band at {centre} nm. Put each capture in a "
-                "folder of its own."
+                "folder by itself."
             )
         found[file] = XmpBand(float(centre), float(width or 0), name)
     return found
 
 
 def with_xmp_bands(cube: Cube, listed: list[XmpBand]) -> Cube:
-    """Returns the cube with the wavelengths, widths and names of its bands."""
     centres, widths, names = zip(*listed, strict=True)
     fwhm = BandList(np.array(widths if all(widths) else []), "nm")
     return with_bands(cube, BandList(np.array(centres), "nm"), fwhm, np.empty(0), names)

@@ -45,7 +45,7 @@ def read(tree: ArrayTree, rows: Dimension, columns: Dimension) -> MapPosition | 
     if min(x.size, y.size) < 2:
         return None
     if not (_is_even(tree, columns, x) and _is_even(tree, rows, y)):
-        logger.warning("The map coordinates are not evenly spaced, so the position is not kept.")
+        logger.warning("The map coordinates are not evenly spaced, so the position is ignored.")
         return None
 
     unit = tree.text(tree.attribute(columns.scale, "units")).lower().removesuffix("s")
@@ -68,7 +68,7 @@ def _mapping(tree: ArrayTree, columns: Dimension) -> str:
 
 
 def _is(tree: ArrayTree, axis: Dimension, pattern: str) -> bool:
-    """Tells whether the name, the unit or the standard name of an axis's coordinates matches."""
+    """Returns whether the name, unit or standard name of an axis's coordinates matches."""
     if not axis.scale:
         return False
     texts = [tree.text(tree.attribute(axis.scale, key)) for key in ("units", "standardname")]
@@ -76,7 +76,7 @@ def _is(tree: ArrayTree, axis: Dimension, pattern: str) -> bool:
 
 
 def _is_even(tree: ArrayTree, axis: Dimension, centres: np.ndarray) -> bool:
-    """Allows for a tenth of a step, or for the rounding of float32 if that is more."""
+    """Returns whether steps are even, to within a tenth of a step or float32 rounding."""
     even, step = np.linspace(centres[0], centres[-1], centres.size, retstep=True)
     is_single = tree.arrays[axis.scale].dtype.str[1:] == "f4"
     rounding = np.spacing(np.abs(centres).max().astype(np.float32)) if is_single else 0
@@ -84,7 +84,7 @@ def _is_even(tree: ArrayTree, axis: Dimension, centres: np.ndarray) -> bool:
 
 
 def _system(tree: ArrayTree, mapping: str, metres: int | None) -> str:
-    """Returns a grid mapping as well-known text: its own, or one made from its parameters."""
+    """Returns a grid mapping's well-known text, built from its parameters if it has none."""
 
     def number(pattern: str, default: float = 0) -> float:
         return tree.number(tree.attribute(mapping, pattern), default)

@@ -1,4 +1,4 @@
-"""ENVI: a text header beside a file of bare numbers."""
+"""ENVI cubes, which consist of a text header and a file of raw values."""
 
 import dataclasses
 import logging
@@ -43,19 +43,19 @@ class _Layout:
 def read(path: Path, hints: Hints) -> Cube:
     header_path, data_path = envi_files(path)
     if not header_path.is_file():
-        raise InputError(f"{path} needs its header, such as {header_path.name}. Put it beside it.")
+        raise InputError(f"{path} needs a header, such as {header_path.name}, in the same folder.")
     header = read_header(header_path)
     if not data_path.is_file():
         if header.get("file type", "").upper() == "TIFF":
-            raise InputError(f"{path} describes a TIFF file. Name that file instead.")
-        raise InputError(f"{path} needs its data, such as {data_path.name}. Put it beside it.")
+            raise InputError(f"{path} describes a TIFF file. Pass that file instead.")
+        raise InputError(f"{path} needs a data file, such as {data_path.name}, in the same folder.")
     layout = _layout(header_path, header)
     fitting = [file for file in data_files(header_path) if file.stat().st_size == layout.size]
     if fitting and path == header_path:
         data_path = fitting[0]
     elif fitting and data_path.stat().st_size != layout.size:
         raise InputError(
-            f"{path} is not the cube that {header_path.name} describes. Name {fitting[0].name}."
+            f"{path} is not the cube that {header_path.name} describes. Pass {fitting[0].name}."
         )
     _check_surplus(data_path, layout, "header offset" in header)
     order = _ORDERS[header["interleave"].lower()]
@@ -64,27 +64,27 @@ def read(path: Path, hints: Hints) -> Cube:
 
 
 def refuse_unrelated_files(path: Path) -> None:
-    """Refuses a name whose other half would replace, or be taken for that of, another file."""
+    """Raises an error if the header or data file would replace or pair up with another file."""
     header, data = envi_files(path)
     for other in data_files(header):
         if other != data or envi_files(other)[0] not in (header, other.with_suffix(".hdr")):
             raise InputError(
-                f"The header of {path} would be taken for that of {other}. Use another name."
+                f"The header of {path} would be mistaken for that of {other}. Use another name."
             )
     unnamed = data if path == header else header
     if unnamed.exists() and not describes(header, data):
         raise InputError(
-            f"{unnamed} is not the other half of {path}, but would be replaced or taken for it. "
-            "Move it, or use another name."
+            f"{unnamed} does not belong to {path}, but would be replaced or read with it. Move it, "
+            "or use another name."
         )
 
 
 def write(path: Path, cube: Cube, interleave: str | None = None) -> None:
-    """Writes both files. The header goes last, so it never describes other data."""
+    """Writes the data file and then the header, so that a header never describes other data."""
     header_path, data_path = envi_files(path)
     by_suffix = data_path.suffix.lower()[1:]
     if by_suffix in _ORDERS and interleave not in (None, by_suffix):
-        raise InputError(f"{data_path} would hold {interleave}. Name it .{interleave} or .img.")
+        raise InputError(f"{data_path} would hold {interleave}. Use .{interleave} or .img.")
     interleave = by_suffix if by_suffix in _ORDERS else interleave or "bsq"
     height, width, bands = cube.data.shape
     wider = {"float16": "float32", "int8": "int16"}  # ENVI has neither.
@@ -108,7 +108,7 @@ def write(path: Path, cube: Cube, interleave: str | None = None) -> None:
 
 
 def _write_values(path: Path, cube: Cube, dtype: np.dtype, interleave: str) -> None:
-    """Each block is written while the next is read or computed."""
+    """Writes each block in a thread while the next one is read or computed."""
     height, width, _ = cube.data.shape
 
     def put(start: int, block: np.ndarray) -> None:
@@ -136,7 +136,7 @@ def _layout(path: Path, header: Mapping[str, str]) -> _Layout:
             raise InputError(f"{path} has '{key} = {header[key]}'. Use {', '.join(known)}.")
     for key in ("major frame offsets", "minor frame offsets", "file compression"):
         if numbers(header, key).any():
-            raise InputError(f"{path} has {key}, which cannot be read. Export without.")
+            raise InputError(f"{path} has unsupported {key}. Export it without that option.")
     shape = tuple(int(header[key]) for key in ("lines", "samples", "bands"))
     order = ">" if header.get("byte order") == "1" else "<"
     dtype = np.dtype(order + DATA_TYPES[header["data type"]])
@@ -144,7 +144,7 @@ def _layout(path: Path, header: Mapping[str, str]) -> _Layout:
 
 
 def _check_surplus(path: Path, layout: _Layout, offset_is_declared: bool) -> None:
-    """Tells padding or a trailer after the values from the signs of a wrong header."""
+    """Accepts padding or a trailer after the values, unless it suggests a wrong header."""
     surplus = path.stat().st_size - layout.size
     if surplus <= 0 or min(layout.shape) < 1:
         return
@@ -156,14 +156,14 @@ def _check_surplus(path: Path, layout: _Layout, offset_is_declared: bool) -> Non
     whole_slices = any(surplus % (values // length) == 0 for length in layout.shape)
     if whole_slices or surplus >= values or not offset_is_declared:
         raise InputError(
-            f"{path} has {layout.size + surplus:,} bytes, but its header tells of {layout.size:,}. "
-            "Mend the header's data type, lines, samples, bands or header offset."
+            f"{path} has {layout.size + surplus:,} bytes, but its header declares {layout.size:,}. "
+            "Fix the header's data type, lines, samples, bands or header offset."
         )
-    logger.warning("The last %d bytes of %s are left out, as its header says.", surplus, path)
+    logger.warning("Ignoring the last %d bytes of %s, which its header omits.", surplus, path)
 
 
 def describes(header: Path, data: Path) -> bool:
-    """Tells whether a file has the size that a header declares."""
+    """Returns whether a data file has the size that a header declares."""
     try:
         return _layout(header, read_header(header)).size == data.stat().st_size
     except (FileNotFoundError, ValueError):

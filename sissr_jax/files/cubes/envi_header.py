@@ -1,4 +1,4 @@
-"""ENVI's text header: its data file, and what it says of the values and the bands."""
+"""Reads and writes ENVI headers, and translates ESRI headers to ENVI's fields."""
 
 import dataclasses
 import json
@@ -39,12 +39,12 @@ def envi_files(path: Path) -> tuple[Path, Path]:
 
 
 def data_files(header: Path) -> list[Path]:
-    """Returns the files that a reader could take for a header's data."""
+    """Returns the existing files that could be a header's data file."""
     return _existing(header.with_suffix(suffix) for suffix in ("", *DATA_SUFFIXES))
 
 
 def read_header(path: Path) -> dict[str, str]:
-    """Returns a header's fields, with lists as text between commas and without their braces."""
+    """Returns a header's fields. Lists become comma-separated text without braces."""
     from spectral.io import envi
 
     with path.open("rb") as file:
@@ -67,22 +67,22 @@ def read_header(path: Path) -> dict[str, str]:
 
 
 def numbers(header: Mapping[str, str], key: str, default: float | None = None) -> np.ndarray:
-    """Returns the numbers of a field. One that is missing has the default, or none."""
+    """Returns the numbers in a field. A missing field gives the default, or an empty array."""
     if key not in header:
         return np.array([] if default is None else [default])
     try:
         return np.array(header[key].replace(",", " ").split(), float)
     except ValueError:
-        raise InputError(f"The header's '{key}' holds more than numbers. Mend it.") from None
+        raise InputError(f"The header's '{key}' must contain only numbers. Fix it.") from None
 
 
 def braced(items: Iterable[object]) -> str:
-    """Returns a list with a line for each item, since GDAL stops at a line that is too long."""
+    """Formats a list with one item per line, since GDAL stops reading at a very long line."""
     return "{\n" + ",\n".join(f" {item}" for item in items) + "}"
 
 
 def _existing(candidates: Iterable[str | Path]) -> list[Path]:
-    """Returns those that are files, with their suffix in either case."""
+    """Returns the candidates that are files, trying each suffix in upper case too."""
     found: list[Path] = []
     for candidate in map(Path, candidates):
         for path in (candidate, candidate.with_suffix(candidate.suffix.upper())):
@@ -92,7 +92,7 @@ def _existing(candidates: Iterable[str | Path]) -> list[Path]:
 
 
 def apply_header(cube: Cube, header: Mapping[str, str], data: Path, variable: str | None) -> Cube:
-    """Returns a cube of stored numbers with all that its header declares."""
+    """Returns a cube of stored values with the header's metadata, mask and gains applied."""
     fields = {"quantity": header.get("quantity"), "divisor": header.get("source divisor", 1)}
     notes = json.loads(f"{{{header.get('sissr notes', '')}}}")
     cube = with_metadata(_with_bands(cube, header, data), fields)
@@ -101,7 +101,7 @@ def apply_header(cube: Cube, header: Mapping[str, str], data: Path, variable: st
 
 
 def header_fields(cube: Cube) -> dict[str, str]:
-    """Returns the fields from which `apply_header` gives the cube's facts back."""
+    """Returns the header fields for a cube's metadata. It is the inverse of `apply_header`."""
     fields = to_envi(cube.position) if cube.position else {}
     fields |= {"quantity": cube.quantity, "source divisor": str(cube.divisor)}
     if cube.wavelengths is not None or cube.fwhm is not None:
@@ -121,7 +121,7 @@ def header_fields(cube: Cube) -> dict[str, str]:
 
 
 def _quoted(text: str) -> str:
-    """Returns a JSON string without the signs that mean something in a header."""
+    """Returns a JSON string in which the header's special characters are escaped."""
     return re.sub("[,{}=]", lambda sign: f"\\u{ord(sign[0]):04x}", json.dumps(text))
 
 
@@ -132,13 +132,13 @@ def _with_bands(cube: Cube, header: Mapping[str, str], data: Path) -> Cube:
     cube = with_bands(cube, centres, widths, numbers(header, "bbl"), labels[: cube.data.shape[-1]])
     if cube.wavelengths is not None:
         return cube
-    # GDAL leaves those of a GeoTIFF in a file beside the data.
+    # When GDAL converts a GeoTIFF, it writes the wavelengths to a sidecar file.
     beside = gdal_metadata.with_listed_bands(cube, gdal_metadata.sidecar_items(data))
     return dataclasses.replace(cube, wavelengths=beside.wavelengths)
 
 
 def _calibrated(cube: Cube, header: Mapping[str, str], variable: str | None) -> Cube:
-    """Applies one pair of gains and offsets. Each pair starts from the stored numbers."""
+    """Applies either the reflectance or the radiance gains. Both refer to the stored values."""
     gain = numbers(header, "data reflectance gain values", 1)
     offset = numbers(header, "data reflectance offset values", 0)
     reflectance = cube.calibrated(gain, offset) if gain.any() else cube
@@ -149,24 +149,22 @@ def _calibrated(cube: Cube, header: Mapping[str, str], variable: str | None) -> 
     scaled = cube.calibrated(gain, offset) if gain.any() else cube
     if reflectance is not cube:
         if scaled is cube:
-            raise InputError("The header has no gains for radiance. Leave out --variable.")
+            raise InputError("The header has no gains for radiance. Remove --variable.")
         return dataclasses.replace(scaled, quantity="radiance")
     if "reflectance scale factor" not in header:
         return scaled
     factor = float(header["reflectance scale factor"])
     is_duplicated = np.allclose(gain * factor, 1)
-    return dataclasses.replace(
-        scaled if is_duplicated else scaled.divided(factor), quantity="reflectance"
-    )
+    scaled = scaled if is_duplicated else scaled.divided(factor)
+    return dataclasses.replace(scaled, quantity="reflectance")
 
 
 def _is_esri(text: str) -> bool:
-    """Tells ESRI's header from ENVI's."""
     return not text.startswith("ENVI") and bool(re.search(r"(?im)^\s*(nrows|ncols)\s+\d", text))
 
 
 def _fields_from_esri(path: Path, text: str) -> dict[str, str]:
-    """Returns what the header says. Some scanners add their wavelengths, one on each line."""
+    """Translates an ESRI header. Some scanners append their wavelengths, one per line."""
     text = text.lower()
     keys = dict(re.findall(r"(?m)^[ \t]*([a-z_]+)[ \t]+(\S+)", text))
     keys = {"nbands": "1", "nbits": "8", "layout": keys.get("interleaving", "bil")} | keys

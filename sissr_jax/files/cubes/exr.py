@@ -49,13 +49,11 @@ def read(path: Path, hints: Hints) -> Cube:
 
 def write(path: Path, cube: Cube) -> None:
     if cube.wavelengths is None:
-        raise InputError("A spectral OpenEXR file needs wavelengths. Give them with --wavelengths.")
+        raise InputError("A spectral OpenEXR file needs wavelengths. Pass them with --wavelengths.")
     layer, data = "T" if cube.quantity == "reflectance" else "S0", cube.loaded().data
     names = [f"{layer}.{f'{nm:f}'.replace('.', ',')}nm" for nm in cube.wavelengths]
     if len(set(names)) < len(names):
-        raise InputError(
-            "A wavelength occurs twice, which OpenEXR cannot store. Use another format."
-        )
+        raise InputError("OpenEXR cannot store the same wavelength twice. Use another format.")
     preview = _preview(data, cube.wavelengths, cube.good)
     images = dict(zip(names, np.moveaxis(data, -1, 0), strict=True))
     images |= dict(zip("RGB", np.moveaxis(preview, -1, 0), strict=True))
@@ -67,9 +65,8 @@ def write(path: Path, cube: Cube) -> None:
         header["emissiveUnits"] = "W.m^-2.sr^-1"
     for name, value in metadata.metadata_fields(_in_rising_order(cube, cube.wavelengths)).items():
         if not name.startswith("wavelength"):
-            header[name] = (
-                json.dumps(value.tolist()) if isinstance(value, np.ndarray) else str(value)
-            )
+            is_array = isinstance(value, np.ndarray)
+            header[name] = json.dumps(np.asarray(value).tolist()) if is_array else str(value)
     # The library does not report a write that fails as it closes its file.
     OpenEXR.File(header, channels).write(encoded := io.BytesIO())
     path.write_bytes(encoded.getvalue())
@@ -90,7 +87,7 @@ def _in_rising_order(cube: Cube, wavelengths: np.ndarray) -> Cube:
 
 def _preview(data: np.ndarray, wavelengths: np.ndarray, good: np.ndarray) -> np.ndarray:
     """Returns linear sRGB in which a flat spectrum is grey, or the mean if colours are missing."""
-    xyz = observer("cie1931", np.clip(wavelengths, 360, 830))  # It is blind at both ends.
+    xyz = observer("cie1931", np.clip(wavelengths, 360, 830))  # It is near zero at both ends.
     weights = colour_science().XYZ_to_RGB(xyz, "sRGB") * widths(wavelengths)[:, None]
     weights[~good] = 0
     if weights.sum(axis=0).min() < 10:  # Each is about 100 for the whole visible range.

@@ -13,7 +13,7 @@ from sissr_jax.files.cubes.metadata import BandList, with_bands, with_metadata
 from sissr_jax.files.wavelengths import labelled_wavelengths
 
 Items = dict[tuple[str, int | None], str]
-"""Texts by their name in lower case and their band, which is None for the whole raster."""
+"""Metadata values by lower-case name and band. The band is None for the whole raster."""
 
 
 def sidecar(path: Path) -> Path:
@@ -37,14 +37,14 @@ def tag_items(xml: str) -> Items:
     items: Items = {}
     for item in ElementTree.fromstring(xml or "<GDALMetadata/>"):
         name, band = item.get("name", "").lower(), item.get("sample")
-        if name not in ("scale", "offset") or item.get("role"):  # Without a role it is any item.
+        if name not in ("scale", "offset") or item.get("role"):  # Only a role makes it a scale.
             text = html.unescape(item.text or "")  # GDAL escapes twice.
             items[name, None if band is None else int(band)] = text.strip()
     return items
 
 
 def sidecar_items(path: Path) -> Items:
-    """Returns what the file beside a raster says, leaving out statistics."""
+    """Returns the items in a raster's sidecar file, except for statistics."""
     if not sidecar(path).is_file():
         return {}
     root = ElementTree.parse(sidecar(path)).getroot()
@@ -84,7 +84,7 @@ def with_listed_bands(cube: Cube, items: Items) -> Cube:
 
 
 def apply_items(cube: Cube, items: Items) -> Cube:
-    """Returns a cube of stored numbers with all that the items declare, but for its position."""
+    """Returns a cube of stored values with all of the items applied, except the position."""
 
     def numbers(name: str, default: str) -> np.ndarray:
         texts = _each(items, name, cube.data.shape[-1])
@@ -99,7 +99,7 @@ def apply_items(cube: Cube, items: Items) -> Cube:
 
 
 def tag_text(cube: Cube) -> str:
-    """Returns the tag from which `apply_items` gives the cube's facts back."""
+    """Returns the GDAL tag for a cube's metadata. It is the inverse of `apply_items`."""
     root = ElementTree.Element("GDALMetadata")
 
     def add(name: str, value: object, **where: str) -> None:

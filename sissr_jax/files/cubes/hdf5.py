@@ -1,4 +1,4 @@
-"""HDF5, which HDF-EOS5 and NetCDF-4 also are, and classic NetCDF."""
+"""HDF5 files, including HDF-EOS5 and NetCDF-4, and classic NetCDF files."""
 
 import functools
 import posixpath
@@ -22,7 +22,7 @@ from sissr_jax.files.cubes.lazy_arrays import Dimension, Hints, LazyArray, plane
 from sissr_jax.files.cubes.metadata import metadata_fields
 from sissr_jax.files.cubes.named_arrays import find_cube
 
-# What NetCDF leaves in values that are masked or never written, unless it is told otherwise.
+# NetCDF's default fill values, for elements that are masked or were never written.
 _UNWRITTEN = {"i2": -32767, "u2": 65535, "i4": 1 - 2**31, "u4": 2**32 - 1}
 _UNWRITTEN |= dict.fromkeys(("f4", "f8"), 15 * 2**119)
 _EOS_LAYOUT = "HDFEOS INFORMATION/StructMetadata.0"
@@ -33,7 +33,7 @@ def read(path: Path, hints: Hints) -> Cube:
     with path.open("rb") as file:
         signature = file.read(4)
     if signature == b"CDF\x05":
-        raise InputError(f"{path} is CDF-5, which cannot be read. Convert it: nccopy -k nc4.")
+        raise InputError(f"{path} is CDF-5, which is unsupported. Convert it with `nccopy -k nc4`.")
     arrays = _classic_arrays(path) if signature.startswith(b"CDF") else hdf5_arrays(path)
     is_netcdf = path.suffix.lower().startswith(".nc")
     for name, array in list(arrays.items()):
@@ -44,7 +44,7 @@ def read(path: Path, hints: Hints) -> Cube:
 
 
 def hdf5_arrays(path: Path) -> dict[str, LazyArray]:
-    """Returns the data sets and attributes of a file, each read when it is asked for."""
+    """Returns the data sets and attributes of a file as lazy arrays."""
     arrays: dict[str, LazyArray] = {}
 
     def values(name: str, index: tuple[slice, ...]) -> np.ndarray:
@@ -96,12 +96,12 @@ def write(path: Path, cube: Cube) -> None:
 
 
 def _is_placeholder(node: h5py.Dataset) -> bool:
-    """Tells the stand-in that NetCDF stores for a dimension without coordinates."""
+    """Returns whether a data set is NetCDF's placeholder for a dimension without coordinates."""
     return any(name.startswith(_PLACEHOLDER_NAME) for name in attribute_text(node, "NAME"))
 
 
 def _axes(node: h5py.Dataset) -> tuple[Dimension, ...]:
-    # The attributes are read directly, since the library's own calls crash on damaged ones.
+    # The attributes are read directly, since h5py's dimension API crashes on damaged ones.
     labels = attribute_text(node, "DIMENSION_LABELS")
     if len(labels) != node.ndim:
         labels = _eos_labels(node)

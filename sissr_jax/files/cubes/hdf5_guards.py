@@ -1,4 +1,4 @@
-"""Keeps from the HDF5 library what it cannot survive: failed writes, damaged heaps and types."""
+"""Protects the HDF5 library from failed writes and damaged files, which crash or hang it."""
 
 import contextlib
 import io
@@ -9,13 +9,13 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-_HEAP = b"GCOL\x01"  # Starts a global heap, which holds the texts and lists of varying length.
+_HEAP = b"GCOL\x01"  # Starts a global heap, which holds variable-length strings and lists.
 _HEAP_ENTRY = struct.Struct("<H6xI4x")  # An index and a size. The heap's own header is as long.
-_VARIABLE_LENGTH = 9  # The class of a type, whose kind is 0 for a list or 1 for a text.
+_VARIABLE_LENGTH = 9  # The class of a type, whose kind is 0 for a list or 1 for a string.
 
 
 class DeferredErrorFile(io.FileIO):
-    """A file that keeps its errors from the HDF5 library, which crashes after a failed write."""
+    """A file that hides write errors from HDF5, which crashes on them, until `check`."""
 
     error: OSError | None = None
 
@@ -37,14 +37,14 @@ class DeferredErrorFile(io.FileIO):
             return 0
 
     def check(self) -> None:
-        """Raises the first error that was kept back."""
+        """Raises the first error that was deferred."""
         if self.error:
             raise self.error
 
 
 @contextlib.contextmanager
 def new_file(path: Path, user_block: int = 0) -> Iterator[tuple[h5py.File, DeferredErrorFile]]:
-    """Creates a file whose failure to be written is an OSError."""
+    """Creates an HDF5 file, and raises an `OSError` afterwards if a write failed."""
     with DeferredErrorFile(path, "w+") as disk:
         try:
             with h5py.File(disk, "w", userblock_size=user_block) as file:
@@ -55,20 +55,20 @@ def new_file(path: Path, user_block: int = 0) -> Iterator[tuple[h5py.File, Defer
 
 @contextlib.contextmanager
 def checked_file(path: Path) -> Iterator[h5py.File]:
-    """Opens a file to be read, with each heap checked as the library asks for it."""
+    """Opens a file for reading, and checks each heap as the library reads it."""
     with _HeapChecker(path) as source, h5py.File(source) as file:
         yield file
 
 
 def check_type(stored: h5py.h5t.TypeID) -> None:
-    """Refuses a type of varying length that is of no known kind, on which the library crashes."""
+    """Raises an error for a variable-length type of unknown kind, which would crash HDF5."""
     type_class, kind = (byte & 0xF for byte in stored.encode()[2:4])
     if type_class == _VARIABLE_LENGTH and kind > 1:
-        raise OSError("it has a type of no known kind")
+        raise OSError("it has a type of unknown kind")
 
 
 def attribute(node: h5py.HLObject, key: str) -> np.ndarray:
-    """Returns an attribute's values, or none if it is missing."""
+    """Returns an attribute's values, or an empty array if it is missing."""
     if key not in node.attrs:
         return np.empty(0)
     check_type(node.attrs.get_id(key).get_type())
@@ -76,13 +76,13 @@ def attribute(node: h5py.HLObject, key: str) -> np.ndarray:
 
 
 def attribute_text(node: h5py.HLObject, key: str) -> list[str]:
-    """Returns an attribute's values as texts."""
+    """Returns an attribute's values as strings."""
     values = attribute(node, key).ravel().tolist()
     return [x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in values]
 
 
 class _HeapChecker(io.FileIO):
-    """Refuses a heap with an entry of no length, on which the library would loop for ever."""
+    """Rejects a heap with a zero-length entry, on which the library would loop forever."""
 
     def readinto(self, buffer: bytearray) -> int:  # type: ignore[override]
         start, count = self.tell(), super().readinto(buffer) or 0
@@ -96,8 +96,8 @@ class _HeapChecker(io.FileIO):
         while place + _HEAP_ENTRY.size <= end:
             index, size = self._entry(place)
             if not (index or size):
-                raise OSError("a heap has an entry of no length")
-            place += _HEAP_ENTRY.size + size + -size % 8 if index else size  # 0 is the free rest.
+                raise OSError("a heap has a zero-length entry")
+            place += _HEAP_ENTRY.size + size + -size % 8 if index else size  # 0 is free space.
 
     def _entry(self, place: int) -> tuple[int, int]:
         self.seek(place)

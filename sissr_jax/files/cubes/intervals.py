@@ -1,4 +1,4 @@
-"""The two cubes that bound an estimate, which lie beside it as `NAME_low` and `NAME_high`."""
+"""Finds the bounds of an estimate, which are stored beside it as `NAME_low` and `NAME_high`."""
 
 import logging
 from collections.abc import Callable
@@ -17,7 +17,7 @@ _SHARED_NOTES = ("model", "camera", "light", "calibration", "photo")
 
 
 def interval_paths(path: Path) -> tuple[Path, Path]:
-    """Returns the paths of a cube's lower and upper bound, written yet or not."""
+    """Returns the paths of a cube's lower and upper bounds, whether or not they exist."""
     if path.is_dir():
         folder = path.resolve() if path.name in ("", "..") else path
         return folder.with_name(f"{folder.name}_low"), folder.with_name(f"{folder.name}_high")
@@ -27,7 +27,7 @@ def interval_paths(path: Path) -> tuple[Path, Path]:
 def find_interval(
     path: Path, cube: Cube, opener: Callable[[Path], Cube] = open_cube
 ) -> tuple[Cube, Cube] | None:
-    """Opens the bounds of the cube at a path. Those of another cube are left out, aloud."""
+    """Opens the bounds of a cube. Bounds that belong to another cube give a warning and None."""
     paths = interval_paths(path)
     if not any(bound.exists() for bound in paths):
         return None
@@ -41,7 +41,7 @@ def find_interval(
 
 
 def interval_files(path: Path) -> list[Path]:
-    """Returns the files of the bounds that belong to the cube that is now at a path, if any do."""
+    """Returns the files of the bounds, if they belong to the cube that is now at `path`."""
     paths = interval_paths(path)
     if not all(bound.exists() for bound in paths):
         return []
@@ -55,18 +55,18 @@ def interval_files(path: Path) -> list[Path]:
 def _check_interval(cube: Cube, low: Cube, high: Cube) -> None:
     for bound in (low, high):
         if bound.data.shape != cube.data.shape:
-            raise InputError("Their shape is not the cube's.")
+            raise InputError("Their shape differs from the cube's.")
         grids = [part.wavelengths for part in (cube, bound) if part.wavelengths is not None]
         if len(grids) == 2 and not same_bands(*grids):
-            raise InputError("Their wavelengths are not the cube's.")
+            raise InputError("Their wavelengths differ from the cube's.")
         for note in _SHARED_NOTES:
             if bound.notes.get(note) != cube.notes.get(note):
-                raise InputError(f"Their {note} is not the cube's.")
+                raise InputError(f"Their {note} differs from the cube's.")
 
-    # A few rows show whether the cube was written again since, from another photo.
+    # A few rows show whether the cube has since been overwritten from another photo.
     rows = np.unique(np.linspace(0, cube.data.shape[0] - 1, 5, dtype=int))
     values, lows, highs = (
         np.concatenate([part.data[row : row + 1] for row in rows]) for part in (cube, low, high)
     )
     if np.mean((values < lows) | (values > highs)) > 0.001:
-        raise InputError("The cube does not lie between them.")
+        raise InputError("The cube is not between them.")

@@ -1,4 +1,4 @@
-"""An array that is still in its file, and what the user says about it."""
+"""Arrays that are read from their file on demand."""
 
 import dataclasses
 import functools
@@ -16,10 +16,7 @@ from sissr_jax.errors import InputError
 
 @dataclasses.dataclass(frozen=True)
 class Hints:
-    """What the user says where a file is ambiguous.
-
-    That is its variable, its band axis, its band count, and whether they give its wavelengths.
-    """
+    """The user's choices for a file that is ambiguous."""
 
     variable: str | None = None
     band_axis: int | None = None
@@ -28,14 +25,14 @@ class Hints:
 
 
 class Dimension(NamedTuple):
-    """What a file calls an axis, and the name of the array of its coordinates."""
+    """The label of an axis, and the name of its coordinate array."""
 
     label: str = ""
     scale: str = ""
 
 
 class LazyArray(NamedTuple):
-    """An array that is still in its file. `read` takes a slice for each axis, or none at all."""
+    """An array that is still in its file. `read` takes a slice for each axis, or an empty tuple."""
 
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -46,7 +43,7 @@ class LazyArray(NamedTuple):
     def whole(
         cls, shape: tuple[int, ...], dtype: DTypeLike, load: Callable[[], np.ndarray]
     ) -> "LazyArray":
-        """For a format that cannot be read in parts: the array is loaded once, on first use."""
+        """Wraps a format that cannot be read in parts. The array is loaded on first use."""
         load_once = functools.cache(load)
 
         def read(index: tuple[slice, ...]) -> np.ndarray:
@@ -57,12 +54,12 @@ class LazyArray(NamedTuple):
 
     @classmethod
     def of(cls, value: ArrayLike) -> "LazyArray":
-        """For an array that is in memory already."""
+        """Wraps an array that is already in memory."""
         array = np.asarray(value)
         return cls(array.shape, array.dtype, array.__getitem__)
 
     def squeezed(self) -> "LazyArray":
-        """Returns the array without those axes of length 1 that it has beyond three."""
+        """Returns the array with axes of length 1 removed, until three axes remain."""
         kept = kept_axes(self.shape)
         dropped = [axis for axis in range(len(self.shape)) if axis not in kept]
         if not dropped:
@@ -89,30 +86,29 @@ class LazyArray(NamedTuple):
 
 
 def kept_axes(shape: tuple[int, ...]) -> list[int]:
-    """Returns the axes that are left when the first of length 1 are dropped, down to three."""
+    """Returns the axes that remain once leading axes of length 1 are removed, down to three."""
     single = [axis for axis, length in enumerate(shape) if length == 1]
     dropped = single[: max(len(shape) - 3, 0)]
     return [axis for axis in range(len(shape)) if axis not in dropped]
 
 
 def ambiguous_axis(path: Path, shape: tuple[int, ...]) -> InputError:
-    """Returns the error for an array whose band axis cannot be told."""
     return InputError(
-        f"{path} has shape {shape}, and does not say which axis is the bands. Say so with "
-        "--band-axis 0 for the first, or --band-axis 2 for the last."
+        f"{path} has shape {shape}, and its band axis is ambiguous. Pass --band-axis 0 for the "
+        "first axis, or --band-axis 2 for the last."
     )
 
 
 def raw_array(
     path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, order: tuple[int, ...]
 ) -> LazyArray:
-    """Returns an array of three axes, which the file nests in `order`, the outermost first.
+    """Returns a 3-D array whose axes the file stores in `order`, with the outermost first.
 
-    A memory map would do, but it counts in full against a limit on the address space.
+    It avoids a memory map, which would count in full against a limit on the address space.
     """
     needed, size = offset + math.prod(shape) * dtype.itemsize, path.stat().st_size
     if size < needed:
-        raise EOFError(f"its header asks for {needed:,} bytes, but {path.name} has {size:,}")
+        raise EOFError(f"its header declares {needed:,} bytes, but {path.name} has {size:,}")
     nested = [shape[axis] for axis in order]
 
     def read(index: tuple[slice, ...]) -> np.ndarray:
@@ -132,7 +128,7 @@ def raw_array(
 
 
 def planes(block: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Returns rows of a cube with their bands first, moved in pieces that fit the CPU's cache."""
+    """Returns a block with its bands first. It is copied in pieces that fit the CPU's cache."""
     if block.dtype == dtype and block.transpose(2, 0, 1).flags.c_contiguous:
         return block.transpose(2, 0, 1)
     pixels = block.reshape(-1, block.shape[-1])

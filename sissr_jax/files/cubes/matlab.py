@@ -42,7 +42,7 @@ def read(path: Path, hints: Hints) -> Cube:
 
 
 def mat_arrays(path: Path) -> dict[str, LazyArray]:
-    """Returns the numbers and texts of either flavour. A struct's fields are `struct/field`."""
+    """Returns the numbers and strings in either version. Struct fields are `struct/field`."""
     with path.open("rb") as file:
         start = file.read(520)
     is_hdf5 = b"\x89HDF\r\n\x1a\n" in (start[:8], start[512:])
@@ -58,12 +58,12 @@ def write(path: Path, cube: Cube, version: str | None = None) -> None:
 def save(
     path: Path, cube: Cube, variables: Mapping[str, np.ndarray | str | float], version: str | None
 ) -> None:
-    """Writes the values as `cube`, beside these variables alone."""
+    """Writes the values as `cube`, with the given variables and no other metadata."""
     if cube.data.dtype == np.float16:
         cube = cube.mapped(lambda x: x.astype(np.float32))
     fits_v5 = np.prod(cube.data.shape, dtype=float) * cube.data.dtype.itemsize < V5_BYTES
     if version == "5" and not fits_v5:
-        raise InputError("A v5 .mat file holds under 2 GiB. Use --mat-version 7.3.")
+        raise InputError("A v5 .mat file is limited to 2 GiB. Pass --mat-version 7.3.")
     if fits_v5 and version != "7.3":
         with path.open("wb") as file:
             scipy.io.savemat(file, {**variables, "cube": cube.loaded().data})
@@ -72,7 +72,7 @@ def save(
 
 
 def _folded(arrays: Mapping[str, LazyArray], variable: str | None) -> dict[str, LazyArray]:
-    """Returns as cubes the matrices of a spectrum for each pixel, beside the image's size."""
+    """Reshapes matrices with one spectrum per pixel into cubes, if the image size is stored."""
 
     def fold(matrix: LazyArray, height: int, width: int) -> np.ndarray:
         values = matrix.read(())
@@ -98,7 +98,7 @@ def _folded(arrays: Mapping[str, LazyArray], variable: str | None) -> dict[str, 
 
 
 def _v73_arrays(path: Path) -> dict[str, LazyArray]:
-    """v7.3 is HDF5 with the axes in reverse, and a MATLAB class on each data set."""
+    """Reads v7.3, which is HDF5 with reversed axes and a MATLAB class on each data set."""
     arrays = {}
 
     def values(name: str, index: tuple[slice, ...]) -> np.ndarray:
@@ -148,8 +148,6 @@ def _name_class(data: h5py.Dataset) -> None:
 
 
 def _v5_arrays(path: Path) -> dict[str, LazyArray]:
-    """Returns the variables, each read when it is asked for."""
-
     def load(name: str) -> np.ndarray:
         with warnings.catch_warnings(action="ignore"):
             value = scipy.io.loadmat(path, variable_names=[name])[name]
@@ -182,7 +180,7 @@ def _fields(name: str, value: np.ndarray) -> Iterator[tuple[str, LazyArray]]:
 
 
 def _check_elements(file: IO[bytes], end: int, order: str) -> list[int]:
-    """Returns the types of the elements up to `end`, having checked those that are arrays.
+    """Checks the arrays among the elements up to `end`, and returns the elements' types.
 
     SciPy looks up an element's type without a check, and crashes on a damaged one.
     """
@@ -219,7 +217,7 @@ def _check_array(file: IO[bytes], end: int, order: str) -> None:
     if not _CHAR <= kind <= _UINT64:
         return
     expected = (5 if kind == _SPARSE else 3) + bool(bits & _COMPLEX)  # With its shape and name.
-    # SciPy would take whatever follows for a missing part.
+    # SciPy would read the following bytes in place of a missing part.
     runs_on = file.tell() >= end and len(types) < expected and file.read(1)
     if runs_on or not _PLAIN_TYPES.issuperset(types):
-        raise ValueError("an array has parts of no known type")
+        raise ValueError("an array has parts of an unknown type")

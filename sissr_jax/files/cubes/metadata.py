@@ -1,4 +1,4 @@
-"""What our own layouts store beside the values: .h5, .mat, .npz, .exr and folders."""
+"""Converts between a cube's metadata and the band lists and fields that files store."""
 
 import dataclasses
 import json
@@ -14,7 +14,7 @@ from sissr_jax.files.wavelengths import are_indices, descriptive_names, in_nm, l
 logger = logging.getLogger(__name__)
 
 JSON_FIELD = "sissr"
-"""The name of the fact that holds the notes, band names and map position, as JSON."""
+"""The name of the field that holds the notes, band names and map position, as JSON."""
 
 
 class BandList(NamedTuple):
@@ -25,24 +25,26 @@ class BandList(NamedTuple):
 
     @property
     def nm(self) -> np.ndarray | None:
-        """The list in nm, if it is one of wavelengths."""
+        """The values in nm, or None if they are not wavelengths."""
         return in_nm(self.stored, self.unit)
 
 
 def with_bands(
     cube: Cube, centres: BandList, widths: BandList, good: np.ndarray, labels: Sequence[str]
 ) -> Cube:
-    """Returns the cube with what the lists tell. Any of them may be empty."""
+    """Returns the cube with a file's band centres, widths, flags and labels. Any may be empty."""
     bands = cube.data.shape[-1]
     wavelengths, names = centres.nm, None
     if len(labels) == bands:
         names = descriptive_names(labels)
         wavelengths = labelled_wavelengths(labels) if wavelengths is None else wavelengths
     unexplained = wavelengths is None and names is None and centres.stored.size == bands
-    if unexplained and not are_indices(*centres):  # Such as times, which must not pass for nm.
+    if unexplained and not are_indices(*centres):  # For example, times.
         names = np.array([f"{centre:g} {centres.unit}".strip() for centre in centres.stored])
     if good.size != bands and not good.all():
-        logger.warning("A bad-band list of %d is ignored: there are %d bands.", good.size, bands)
+        logger.warning(
+            "The bad-band list is ignored: it has %d entries for %d bands.", good.size, bands
+        )
     return dataclasses.replace(
         cube,
         wavelengths=wavelengths,
@@ -53,7 +55,7 @@ def with_bands(
 
 
 def _widths_in_nm(widths: BandList, centres: BandList, bands: int) -> np.ndarray | None:
-    """A band's width is the same share of its centre in wavelength as in frequency."""
+    """Converts widths to nm. The ratio of width to centre is the same in frequency units."""
     nm = centres.nm
     if nm is None or widths.unit not in ("", centres.unit):
         return widths.nm if widths.stored.size == bands and widths.unit else None
@@ -64,7 +66,7 @@ def _widths_in_nm(widths: BandList, centres: BandList, bands: int) -> np.ndarray
 
 
 def metadata_fields(cube: Cube) -> dict[str, np.ndarray | str | float]:
-    """Returns the facts that a cube has, by the names under which they are stored."""
+    """Returns a cube's metadata by the names used in .h5, .mat, .npz, .exr and band folders."""
     found: dict[str, np.ndarray | str | float] = {}
     if cube.wavelengths is not None:
         found |= {"wavelengths": cube.wavelengths, "wavelength_units": "nm"}
@@ -84,7 +86,7 @@ def metadata_fields(cube: Cube) -> dict[str, np.ndarray | str | float]:
 
 
 def metadata_names(cube: Cube) -> list[str]:
-    """Names the facts that would be missed if only the values were kept."""
+    """Returns the names of the metadata that would be lost if only the values were written."""
     held = {
         "wavelengths": cube.wavelengths,
         "band widths": cube.fwhm,
@@ -97,7 +99,7 @@ def metadata_names(cube: Cube) -> list[str]:
 
 
 def with_metadata(cube: Cube, known: Mapping) -> Cube:
-    """Returns the cube with those of the `metadata_fields` that a file has, but for the wavelengths."""
+    """Returns the cube with the `metadata_fields` that a file has, except the wavelengths."""
     texts = json.loads(known.get(JSON_FIELD) or "{}")
     return dataclasses.replace(
         cube,

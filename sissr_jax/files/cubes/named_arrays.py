@@ -1,4 +1,4 @@
-"""Finds the cube in a file of named arrays, and applies what the file declares of it."""
+"""Finds the cube in a file of named arrays, and applies the file's metadata to it."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -31,14 +31,14 @@ _ENVI_FIELDS = ("map info", "coordinate system string")
 
 
 def find_cube(path: Path, arrays: Mapping[str, LazyArray], hints: Hints) -> Cube:
-    """Takes the chosen array, or the one called `cube`, or the only one that can be the cube."""
+    """Returns the array that the user chose, or the one called `cube`, or the only candidate."""
     tree = _choose_cube(path, arrays, hints.variable)
     array = arrays[tree.name].squeezed()
     axis = hints.band_axis
     if axis is None:
         axis = labelled_axis(tree, array)
     if axis is None and tree.name == "cube" and tree.near("divisor") and tree.near("quantity"):
-        axis = 2  # One of our own files.
+        axis = 2  # The file was written by sissr.
     centres = find_centres(tree, array, axis)
     if axis is None:
         bands = centres.stored.size or hints.bands
@@ -53,9 +53,8 @@ def find_cube(path: Path, arrays: Mapping[str, LazyArray], hints: Hints) -> Cube
     if not hints.has_wavelengths and _is_harvard(cube, tree):
         cube = dataclasses.replace(cube, wavelengths=VISIBLE + 20, notes=HARVARD_NOTES)
     known = {name: tree.text(tree.nearest(name)) for name in ("quantity", metadata.JSON_FIELD)}
-    return metadata.with_metadata(
-        cube, known | {"divisor": tree.number(tree.nearest("divisor"), 1)}
-    )
+    divisor = tree.number(tree.nearest("divisor"), 1)
+    return metadata.with_metadata(cube, known | {"divisor": divisor})
 
 
 def _choose_cube(path: Path, arrays: Mapping[str, LazyArray], variable: str | None) -> ArrayTree:
@@ -74,7 +73,7 @@ def _choose_cube(path: Path, arrays: Mapping[str, LazyArray], variable: str | No
     elif "cube" in cubes:
         found = ["cube"]
     else:
-        found = [name for name in cubes if shapes[name][-1] != 3] or cubes  # Not an RGB twin.
+        found = [name for name in cubes if shapes[name][-1] != 3] or cubes  # Skip RGB previews.
         if len(found) > 1 and len({name.rpartition("/")[0] for name in found}) == 1:
             found = list(filter(has_wavelengths, found))
     if len(found) != 1:
@@ -89,15 +88,14 @@ def _is_harvard(cube: Cube, tree: ArrayTree) -> bool:
 
 
 def _unpacked(cube: Cube, tree: ArrayTree) -> Cube:
-    """Applies the attributes of the CF conventions, and their like in HDF-EOS and NEON's files."""
+    """Applies the CF conventions' scales and masks, or their equivalents in HDF-EOS and NEON."""
 
     def declared(pattern: str) -> str:
         return tree.attribute(tree.name, pattern)
 
     def factors(key: str, default: float) -> np.ndarray:
-        return (
-            tree.numbers(key) if tree.numbers(key).size else np.array([tree.number(key, default)])
-        )
+        listed = tree.numbers(key)
+        return listed if listed.size else np.array([tree.number(key, default)])
 
     stored = cube.data.dtype
     unsigned = stored.kind == "i" and tree.text(declared("unsigned")).lower() == "true"
@@ -119,10 +117,10 @@ def _unpacked(cube: Cube, tree: ArrayTree) -> Cube:
     key = declared("scalefactor")
     gain = factors(key, 1)
     offset = factors(declared("addoffset|offset" if key else "addoffset"), 0)
-    if key.endswith("/Scale_Factor") and gain.size == 1 and gain[0] > 1:  # NEON's divides.
+    if key.endswith("/Scale_Factor") and gain.size == 1 and gain[0] > 1:  # NEON's is a divisor.
         return cube.within(low, high).divided(float(gain[0]))
     if stored.kind != "f" and any(limit.dtype.kind == "f" for limit in limits):
-        cube = cube.calibrated(gain, offset).within(low, high)  # A range of the unpacked type.
+        cube = cube.calibrated(gain, offset).within(low, high)  # The range is in unpacked units.
     else:
         cube = cube.within(low, high).calibrated(gain, offset)
     return cube.divided(tree.number(declared("reflectancescalefactor"), 1))

@@ -1,4 +1,4 @@
-""".npy and .npz. Nothing is ever unpickled."""
+"""NumPy's .npy and .npz files. Nothing is ever unpickled."""
 
 import dataclasses
 import functools
@@ -46,9 +46,7 @@ def npz_arrays(path: Path) -> dict[str, LazyArray]:
             if dtype.hasobject:
                 continue
             if (needed := math.prod(shape) * dtype.itemsize) > member.file_size:
-                raise EOFError(
-                    f"{member.filename} needs {needed:,} bytes, has {member.file_size:,}"
-                )
+                raise EOFError(f"{member.filename} has {member.file_size:,} of {needed:,} bytes")
             name = member.filename.removesuffix(".npy")
             arrays[name] = LazyArray.whole(shape, dtype, functools.partial(load, name))
     return arrays

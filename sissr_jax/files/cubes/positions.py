@@ -1,4 +1,4 @@
-"""Map positions in ENVI's header and in a GeoTIFF's tags (OGC 19-008), as GDAL has them."""
+"""Map positions in ENVI's header and in a GeoTIFF's tags (OGC 19-008), following GDAL."""
 
 import logging
 import math
@@ -55,7 +55,7 @@ def from_envi(header: Mapping[str, str]) -> MapPosition | None:
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     left, top = x - (column - 1) * width, y + (row - 1) * height
     transform = (left, cos * width, sin * width, top, sin * height, -cos * height)
-    if abs(degrees) == 180:  # GDAL's way to say that south is up.
+    if abs(degrees) == 180:  # GDAL's convention for an image with south at the top.
         transform = (left, width, 0, top, 0, height)
     usual_unit = named.get("units", "meters") in ("meters", "degrees")
     epsg = _epsg(plain) if usual_unit else 0
@@ -63,7 +63,7 @@ def from_envi(header: Mapping[str, str]) -> MapPosition | None:
 
 
 def to_envi(position: MapPosition) -> dict[str, str]:
-    """Returns the header's fields, and says what they cannot hold."""
+    """Returns the header fields for a position, and warns of anything they cannot store."""
     fields = dict(position.envi) or _translated(position)
     return {key: text if key in _SINGLE else f"{{{text}}}" for key, text in fields.items()}
 
@@ -73,14 +73,13 @@ def _epsg(items: list[str]) -> int:
         return [re.sub(r"^0+|\.0*$|\W", "", word.lower()) for word in words]
 
     given = simple([items[0], *items[7:]])
-    return next(
-        (code for code, system in _SYSTEMS.items() if simple(system) == given[: len(system)]), 0
-    )
+    codes = (code for code, system in _SYSTEMS.items() if simple(system) == given[: len(system)])
+    return next(codes, 0)
 
 
 def _translated(position: MapPosition) -> dict[str, str]:
     if not position.transform:
-        logger.warning("The map's control points are not kept in ENVI. Use .tif or .h5 for them.")
+        logger.warning("The control points are lost in ENVI. Use .tif or .h5 to keep them.")
         return {}
     name, *system = _SYSTEMS.get(position.epsg, ["Arbitrary"])
     left, a, b, top, c, d = position.transform
@@ -131,11 +130,11 @@ def from_world_file(text: str) -> tuple[float, ...]:
 
 
 def to_geotiff(position: MapPosition) -> GeoTiffTags:
-    """Returns the tags, and says what they cannot hold."""
+    """Returns the GeoTIFF tags for a position, and warns of anything they cannot store."""
     if position.geotiff:
         return position.geotiff
     if not position.transform:
-        logger.warning("The map's control points are not kept in TIFF. Use .hdr or .h5 for them.")
+        logger.warning("The control points are lost in TIFF. Use .hdr or .h5 to keep them.")
         return {}
     left, a, b, top, c, d = position.transform
     tags: dict[str, str | Sequence[float]]

@@ -59,11 +59,11 @@ def read(path: Path, hints: Hints) -> Cube:
 
 
 def refuse_sidecar(path: Path) -> None:
-    """Refuses a name beside which an old file would overrule the new one's metadata."""
+    """Raises an error if an old sidecar file would override the new file's metadata."""
     described = gdal_metadata.sidecar(path) if gdal_metadata.sidecar_items(path) else None
     if old := described or gdal_metadata.world_file(path) or gdal_metadata.mask_file(path):
         raise InputError(
-            f"{old} would be taken to describe the new {path.name}. Remove it, or use another name."
+            f"{old} would be applied to the new {path.name}. Remove it, or use another name."
         )
 
 
@@ -100,7 +100,7 @@ def _stack(
         page.index for page in images if (page.shape, page.dtype) == (first.shape, first.dtype)
     ]
     if len(alike) < len(images):
-        logger.warning("%s has pages of another size or type, which are left out.", path)
+        logger.warning("%s has pages of another size or type, which are ignored.", path)
     shape, axes, key = series.shape, series.axes, None
     if series.size < len(alike) * first.size or series.keyframe.shape != first.shape:
         shape, axes, key = (len(alike), *first.shape), f"I{first.axes}", alike
@@ -108,7 +108,7 @@ def _stack(
         shape, axes = (*shape, 1), "YXS"
     kept = kept_axes(shape)
     if len(kept) != 3:
-        raise InputError(f"{path} has shape {shape} and is no cube. Save one page for each band.")
+        raise InputError(f"{path} has shape {shape} and is not a cube. Save one page per band.")
     shape = tuple(shape[axis] for axis in kept)
     load = functools.partial(tifffile.imread, path, key=key)
     stored = LazyArray.whole(shape, np.dtype(first.dtype), lambda: load().reshape(shape))
@@ -147,18 +147,14 @@ def _position(path: Path, page: tifffile.TiffPage, items: Items) -> MapPosition 
             transform = positions.from_world_file(world.read_text())
     if wkt:
         return MapPosition(transform, wkt=wkt)
-    return (
-        position
-        if transform == tagged.transform
-        else MapPosition(transform, tagged.epsg, tagged.wkt)
-    )
+    if transform == tagged.transform:
+        return position
+    return MapPosition(transform, tagged.epsg, tagged.wkt)
 
 
 def _ends_in_alpha(page: tifffile.TiffPage, cube: Cube, items: Items) -> bool:
-    # Writers mark the fourth of any four bands as alpha, unless they are told not to.
-    marked = (
-        page.samplesperpixel > 4 and bool(page.extrasamples) and page.extrasamples[-1] in _ALPHA
-    )
+    # By default, writers mark the last of exactly four bands as alpha, so that mark is ignored.
+    marked = page.samplesperpixel > 4 and any(kind in _ALPHA for kind in page.extrasamples[-1:])
     return marked and gdal_metadata.with_listed_bands(cube, items).wavelengths is None
 
 
@@ -179,7 +175,7 @@ def _only_where(cube: Cube, valid: Callable[[slice], np.ndarray]) -> Cube:
 
 
 def _may_be_bands_last(shape: tuple[int, ...]) -> bool:
-    """Tells whether pages look like the rows of a cube, which is how tifffile saves any array."""
+    """Returns whether the pages look like a cube's rows, which is how tifffile saves an array."""
     pages, height, width = shape
     like_rows = (
         width == len(VISIBLE) or pages == height != width or min(pages, height) > max(width, 32)
@@ -188,7 +184,7 @@ def _may_be_bands_last(shape: tuple[int, ...]) -> bool:
 
 
 def _check_whole(file: tifffile.TiffFile, pages: list[tifffile.TiffPage]) -> None:
-    """Refuses a file that ends before its values or its last page. tifffile only logs that."""
+    """Raises an error if the file is truncated, which tifffile itself only logs."""
     ends = (np.add(page.dataoffsets, page.databytecounts).max() for page in pages)
     size, link = file.filehandle.size, file.pages.next_page_offset
     if link is not None and max(ends) <= size:

@@ -33,7 +33,7 @@ _UNIT = rf"UNIT{_NAME}{_NUMBER}"
 
 
 def geographic(name: str, datum: str, radius: float, inverse_flattening: float) -> str:
-    """Returns a system of latitude and longitude. A sphere has an inverse flattening of 0."""
+    """Returns a geographic coordinate system. A sphere has an inverse flattening of 0."""
     return (
         f'GEOGCS["{name}",DATUM["{datum}",SPHEROID["{name}",{radius},{inverse_flattening}]],'
         'PRIMEM["Greenwich",0],UNIT["degree",0.0174532925199433]]'
@@ -49,7 +49,7 @@ def projected(
 
 
 def to_version_1(wkt: str, epsg: int) -> str:
-    """Translates version 2 to version 1. It returns nothing for an unusual system."""
+    """Translates version 2 to version 1, or returns an empty string for an unusual system."""
     if not re.match(r"\s*\w+CRS\s*\[", wkt):
         return wkt
     kind = re.match(rf"\s*(PROJ|GEOG|GEOD)CRS{_NAME}", wkt)

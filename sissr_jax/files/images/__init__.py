@@ -1,7 +1,7 @@
-"""Reads a photo as linear RGB, upright and in the right colours.
+"""Reads a photo as upright linear RGB.
 
-The reader of a format returns the file's numbers and what it declares of them: a `StoredPhoto`.
-The encoding settles what they mean, and `develop` turns them into linear light.
+Each format's reader returns a `StoredPhoto`, with the stored values and their colour metadata. The
+encoding chooses the colour space, and `develop` converts the values to linear RGB.
 """
 
 import os
@@ -18,10 +18,10 @@ __all__ = ["Photo", "read_photo"]
 def read_photo(path: str | os.PathLike[str], encoding: str = "srgb") -> Photo:
     """Reads a photo in any format of docs/photo_formats.md.
 
-    What is transparent becomes black, and a pixel that is not finite becomes NaN.
+    Transparent pixels become black, and a pixel that is not finite becomes NaN.
 
     Args:
-        path: The file. Its content tells the format.
+        path: The file. The format is detected from its content.
         encoding: With `srgb` the result is linear sRGB: the colour space that the file declares is
             honoured, and without one the sRGB curve is undone, unless the values are floats. With
             `linear` the stored values are only divided by their white level. For a model, pass

@@ -1,4 +1,4 @@
-"""A photo's numbers as its file has them, and their way to upright linear RGB."""
+"""Converts a photo's stored values to upright linear RGB."""
 
 import functools
 from collections.abc import Iterator
@@ -13,25 +13,25 @@ from sissr_jax.files.images.sensors import Sensor
 from sissr_jax.files.images.spaces import Space
 from sissr_jax.files.images.transfer import Curve
 
-MAX_PHOTO_PIXELS = 2 * 89_478_485  # Where Pillow stops, too.
-NEARLY_FULL = 0.995  # A full photosite reads a little differently from one to the next.
+MAX_PHOTO_PIXELS = 2 * 89_478_485  # The same limit as Pillow's.
+NEARLY_FULL = 0.995  # The saturation level varies slightly between photosites.
 _STRIP_PIXELS = 2**17
 
 
 class StoredPhoto(NamedTuple):
-    """A file's numbers, and what it says of them.
+    """A photo's stored values and their metadata.
 
     Attributes:
         values: An array or `Rows` of shape (height, width, channels): the colours, then any alpha.
         declared: The colour space, an ICC profile or the sensor of a raw file; None if unknown.
-        orientation: The EXIF code of the turn that is still to be made.
+        orientation: The EXIF orientation that has yet to be applied.
         white: The value for white, if that is not the largest of its type.
-        ceiling: The least value that counts as clipped, if that is not white.
+        ceiling: The smallest value that counts as clipped, if that is not white.
         colours: The number of colour channels, if that is not 1 or 3 as the shape suggests.
         straight_alpha: Whether the colours are still to be multiplied by alpha.
-        full: Only for camera raw: the least value of a saturated photosite. From the ceiling up to
-            it, the response may not be linear.
-        may_fill_early: Whether the sensor may saturate anywhere above the ceiling.
+        full: For camera raw, the smallest value of a saturated photosite. The response may be
+            nonlinear between the ceiling and this value.
+        may_saturate_early: Whether the sensor may saturate anywhere above the ceiling.
         levels: The values before the correction of lens shading, if there is one. The ceiling
             applies to these.
     """
@@ -54,18 +54,17 @@ class StoredPhoto(NamedTuple):
 
 
 def check_pixels(height: int, width: int) -> None:
-    """Refuses an image by the size in its header, before memory is spent on it."""
+    """Raises an error if the size in a header is too large, before any memory is allocated."""
     if int(height) * int(width) > MAX_PHOTO_PIXELS:
         raise too_large()
 
 
 def too_large() -> InputError:
-    """Returns the error for an image past the limit."""
-    return InputError(f"It is past the limit of {MAX_PHOTO_PIXELS:,} pixels. Crop or scale it.")
+    return InputError(f"It exceeds the limit of {MAX_PHOTO_PIXELS:,} pixels. Crop or scale it.")
 
 
 class Photo(NamedTuple):
-    """Linear RGB with white at 1, how it was decoded, and the share of clipped pixels."""
+    """Linear RGB with white at 1, how it was decoded, and the fraction of clipped pixels."""
 
     rgb: np.ndarray
     decoding: str
@@ -73,7 +72,7 @@ class Photo(NamedTuple):
 
 
 def develop(stored: StoredPhoto, space: Space) -> Photo:
-    """Needs little memory beside the stored numbers and the result."""
+    """Converts stored values to linear RGB. It works in strips, to save memory."""
     stored = _with_ceiling(stored)
     dtype, channels = stored.values.dtype, stored.channels
     white = np.float32(stored.white or _white(dtype))
@@ -89,11 +88,10 @@ def develop(stored: StoredPhoto, space: Space) -> Photo:
             light = linearise(colours)
             if space.gains is not None:
                 light = light * space.gains.astype(np.float32)
-                light[suspect] = _raise_saturated(
-                    light[suspect], levels[suspect], at_limit[suspect], stored
-                )
+                pixels = light[suspect], levels[suspect], at_limit[suspect]
+                light[suspect] = _raise_saturated(*pixels, stored)
             if space.matrix is not None:
-                light = light @ space.matrix.astype(np.float32)  # Nothing is cut at 0 or at 1.
+                light = light @ space.matrix.astype(np.float32)  # The result is not clipped.
             light = light.astype(np.float32, copy=False)
             if strip.shape[-1] > channels and stored.straight_alpha:
                 light *= strip[..., channels, None] / white
@@ -108,7 +106,7 @@ def develop(stored: StoredPhoto, space: Space) -> Photo:
 
 
 def clipped_pixels(stored: StoredPhoto) -> np.ndarray:
-    """Tells which pixels of the upright photo have a clipped channel."""
+    """Returns a mask of the pixels in the upright photo that have a clipped channel."""
     stored = _with_ceiling(stored)
     white = np.float32(stored.white or _white(stored.values.dtype))
     clipped = np.empty(_upright_size(stored), bool)
@@ -120,7 +118,7 @@ def clipped_pixels(stored: StoredPhoto) -> np.ndarray:
 
 
 def _with_ceiling(stored: StoredPhoto) -> StoredPhoto:
-    """Finds the clipping of a converter that has fewer bits than the file declares."""
+    """Detects the clipping level of a converter that has fewer bits than the file declares."""
     if stored.ceiling is not None or stored.channels == 4 or stored.values.dtype.itemsize == 1:
         return stored
     largest = float(np.fmax.reduce(stored.values[..., : stored.channels], axis=None))
@@ -130,7 +128,7 @@ def _with_ceiling(stored: StoredPhoto) -> StoredPhoto:
 def _strips(stored: StoredPhoto, upright: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
     """Yields strips of the values, of their colours' levels, and of an `upright` array."""
     values, code = stored.values, stored.orientation
-    if isinstance(values, Rows):  # They come in the file's order, so the result is turned back.
+    if isinstance(values, Rows):  # Rows come in stored order, so the result is rotated back.
         upright = _upright(upright, {6: 8, 8: 6}.get(code, code))
     else:
         values = _upright(values, code)
@@ -144,7 +142,7 @@ def _strips(stored: StoredPhoto, upright: np.ndarray) -> Iterator[tuple[np.ndarr
 
 
 def _lineariser(space: Space, dtype: np.dtype, white: np.float32, channels: int) -> Curve:
-    """For 8 and 16 bits, the curve is computed once for each level."""
+    """Returns the function that linearises stored values, using a table for 8 and 16 bits."""
 
     def direct(values: np.ndarray) -> np.ndarray:
         return space.curve(values.astype(np.float32) / white)
@@ -163,7 +161,7 @@ def _lineariser(space: Space, dtype: np.dtype, white: np.float32, channels: int)
 def _raise_saturated(
     light: np.ndarray, levels: np.ndarray, at_limit: np.ndarray, stored: StoredPhoto
 ) -> np.ndarray:
-    """Raises each saturated channel to its pixel's brightest. Left lower, it would tint white."""
+    """Raises saturated channels to their pixel's maximum, so that highlights stay white."""
     full = levels >= stored.full
     if stored.may_saturate_early:
         full |= at_limit.all(axis=-1, keepdims=True)
@@ -178,7 +176,7 @@ def _at_limit(colours: np.ndarray, stored: StoredPhoto, white: np.float32) -> np
 
 
 def _in_any_channel(flags: np.ndarray) -> np.ndarray:
-    """Is several times quicker than `any` over so short an axis."""
+    """Computes `flags.any(-1)`, but several times faster for such a short axis."""
     return functools.reduce(np.logical_or, np.moveaxis(flags, -1, 0))
 
 
@@ -198,5 +196,5 @@ def _white(dtype: np.dtype) -> float:
     if dtype.kind == "f":
         return 1
     if dtype.kind != "u" or dtype.itemsize > 2:
-        raise InputError(f"It holds {dtype}, whose white is unknown. Use 8 or 16 bits, or floats.")
+        raise InputError(f"The white level of {dtype} is unknown. Use 8 or 16 bits, or floats.")
     return np.iinfo(dtype).max

@@ -15,18 +15,18 @@ AS_SHOT = "as-shot"
 
 
 class Encoding(NamedTuple):
-    """What is made of each kind of file.
+    """The rules that choose a colour space for each kind of file.
 
     Attributes:
-        tagged: What is done with a file that declares a colour space.
+        tagged: How to treat a file that declares a colour space.
         shallow: The space of an untagged file of 8 bits; None refuses it.
         deep: The space of an untagged file of more bits; None refuses it.
         floats: The space of untagged floats.
         raw: `srgb` to develop camera raw, or its channels' gains: `R,G,B` or `as-shot`.
-        remedy: What a refusal advises.
+        remedy: The advice to add to the error message for a refused file.
         illuminant: The XYZ of the white to balance for, if a raw file records none.
-        calibration: What the caller will correct the photo by. After a `white` patch any balance
-            will do, and after a `chart` so will any colour matrix.
+        calibration: The reference with which the caller will correct the photo. A `white` patch
+            makes the white balance optional, and a `chart` also the colour matrix.
     """
 
     tagged: Literal["honour", "ignore", "refuse"]
@@ -35,14 +35,14 @@ class Encoding(NamedTuple):
     floats: Space = LINEAR
     raw: str = "1,1,1"
     remedy: str = (
-        "Give the model its camera's raw file, or use --linear if these values are that camera's "
-        "signal, or --no-linear to undo their curve (in Python, the encoding linear or srgb)."
+        "Pass a raw file from the model's camera, --linear if the values are that camera's signal, "
+        "or --no-linear to undo their transfer curve (in Python, the encoding linear or srgb)."
     )
     illuminant: np.ndarray | None = None
     calibration: Literal["white", "chart"] | None = None
 
     def space_of(self, stored: StoredPhoto) -> Space:
-        """Settles what a file's numbers mean."""
+        """Returns the colour space in which to interpret a file's values."""
         if isinstance(stored.declared, Sensor):
             return self._of_raw(stored.declared, stored.channels)
         declared = None if self.tagged == "ignore" else stored.declared
@@ -58,9 +58,9 @@ class Encoding(NamedTuple):
             if not declared.has_primaries:
                 return LINEAR
             raise InputError(
-                f"It declares colour primaries, so it is not a camera's own signal. {self.remedy}"
+                f"It declares colour primaries, so it is not a camera's signal. {self.remedy}"
             )
-        raise InputError(f"It is a finished picture, not a camera's linear signal. {self.remedy}")
+        raise InputError(f"It is a processed image, not a camera's linear signal. {self.remedy}")
 
     def _of_untagged(self, dtype: np.dtype) -> Space:
         if dtype.kind == "f":
@@ -68,7 +68,7 @@ class Encoding(NamedTuple):
         space = self.shallow if dtype == np.uint8 else self.deep
         if space is None:
             raise InputError(
-                f"It declares no colour space, and could be linear or srgb. {self.remedy}"
+                f"It has no colour space tag, and may be linear or srgb. {self.remedy}"
             )
         return space
 
@@ -80,7 +80,7 @@ class Encoding(NamedTuple):
         if self.raw in ("srgb", AS_SHOT):
             gains, how = self._gains(sensor, colours), "as shot"
         else:
-            gains, how = np.array(self.raw.split(","), float), "as the model's curves are"
+            gains, how = np.array(self.raw.split(","), float), "for the model's camera"
         if (gains == 1).all():
             return LINEAR
         how = "for the illuminant" if self.raw == AS_SHOT and sensor.neutral is None else how
@@ -93,13 +93,13 @@ class Encoding(NamedTuple):
         if self.calibration == "chart":
             return self._replace(raw=AS_SHOT)._of_raw(sensor, colours)
         raise InputError(
-            "No colour matrix is known for its camera, so its channels cannot be made sRGB. Give "
-            "the spectral sensitivities with --camera, use --chart, or convert it with Adobe DNG "
+            "No colour matrix is known for its camera, so it cannot be converted to sRGB. Pass the "
+            "spectral sensitivities with --camera, use --chart, or convert it with Adobe DNG "
             "Converter (in Python, the encoding linear reads the sensor's channels)."
         )
 
     def _gains(self, sensor: Sensor, colours: int) -> np.ndarray:
-        """Returns the white balance as shot, or else for what the caller supplies."""
+        """Returns the as-shot white balance gains, or else those for the caller's illuminant."""
         neutral, white = np.ones(1) if colours == 1 else sensor.neutral, self.illuminant
         if white is None and self.calibration:
             white = to_xyz().sum(axis=1)
@@ -109,8 +109,8 @@ class Encoding(NamedTuple):
             neutral = np.ones(colours)
         if neutral is None:
             raise InputError(
-                "It records no white balance. Supply one with --white, --chart or --light (in "
-                "Python, the encoding camera:R,G,B gives the sensor's channels those gains)."
+                "It records no white balance. Pass --white, --chart or --light (in Python, the "
+                "encoding camera:R,G,B applies those gains to the sensor's channels)."
             )
         return neutral.max() / neutral
 
@@ -125,7 +125,7 @@ ENCODINGS = {
 
 
 def parse_encoding(text: str) -> Encoding:
-    """Reads a name, which may be followed by the gains for camera raw: `camera:2.1,1,1.7`."""
+    """Parses a name, which may be followed by the gains for camera raw: `camera:2.1,1,1.7`."""
     name, _, gains = text.partition(":")
     if name not in ENCODINGS:
         raise unknown("encoding", name, ENCODINGS)

@@ -1,4 +1,4 @@
-"""Reads the images of measured pairs, and writes simulated ones."""
+"""Reads linear RGB images that were captured together with a cube, and writes simulated ones."""
 
 import io
 import json
@@ -47,15 +47,15 @@ _JP2_ALPHA = re.compile(rb"cdef\0\x04(.{6}){0,3}..\0[\x01\x02]", re.DOTALL)
 def read_linear_rgb(
     path: Path, encoding: str = "", option: str = "--encoding", *, allow_nan: bool = False
 ) -> np.ndarray:
-    """Returns the linear RGB of an image that was measured beside a cube, with white at 1.
+    """Returns the linear RGB of an image that was captured with a cube, with white at 1.
 
-    It is decoded as any photo is, but alpha is dropped, and any other extra channel is refused. An
-    untagged 8-bit image is usually sRGB but in this field often linear, so it needs the `encoding`.
-    Any other untagged one is linear unless that says otherwise.
+    It is decoded like any photo, but alpha is dropped and any other extra channel is an error. An
+    untagged 8-bit image needs an `encoding`: it is usually sRGB, but in this field often linear.
+    Other untagged images are linear unless `encoding` says otherwise.
     """
     if encoding not in _MEASURED:
         raise unknown("encoding", encoding, filter(None, _MEASURED))
-    rule = _MEASURED[encoding]._replace(remedy=f"Say which with {option}.")
+    rule = _MEASURED[encoding]._replace(remedy=f"Specify which with {option}.")
     with reading(path):
         stored = read_stored(path)._replace(straight_alpha=False)
         values = stored.values
@@ -63,8 +63,8 @@ def read_linear_rgb(
             raise InputError(f"{path} is grey, not of shape (height, width, 3). Use an RGB image.")
         if _has_extra_band(path, stored):
             raise InputError(
-                f"{path} has a fourth channel that is not declared as alpha, and a camera here has "
-                "three. Save the image with R, G and B alone."
+                f"{path} has a fourth channel that is not declared as alpha, but only cameras with "
+                "three channels are supported. Save the image with only R, G and B."
             )
         if values.shape[-1] > stored.channels and np.ptp(values[..., -1]):
             logger.warning("The alpha channel of %s varies, and is ignored.", path)
@@ -80,13 +80,13 @@ def read_linear_rgb(
 def read_pairs(
     paths: Iterable[tuple[Path, Path]], read_cube: Callable[[Path], Cube], encoding: str
 ) -> tuple[list[Pair], np.ndarray]:
-    """Returns a sample of the pixels of each cube and its image, and the bands of all."""
+    """Returns a sample of the pixels of each cube and its image, and their common bands."""
     pairs, grids = [], []
     for cube_path, image_path in paths:
         cube = read_cube(cube_path)
         grids.append(required(cube, cube_path))
         if not same_bands(grids[0], grids[-1]):
-            raise InputError(f"{cube_path} has other bands than the first cube. Resample it.")
+            raise InputError(f"{cube_path} and the first cube have different bands. Resample it.")
         spectra = cube.interpolated(cube_path).data[:]
         pairs.append(sample_pair(spectra, read_linear_rgb(image_path, encoding, allow_nan=True)))
     return pairs, grids[0]
@@ -102,8 +102,8 @@ def write_image(
 ) -> None:
     """Writes floats to .npy and .tif, and values clipped to [0, 1] to a .png of 8 or 16 bits.
 
-    The file says whether it is `linear` or sRGB, and names the `camera` for `recorded_camera`.
-    An .npy cannot say that it is sRGB.
+    The file records whether it is `linear` or sRGB (except for .npy, which cannot), and stores
+    the `camera` for `recorded_camera`.
     """
     suffix = path.suffix.lower()
     if suffix not in (".png", ".tif", ".tiff", ".npy"):
@@ -125,7 +125,7 @@ def write_image(
 
 
 def recorded_camera(path: Path) -> Camera | None:
-    """Returns the camera that `write_image` named in a file, if it did."""
+    """Returns the camera that `write_image` stored in a file, or None."""
     with reading(path):
         table = _recorded_table(path)
         if table is None or table.shape[1:] != (4,) or not np.isfinite(table).all():
@@ -134,7 +134,7 @@ def recorded_camera(path: Path) -> Camera | None:
 
 
 def _has_extra_band(path: Path, stored: StoredPhoto) -> bool:
-    """Tells whether a file has a channel beside its colours that it does not declare as alpha."""
+    """Returns whether a file has an extra channel that is not declared as alpha."""
     reader, has_fourth = reader_of(path), stored.values.shape[-1] > stored.channels
     if reader == "tiff:read" and has_fourth:
         with tifffile.TiffFile(path) as tiff:

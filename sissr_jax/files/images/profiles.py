@@ -1,4 +1,4 @@
-"""The colour space of an ICC profile, by littleCMS."""
+"""Converts ICC profiles to colour spaces with littleCMS."""
 
 import logging
 import struct
@@ -20,7 +20,7 @@ _RAMP = np.linspace(0, 1, 2**16, dtype=np.float32)[:, None]
 
 
 def from_profile(profile: bytes, stored: StoredPhoto) -> Space:
-    """Returns the space of a profile, or the usual one if the profile is for other pixels."""
+    """Returns a profile's colour space, or the default one if it does not fit the pixels."""
     kind, values = _KINDS.get(profile[16:20]), stored.values
     if stored.channels == 4:
         if kind != "cmyk":
@@ -37,7 +37,7 @@ def from_profile(profile: bytes, stored: StoredPhoto) -> Space:
 
 
 def _hdr_space(profile: bytes, stored: StoredPhoto) -> Space | None:
-    """A `cicp` tag names PQ or HLG. The tables beside it are tone-mapped, for older readers."""
+    """Returns the PQ or HLG space in a `cicp` tag. The profile's own tables are tone-mapped."""
     tags = struct.iter_unpack(">4sI4x", profile[132:][: 12 * int.from_bytes(profile[128:132])])
     start = dict(tags).get(b"cicp")
     if start is None:
@@ -51,12 +51,12 @@ def _hdr_space(profile: bytes, stored: StoredPhoto) -> Space | None:
 
 
 def _rgb_space(convert: Curve, values: np.ndarray) -> Space:
-    """Most profiles are three curves and a matrix, which is far quicker to apply ourselves."""
+    """Reduces a profile to three curves and a matrix if possible, which is far faster."""
     whole = Space(_NAME, convert, per_channel=False)
     floats = values.dtype.kind == "f"
     white, beyond = convert(np.array([[1, 1, 1], [2, 2, 2]]))
     if floats and beyond.sum() > 1.01 * white.sum():
-        return whole  # Its curves are formulas, which littleCMS follows past white.
+        return whole  # Its curves are formulas, which littleCMS extends beyond white.
 
     matrix = convert(np.eye(3)).astype(float)
     curve = transfer.tabulated(convert(_RAMP.repeat(3, axis=1)) @ np.linalg.pinv(matrix))
@@ -90,5 +90,5 @@ def _transform(profile: bytes, kind: str) -> Curve:
 
 
 def _is_grey(values: np.ndarray) -> bool:
-    """WebP has no grey mode, and stores such an image as RGB."""
+    """Returns whether R, G and B are equal. WebP has no grey mode, and stores grey as RGB."""
     return all(np.array_equal(values[..., 0], values[..., i]) for i in (1, 2))

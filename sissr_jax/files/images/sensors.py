@@ -1,4 +1,4 @@
-"""The white balance and the colour matrix of camera raw, after chapter 6 of DNG 1.7."""
+"""The white balance and the colour matrix of camera raw, following chapter 6 of DNG 1.7."""
 
 from typing import NamedTuple
 
@@ -13,9 +13,9 @@ class DngCalibration(NamedTuple):
     """A sensor's response under one illuminant. The matrices act on columns.
 
     Attributes:
-        from_xyz: Takes XYZ to the channels of a reference camera of this model.
-        individual: Takes those to the channels of this file.
-        forward: Takes the reference camera's white-balanced channels to XYZ, if it is known.
+        from_xyz: Maps XYZ to the channels of a reference camera of this model.
+        individual: Maps those to the channels of this file.
+        forward: Maps the reference camera's white-balanced channels to XYZ, if it is known.
         kelvin: The illuminant's correlated colour temperature, if it is known.
     """
 
@@ -26,11 +26,11 @@ class DngCalibration(NamedTuple):
 
 
 class Sensor(NamedTuple):
-    """What a raw file tells of its channels.
+    """The colour metadata of a raw file.
 
     Attributes:
         neutral: The channels of a white surface as shot, if the file records them.
-        calibrations: None, one, or several with known temperatures.
+        calibrations: Any number of calibrations. If there are several, each has a temperature.
     """
 
     neutral: np.ndarray | None
@@ -42,7 +42,7 @@ class Sensor(NamedTuple):
         return calibration.individual @ calibration.from_xyz @ white
 
     def to_srgb(self, neutral: np.ndarray) -> np.ndarray:
-        """Returns the matrix that takes rows of channels, divided by `neutral`, to linear sRGB."""
+        """Returns the matrix that maps rows of channels, divided by `neutral`, to linear sRGB."""
         white = to_xyz().sum(axis=1)
         for _ in range(_ITERATIONS):  # The white and the matrices depend on each other.
             from_xyz, individual, forward, kelvin = self._interpolated(white)
@@ -54,12 +54,12 @@ class Sensor(NamedTuple):
             return adapted_to_srgb(forward / to_reference.sum(axis=1) @ to_reference)
         if kelvin is not None:
             return adapted_to_srgb(balanced_to_xyz)
-        # As in LibRaw, the matrix is taken to hold for balanced channels under any illuminant.
+        # As in LibRaw, the matrix is assumed to hold for balanced channels under any illuminant.
         from_srgb = individual @ from_xyz @ to_xyz()
         return np.linalg.pinv(from_srgb / from_srgb.sum(axis=1, keepdims=True)).T
 
     def _interpolated(self, white: np.ndarray) -> DngCalibration:
-        """Interpolates linearly in inverse temperature, and takes the nearest one beyond them."""
+        """Interpolates the calibrations linearly in inverse temperature, without extrapolating."""
         if len(self.calibrations) == 1:
             return self.calibrations[0]
         kelvin = _temperature(white)
@@ -79,12 +79,12 @@ class Sensor(NamedTuple):
 
 
 def valid_neutral(channels: np.ndarray) -> np.ndarray | None:
-    """Returns the channels of a white, or None for the placeholder of a file that has none."""
+    """Returns the channels of a white, or None if they are only a placeholder."""
     return channels if np.isfinite(channels).all() and channels.min() > 0 else None
 
 
 def _temperature(white: np.ndarray) -> float:
-    """McCamy's cubic, held to where it is monotonic. It spares the import of colour-science."""
+    """Estimates the CCT with McCamy's cubic where it is monotonic, avoiding colour-science."""
     x, y, _ = white / white.sum()
     n = min((x - 0.3320) / max(y - 0.1858, 1e-3), 1.28)
     return float(np.polyval([-449, 3525, -6823.3, 5520.33], n))

@@ -14,14 +14,14 @@ from sissr_jax.files.images.transfer import Curve
 
 
 class Space(NamedTuple):
-    """The way from stored values to linear RGB.
+    """The conversion from stored values to linear RGB.
 
     Attributes:
-        name: For the user.
-        curve: Is applied to values with white at 1.
-        matrix: Then takes rows to linear sRGB; None if they are that already.
+        name: The name that is shown to the user.
+        curve: The transfer curve, which is applied to values with white at 1.
+        matrix: Maps the resulting rows to linear sRGB, or is None if no conversion is needed.
         per_channel: Whether `curve` treats each channel alone, so that it can be tabulated.
-        gains: Only for camera raw: the white balance, which comes before the matrix.
+        gains: For camera raw, the white balance gains, which are applied before the matrix.
         has_primaries: Whether the file names its primaries, even if they are those of sRGB.
     """
 
@@ -58,12 +58,12 @@ _TRANSFERS: dict[int, tuple[str, Curve]] = {
 
 
 def to_xyz(chromaticities: Sequence[float] = _BT709) -> np.ndarray:
-    """Returns the matrix that takes columns of RGB to XYZ, with Y = 1 for white."""
+    """Returns the matrix that maps columns of RGB to XYZ, with Y = 1 for white."""
     x, y = np.array(chromaticities, float).reshape(4, 2).T
     points = np.stack([x, y, 1 - x - y])
     primaries, white = points[:, :3], points[:, 3]
     if not (white[1] > 0 and abs(np.linalg.det(primaries)) > 1e-4):
-        raise InputError("Its chromaticities span no colour space. Save it again with a profile.")
+        raise InputError("Its chromaticities are invalid. Save it again with an ICC profile.")
     return primaries * np.linalg.solve(primaries, white / white[1])
 
 
@@ -75,7 +75,7 @@ def to_srgb(chromaticities: Sequence[float]) -> np.ndarray | None:
 
 
 def adapted_to_srgb(matrix: np.ndarray) -> np.ndarray:
-    """Turns a matrix from columns to XYZ into one from rows to linear sRGB that keeps white."""
+    """Converts a matrix to XYZ (on columns) into one to linear sRGB (on rows) that keeps white."""
     source, target = _BRADFORD @ matrix, _BRADFORD @ to_xyz()
     adapted = source * (target.sum(axis=1) / source.sum(axis=1))[:, None]
     return np.linalg.solve(target, adapted).T
@@ -94,7 +94,7 @@ PROPHOTO = Space(
 
 
 def with_gamma(gamma: float) -> Space:
-    """Returns the primaries of sRGB with a plain power."""
+    """Returns a space with the primaries of sRGB and a power-law curve."""
     return LINEAR if gamma == 1 else Space(f"gamma {gamma:.2g}", transfer.power(gamma))
 
 

@@ -8,33 +8,32 @@ from sissr_jax.colour_tables import colour_science
 
 Curve = Callable[[np.ndarray], np.ndarray]
 
-# ITU-R BT.2408 puts the white of paper here, and leaves what is above for highlights.
+# ITU-R BT.2408 puts diffuse white here, and reserves higher values for highlights.
 _PQ_WHITE_NITS = 203
-HLG_WHITE = 3.179551  # The light of the scene, and not of a display, at a signal of 0.75.
+HLG_WHITE = 3.179551  # Scene light, not display light, at a signal of 0.75.
 
 
 def identity(x: np.ndarray) -> np.ndarray:
-    """No curve."""
     return x
 
 
 def srgb(x: np.ndarray) -> np.ndarray:
-    """`physics.colour.decode_srgb` in numpy, which compiles nothing for a new size."""
+    """Like `physics.colour.decode_srgb`, but in NumPy, so a new size needs no compilation."""
     return np.where(x > 0.04045, ((np.maximum(x, 0) + 0.055) / 1.055) ** 2.4, x / 12.92)
 
 
 def mirrored(curve: Curve) -> Curve:
-    """Extends a curve to negative values, by which floats hold colours outside their gamut."""
+    """Extends a curve to negative values, which represent colours outside the gamut."""
     return lambda x: np.copysign(curve(np.abs(x)), x)
 
 
 def power(gamma: float) -> Curve:
-    """A plain power."""
+    """Returns a power-law curve."""
     return identity if gamma == 1 else mirrored(lambda x: x**gamma)
 
 
 def tabulated(table: np.ndarray) -> Curve:
-    """Joins rows of light for even steps from 0 to 1. Past 1, the power at the end goes on."""
+    """Interpolates a table of evenly spaced inputs from 0 to 1, with a power law above 1."""
     steps = np.linspace(0, 1, len(table))
     near_end = int(0.9 * (len(table) - 1))
     with np.errstate(all="ignore"):
@@ -48,10 +47,10 @@ def tabulated(table: np.ndarray) -> Curve:
 
 
 def standard(name: str, white: float = 1) -> Curve:
-    """A curve by its name in colour-science, divided by the light that stands for white."""
+    """Returns a curve by its name in colour-science, scaled so that `white` becomes 1."""
     return mirrored(lambda x: colour_science().cctf_decoding(x, name) / white)
 
 
 def pq(x: np.ndarray) -> np.ndarray:
-    """The perceptual quantiser of ITU-R BT.2100, which ends at 1."""
+    """Decodes the perceptual quantiser of ITU-R BT.2100, whose signal ends at 1."""
     return standard("ST 2084", _PQ_WHITE_NITS)(np.clip(x, -1, 1))

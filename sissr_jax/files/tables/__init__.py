@@ -1,4 +1,4 @@
-"""Finds the table that is meant in a text file, a CGATS file or a workbook."""
+"""Reads the tables in a text file, a CGATS file or a workbook, and chooses among them."""
 
 import csv
 import json
@@ -20,7 +20,7 @@ Content = TypeVar("Content")
 
 _MAX_FILE_BYTES = 2**25
 _MAX_CELLS = 2**24
-_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # Instruments call text ".xls" too.
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # Some instruments name text ".xls".
 _OTHER_FORMATS = {
     "a JCAMP-DX file": rb"(?is)\s*##TITLE ?=.*##(JCAMP|XYDATA|XYPOINTS)",
     "an XML or HTML file": rb"(?i)\s*<(\?xml|!doctype|html|table|\S+ xmlns)",
@@ -31,7 +31,7 @@ _OTHER_FORMATS = {
 
 
 def read_table(name: str | os.PathLike[str], parse: Callable[[Table], Content]) -> Content:
-    """Parses the table named as `FILE:SHEET`, or else the file's only one that `parse` takes."""
+    """Parses the table named as `FILE:SHEET`, or else the only one that `parse` accepts."""
     path, choice = split_choice(name)
     tables = read_tables(path)
     if choice:
@@ -42,14 +42,14 @@ def read_table(name: str | os.PathLike[str], parse: Callable[[Table], Content]) 
     found = parse_each(tables, parse)
     if len(found) > 1:
         raise InputError(
-            f"{path} has several tables that could be meant: {', '.join(found)}. Name one, as in "
+            f"{path} has several tables that fit: {', '.join(found)}. Choose one, as in "
             f"'{path}:{next(iter(found))}'."
         )
     return next(iter(found.values()))
 
 
 def parse_each(tables: dict[str, Table], parse: Callable[[Table], Content]) -> dict[str, Content]:
-    """Parses the tables that hold what is sought. It is an error if none does."""
+    """Parses every table that `parse` accepts, and raises an error if there is none."""
     found, refusals = {}, []
     for name, table in tables.items():
         try:
@@ -65,13 +65,11 @@ def parse_each(tables: dict[str, Table], parse: Callable[[Table], Content]) -> d
 def read_tables(path: Path) -> dict[str, Table]:
     """Returns a workbook's visible sheets by name, or a text file's tables by number."""
     if path.is_dir():
-        raise InputError(f"{path} is a folder, not a table. Name one of the files in it.")
+        raise InputError(f"{path} is a folder, not a table. Pass one of the files in it.")
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     if path.stat().st_size > _MAX_FILE_BYTES:
-        raise InputError(
-            f"{path} is over the limit of {_MAX_FILE_BYTES >> 20} MiB. Use fewer spectra."
-        )
+        raise InputError(f"{path} exceeds {_MAX_FILE_BYTES >> 20} MiB. Use fewer spectra.")
     content = path.read_bytes()
     if content.startswith(_WORKBOOK_SIGNATURES):
         return _sheets(path)
@@ -82,13 +80,13 @@ def read_tables(path: Path) -> dict[str, Table]:
     try:
         return {"1": _tidied(str(path), delimited_rows(lines))}
     except csv.Error as error:
-        raise InputError(f"{path} is no table ({error}). Save it as CSV or .xlsx.") from error
+        raise InputError(f"{path} is not a table ({error}). Save it as CSV or .xlsx.") from error
 
 
 def _text(path: Path, content: bytes) -> str:
     import charset_normalizer
 
-    # A short table is too little text to tell code pages apart, and valid Unicode is no accident.
+    # A short table has too little text to identify a code page, so valid Unicode is preferred.
     unicode = json.detect_encoding(content).removesuffix("-sig")
     matches = charset_normalizer.from_bytes(
         content, cp_isolation=[unicode, "cp1252"], threshold=0.5
@@ -142,7 +140,7 @@ def _as_shown(value: object) -> str:
 
 
 def _tidied(source: str, rows: Grid) -> Table:
-    """Keeps the rows that hold anything but a comment, filled up to one length."""
+    """Removes empty rows, sets comments aside, and pads the rows to the same length."""
     rows = [row for row in rows if any(cell.text for cell in row)]
     width = max(map(len, rows), default=0)
     _check_size(source, len(rows) * width)

@@ -10,13 +10,13 @@ import numpy as np
 from sissr_jax.errors import InputError
 
 _NUMBER = re.compile(r"'?([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(nm|%)?", re.IGNORECASE)
-# Thousands are surely parted where a decimal mark follows, as in 1.234,5 or 1 234.5.
+# A mark is certainly a thousands separator if a decimal mark follows, as in 1.234,5 or 1 234.5.
 _GROUPED = re.compile(r"[-+]?\d{1,3}([.,'\s])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
 """The label of a row or column that a spreadsheet's user computed from the others."""
 MISSING = re.compile(r"[-+]?(nan|inf\w*)|n/?a|null|none|#n/a|#[\w/]+[!?]", re.IGNORECASE)
-"""What programs and spreadsheets write in the place of a number."""
+"""What programs and spreadsheets write in place of a number."""
 
 
 class Cell(NamedTuple):
@@ -31,7 +31,7 @@ Grid = list[list[Cell]]
 
 
 class Table(NamedTuple):
-    """Rows of one length. `source` names them in messages; only CGATS has `keywords`.
+    """Rows of equal length. `source` names them in messages, and only CGATS has `keywords`.
 
     `comments` are the rows among or below the numbers that start with `#`.
     """
@@ -43,7 +43,7 @@ class Table(NamedTuple):
 
 
 class OtherContentError(InputError):
-    """A table holds something else than what is sought, so another in its file may be meant."""
+    """A table has the wrong kind of content, so the caller may try the file's other tables."""
 
 
 def to_cell(text: str, line: int) -> Cell:
@@ -58,17 +58,16 @@ def to_cell(text: str, line: int) -> Cell:
 
 
 def is_word(text: str) -> bool:
-    """Tells a name or a note, which has a letter before any digit, from a damaged number."""
+    """Returns whether text is a name or a note, which has a letter before any digit."""
     return bool(re.match(r"\D*[^\W\d]", text)) and not MISSING.fullmatch(text)
 
 
 def transposed(grid: Grid) -> Grid:
-    """Returns the columns of a grid."""
     return [list(cells) for cells in zip(*grid, strict=True)]
 
 
 def to_array(source: str, rows: Sequence[Sequence[Cell]]) -> np.ndarray:
-    """Returns the numbers of cells that all have one, unless a mark might part thousands."""
+    """Returns the cells' numbers, and raises an error if a mark might separate thousands."""
     cells = list(itertools.chain.from_iterable(rows))
     commas = [cell for cell in cells if "," in cell.text]
     points = [cell for cell in cells if "." in cell.text]

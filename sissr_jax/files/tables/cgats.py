@@ -1,4 +1,4 @@
-"""The tables of CGATS.17 text, which IT8 files and Argyll's .ti3 and .sp files also are."""
+"""Reads CGATS.17 text, which includes IT8 files and Argyll's .ti3 and .sp files."""
 
 import itertools
 import re
@@ -18,7 +18,6 @@ Lines = Iterator[tuple[int, str]]
 
 
 def is_cgats(lines: list[str]) -> bool:
-    """Tells CGATS from other text."""
     return any(map(_START.match, lines))
 
 
@@ -65,12 +64,12 @@ def _block(path: Path, opening: tuple[int, str], rest: Lines) -> Lines:
         yield line, text
         line, text = next(rest, (0, ""))
         if not line:
-            raise InputError(f"{path} ends before {end}, so it is cut short. Export it again.")
+            raise InputError(f"{path} ends before {end}, so it is truncated. Export it again.")
     yield line, text.partition(end)[0]
 
 
 def _sets(path: Path, block: Lines, fields: int) -> Grid:
-    """A set may go on over several lines, but ends with one."""
+    """Splits the data into sets. A set may span several lines, but ends at the end of a line."""
     rows: Grid = []
     for line, text in block:
         cells, tabbed = _tokens(text, line), text.rstrip().split("\t")
@@ -104,7 +103,7 @@ def unpaired(table: Table) -> Table:
     for row, i in itertools.product(body, places):
         if (band := row[i].number) is None:
             raise InputError(
-                f"{table.source}, line {row[i].line}: {row[i].text!r} is no wavelength. Fix it."
+                f"{table.source}, line {row[i].line}: {row[i].text!r} is not a wavelength. Fix it."
             )
         if not samples or band in samples[-1][1]:
             samples.append((row, {}))

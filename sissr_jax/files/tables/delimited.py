@@ -27,7 +27,7 @@ def delimited_rows(lines: list[str]) -> Grid:
 
 
 def _score(row: list[Cell]) -> float:
-    """Counts the characters in numbers, times their share of the row, so prose counts little."""
+    """Scores a row by its numeric characters times their fraction, so that prose counts little."""
     numeric = sum(len(cell.text) + 1 for cell in row if cell.number is not None)
     return numeric**2 / sum(len(cell.text) + 1 for cell in row) if len(row) > 1 else 0.0
 

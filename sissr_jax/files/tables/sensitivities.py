@@ -1,4 +1,4 @@
-"""Reads a camera's curves, and the RGB of a chart's patches."""
+"""Reads a camera's spectral sensitivities, and the RGB values of a chart's patches."""
 
 import itertools
 import json
@@ -22,13 +22,13 @@ from sissr_jax.files.wavelengths import parse_grid
 
 logger = logging.getLogger(__name__)
 
-_SAME_SHAPE = 0.1  # The largest difference between two curves, as a share of their peaks.
+_SAME_SHAPE = 0.1  # The largest difference between two curves, as a fraction of their peaks.
 _RED = {"r", "red"}
 _CHANNELS = ((_RED, {"g", "green", "gr"}, {"b", "blue"}), ({"x"}, {"y"}, {"z"}))
 
 
 def read_curves(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the wavelengths and the R, G, B curves of a table, a JSON or an NTIRE file."""
+    """Returns the wavelengths and RGB sensitivities in a table, a JSON file or an NTIRE file."""
     readers = {".json": _json, ".npz": _ntire, ".mat": _ntire}
     if path.suffix.lower() not in readers or path.is_dir():
         return read_table(
@@ -50,26 +50,26 @@ def _three_curves(source: str, spectra: SpectraTable) -> tuple[np.ndarray, np.nd
     reds = [words for words in map(_words, names) if words & _RED and not words & SPREAD_WORDS]
     if len(reds) > 1 and len(curves) >= 6 and sum(words <= _RED for words in reds) != 1:
         raise InputError(
-            f"{source} has {len(reds)} red curves, as if of several cameras. Keep one camera's."
+            f"{source} has {len(reds)} red sensitivities, so it may list several cameras. Keep one."
         )
     if order := _rgb_order(names):
         _check_unused(source, spectra, order)
         return wavelengths, curves[order].T
     if len(curves) != 3:
         raise OtherContentError(
-            f"{source} has {len(curves)} curves. Keep three, and head them R, G and B."
+            f"{source} has {len(curves)} curves. Keep three, labelled R, G and B."
         )
     red, green, blue = wavelengths[curves.argmax(axis=1)]
     if not red >= green >= blue:
         raise InputError(
-            f"The curves in {source} peak at {red:g}, {green:g} and {blue:g} nm, so they are not "
-            "in the order R, G, B. Name each R, G or B in the line right above its numbers."
+            f"The sensitivities in {source} peak at {red:g}, {green:g} and {blue:g} nm, so they "
+            "are not in the order R, G, B. Label each R, G or B directly above its values."
         )
     return wavelengths, curves.T
 
 
 def _check_unused(source: str, spectra: SpectraTable, order: list[int]) -> None:
-    """Refuses a further channel. Uncertainties may be left out, and so may a second green."""
+    """Raises an error for a fourth channel. Uncertainties and a second green are ignored."""
     shapes = spectra.values / np.abs(spectra.values).max(axis=1, keepdims=True).clip(1e-300)
     for i, name in enumerate(spectra.names):
         if i in order or _words(name) & SPREAD_WORDS:
@@ -80,16 +80,14 @@ def _check_unused(source: str, spectra: SpectraTable, order: list[int]) -> None:
                 f"{source} has the curve {label} besides R, G and B, but a camera has only three "
                 "channels. Remove that curve to use those three."
             )
-        logger.warning(
-            "The curve %s of %s is like one of R, G and B, and is left out.", label, source
-        )
+        logger.warning("Ignoring the curve %s of %s, which resembles R, G or B.", label, source)
 
 
 def _patches(table: Table) -> np.ndarray:
     source, rows, keywords = table.source, table.rows, table.keywords
     headers = ((i, _rgb_order([cell.text for cell in row])) for i, row in enumerate(rows))
     start, order = next(((i, order) for i, order in headers if order), (0, None))
-    # In CGATS, a chart's XYZ is a reference, and RGB_I heads the calibration curves of Argyll.
+    # In CGATS, a chart's XYZ is a reference, and RGB_I marks the calibration curves of Argyll.
     fields = {cell.text for cell in rows[0]} if keywords else set()
     if order is None or "RGB_I" in fields or ("XYZ_X" in fields and "RGB_R" not in fields):
         raise OtherContentError(f"{source} has no header that names columns R, G and B. Add one.")
@@ -99,10 +97,12 @@ def _patches(table: Table) -> np.ndarray:
         known = [cell.number is not None for cell in cells]
         if any(known) and not any(SUMMARY.fullmatch(cell.text) for cell in row):
             if not all(known):
-                raise InputError(f"{source}, line {row[0].line}: R, G or B is no number. Fix it.")
+                raise InputError(
+                    f"{source}, line {row[0].line}: R, G or B is not a number. Fix it."
+                )
             patches.append(cells)
     if not patches:
-        raise OtherContentError(f"{source} has no numbers under R, G and B. Add a row a patch.")
+        raise OtherContentError(f"{source} has no numbers under R, G and B. Add one row per patch.")
     rgb = to_array(source, patches)
     if keywords.get(FORMAT, "").startswith("CTI"):  # Argyll's device values are in percent.
         return rgb / 100
@@ -113,7 +113,7 @@ def _patches(table: Table) -> np.ndarray:
 def _rgb_order(names: Sequence[str]) -> list[int] | None:
     """Finds the first name of each channel, in names like `R`, `G1`, `RGB_B` or `blue (rel.)`.
 
-    Three names that are otherwise alike go before others, as `B mean` does before `B max`.
+    Three names that are otherwise alike are preferred, as `B mean` is to `B max`.
     """
     words = [set() if each & SPREAD_WORDS else each for each in map(_words, names)]
     for i in range(2, len(words)):
@@ -122,11 +122,9 @@ def _rgb_order(names: Sequence[str]) -> list[int] | None:
     for channels in _CHANNELS:
         places = [[i for i, each in enumerate(words) if each & channel] for channel in channels]
         rest = [each.difference(*channels) for each in words]
-        alike = (
-            [[i for i in each if rest[i] == rest[red]] for each in places] for red in places[0]
-        )
+        alike = ([[i for i in ids if rest[i] == rest[red]] for ids in places] for red in places[0])
         for found in itertools.chain(alike, [places]):
-            order = [each[0] for each in found if each]
+            order = [ids[0] for ids in found if ids]
             if len(set(order)) == 3:
                 return order
     return None
@@ -157,9 +155,7 @@ def _dcamprof(path: Path, content: dict[str, Any]) -> SpectraTable:
         bands = parse_grid(":".join(map(str, bands)))
     for name in names:
         if np.shape(content.get(name, [])) != bands.shape:
-            raise InputError(
-                f"{path} needs {len(bands)} values in {name!r}. Give one for each band."
-            )
+            raise InputError(f"{path} needs {len(bands)} values in {name!r}, one for each band.")
     return SpectraTable(names, bands, np.array([content[name] for name in names], float))
 
 

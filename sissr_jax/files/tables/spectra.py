@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 _UNIT_ALONE = re.compile(r"[(\[].*[)\]]")
 
 LARGEST_FRACTION = 3.0
-"""No surface's reflectance is above this, although fluorescence takes some above 1."""
+"""The largest plausible reflectance. Fluorescent surfaces can exceed 1."""
 
 _LARGEST_OUTLIER = 10.0
 _NEARLY_WHITE = 1.2
@@ -39,7 +39,7 @@ _ABSORBANCE = re.compile(r"(abs(orbance)?\.?|log ?\(?1/r\)?)( ?[(\[].*)?", re.IG
 
 
 class SpectraTable(NamedTuple):
-    """Named spectra on rising wavelengths in nm. The values have shape (spectra, bands)."""
+    """Named spectra on increasing wavelengths in nm. The values have shape (spectra, bands)."""
 
     names: list[str]
     wavelengths: np.ndarray
@@ -52,7 +52,7 @@ def read_spectra(path: str | os.PathLike[str]) -> SpectraTable:
 
 
 def read_chart_spectra(path: str | os.PathLike[str]) -> SpectraTable:
-    """Reads spectra that may be radiances too, and so are in percent only if the table says so."""
+    """Reads spectra that may be radiances, and treats them as percent only if labelled so."""
     block = read_table(path, read_block)
     return _as_fractions(block) if _headed_as_percent(block).any() else spectra_of(block)
 
@@ -60,7 +60,7 @@ def read_chart_spectra(path: str | os.PathLike[str]) -> SpectraTable:
 def read_reflectances(path: str | os.PathLike[str], bands: ArrayLike) -> SpectraTable:
     """Reads a table in fractions or in percent, and returns fractions.
 
-    Only the values within the range of `bands` decide which it is, and are checked.
+    Only the values within the range of `bands` are checked and used to detect the scale.
     """
     block = read_table(path, read_block)
     block = _only_reflectances(block, _names(block))
@@ -68,14 +68,12 @@ def read_reflectances(path: str | os.PathLike[str], bands: ArrayLike) -> Spectra
     first, last = np.interp(np.sort(np.ravel(bands))[[0, -1]], nm, np.arange(len(nm)))
     used = slice(int(first), int(np.ceil(last)) + 1)
     spectra = _as_fractions(block, used)
-    _check_fractions(
-        block.table.source, spectra.values[:, used], _names_for_messages(spectra), nm[used]
-    )
+    _check_fractions(block.table.source, spectra.values[:, used], _quoted_names(spectra), nm[used])
     return spectra
 
 
 def spectra_of(block: Block) -> SpectraTable:
-    """Returns a block's spectra. Only spectral fields, as CGATS has them, become fractions."""
+    """Returns a block's spectra. Only CGATS spectral fields are converted to fractions."""
     return _as_fractions(block) if block.axis.has_fields else as_written(block)
 
 
@@ -92,7 +90,7 @@ def _as_fractions(block: Block, used: slice = slice(None)) -> SpectraTable:
     spectra = as_written(block)
     scale = _keyword(block, "SPECTRAL_NORM") or (100 if "pct" in block.axis.words else 0)
     if not scale:
-        names, is_headed = _names_for_messages(spectra), _headed_as_percent(block)
+        names, is_headed = _quoted_names(spectra), _headed_as_percent(block)
         scale = _percent_divisor(block.table.source, spectra.values[:, used], names, is_headed)
     return spectra._replace(values=spectra.values / scale)
 
@@ -101,22 +99,20 @@ def _names(block: Block) -> list[str]:
     """Names each spectrum by its last label, but not by a unit or by a label that all have."""
     places = _name_places(block.axis)
     labels = [[row[i].text for i in places if row[i].text] for row in block.rows]
-    labels = [
-        [text for text in texts if not _UNIT_ALONE.fullmatch(text)] or texts for texts in labels
-    ]
+    labels = [[x for x in texts if not _UNIT_ALONE.fullmatch(x)] or texts for texts in labels]
     common = set(labels[0]).intersection(*labels) if len(labels) > 1 else set()
     return [next((text for text in texts[::-1] if text not in common), "") for texts in labels]
 
 
 def _name_places(axis: Axis) -> list[int]:
     heads = [cell.text.lower() for cell in axis.grid[axis.position]]
-    if axis.has_fields and axis.is_row:  # Colour values stand between the name and the spectrum.
+    if axis.has_fields and axis.is_row:  # Colour values are between the name and the spectrum.
         named = [i for word in ("id", "loc", "name") for i, x in enumerate(heads) if word in x]
         return named or ([0] if axis.places[0] else [])
     return [i for i in range(axis.places[0]) if heads[i] not in ("x", "y", "pixels")]
 
 
-def _names_for_messages(spectra: SpectraTable) -> list[str]:
+def _quoted_names(spectra: SpectraTable) -> list[str]:
     return [repr(name) if name else f"spectrum {n}" for n, name in enumerate(spectra.names, 1)]
 
 
@@ -125,11 +121,11 @@ def _keyword(block: Block, name: str) -> float:
 
 
 def _headed_as_percent(block: Block) -> np.ndarray:
-    """Tells which spectra the table declares to be in percent, and has not divided cell by cell."""
+    """Returns which spectra are labelled as percent and have no % sign in their cells."""
     axis, start = block.axis, block.axis.places[0]
     labels = [[cell for cell in row[:start] if cell.text][-2:] for row in block.rows]
     headings = [[cell for cell in cells if _HEADING.search(cell.text.lower())] for cells in labels]
-    taken = {cell.line for cells in headings for cell in cells}  # They speak of single spectra.
+    taken = {cell.line for cells in headings for cell in cells}  # These apply to single spectra.
     titles = [row for row in block.table.rows if row[0].line < axis.label(0).line]
     titles = [row for row in titles if row[0].line not in taken]
     titles += [axis.grid[axis.position][:start]] if axis.is_row else []
@@ -142,22 +138,15 @@ def _headed_as_percent(block: Block) -> np.ndarray:
 def _percent_divisor(
     source: str, values: np.ndarray, names: list[str], is_headed: np.ndarray
 ) -> float:
-    """Returns 100 for spectra in percent, and 1 for fractions. Stray values do not count.
-
-    Args:
-        source: The table's name in messages.
-        values: The spectra, of shape (count, bands).
-        names: A description of each spectrum, for messages.
-        is_headed: Whether each spectrum is headed as percent.
-    """
+    """Returns 100 for spectra in percent and 1 for fractions, ignoring outliers."""
     # A spectrum's peak, without its highest tenth.
     peaks = np.quantile(values, 0.9, axis=1, method="lower")
     is_high, is_low = peaks > LARGEST_FRACTION, (peaks > 0) & (peaks <= _NEARLY_WHITE)
     if is_headed.all():
         if peaks.max() <= _NEARLY_WHITE:
             raise InputError(
-                f"{source} is headed as percent, but its values look like fractions. Remove the % "
-                "from the header, or write % after each value."
+                f"{source} is labelled as percent, but its values look like fractions. Remove the "
+                "% from the header, or write % after each value."
             )
         return 100.0
     is_high |= is_headed & (peaks > _NEARLY_WHITE)
@@ -179,21 +168,21 @@ def _percent_divisor(
 
 
 def _check_fractions(source: str, values: np.ndarray, names: list[str], nm: np.ndarray) -> None:
-    """Warns of a value that no surface has, and refuses one that would outweigh the others."""
+    """Warns of an implausible reflectance, and rejects one that would outweigh the others."""
     excess = np.maximum(values, -_LARGEST_OUTLIER * values)
     row, band = np.unravel_index(excess.argmax(), values.shape)
     found = f"{source}: {names[row]} has a reflectance of {values[row, band]:g} at {nm[band]:g} nm."
     if excess.max() > _LARGEST_OUTLIER or np.median(values[row]) > LARGEST_FRACTION:
         raise InputError(f"{found} Fix that value, or scale the table to fractions or percent.")
     if values[row, band] > LARGEST_FRACTION:
-        logger.warning("%s It is used as it is.", found)
+        logger.warning("%s It is used unchanged.", found)
 
 
 def _only_reflectances(block: Block, names: list[str]) -> Block:
-    """Leaves out the spectra whose headings say that they are something else."""
+    """Removes the spectra that are labelled as signals, counts, absorbance or uncertainties."""
     source, start = block.table.source, block.axis.places[0]
     if all(map(_ABSORBANCE.fullmatch, names)):
-        raise InputError(f"{source} holds absorbance. Convert it to reflectance, by R = 10^-A.")
+        raise InputError(f"{source} contains absorbance. Convert it to reflectance with R = 10^-A.")
     has_named_reflectance = any(name.lower().startswith("refl") for name in names)
     measured = {_words(name) - _MEAN_WORDS for name in names if not _words(name) & SPREAD_WORDS}
 
@@ -208,7 +197,7 @@ def _only_reflectances(block: Block, names: list[str]) -> Block:
     if all(kept) or not any(kept):
         return block
     count, first = kept.count(False), names[kept.index(False)]
-    message = "%s: the spectra that are not reflectances, such as %r, are left out (%d in all)."
+    message = "%s: the spectra that are not reflectances, such as %r, are ignored (%d in all)."
     logger.warning(message, source, first, count)
     rows = [row for row, is_kept in zip(block.rows, kept, strict=True) if is_kept]
     return block._replace(rows=rows, values=block.values[kept])

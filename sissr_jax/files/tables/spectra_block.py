@@ -1,4 +1,4 @@
-"""Reads the block of numbers that a run of wavelengths labels, and refuses a damaged one."""
+"""Reads the block of spectra beside a table's wavelengths, and checks it for damaged cells."""
 
 import difflib
 import itertools
@@ -21,7 +21,8 @@ from sissr_jax.files.tables.cells import (
 )
 from sissr_jax.files.tables.cgats import unpaired
 from sissr_jax.files.tables.wavelength_axis import (
-    NM_RANGE,
+    MAX_NM,
+    MIN_NM,
     Axis,
     find_axis,
     heading_of,
@@ -33,11 +34,11 @@ from sissr_jax.physics.bands import covered
 
 logger = logging.getLogger(__name__)
 
-_DETECTORS_OVERLAP = 0.25  # A block that repeats no more than this share continues the others.
+_DETECTORS_OVERLAP = 0.25  # A block that repeats at most this fraction continues the others.
 
 
 class Block(NamedTuple):
-    """Spectra on rising wavelengths. `rows` has each one's cells, as the axis's grid holds them."""
+    """Spectra on increasing wavelengths. `rows` holds their cells, as in the axis's grid."""
 
     table: Table
     axis: Axis
@@ -47,7 +48,7 @@ class Block(NamedTuple):
 
 
 def read_block(table: Table) -> Block:
-    """Returns the spectra beside the wavelengths. What is around them is not read."""
+    """Returns the spectra beside the wavelengths, and ignores the cells around them."""
     table = unpaired(table)
     source, axis = table.source, find_axis(table)
     parts, rows = _parts(source, axis), _spectra(source, axis)
@@ -58,7 +59,7 @@ def read_block(table: Table) -> Block:
         _check_values(source, axis, spectrum)
     for row in table.comments:
         if sum(cell.number is not None for cell in row) >= min(len(rows), len(axis.places)):
-            _line_warning(source, row[0], "it starts with #, so its numbers are left out")
+            _line_warning(source, row[0], "it starts with #, so its numbers are ignored")
     return Block(table, axis, rows, *_merged(source, axis, parts, to_array(source, cells)))
 
 
@@ -66,15 +67,15 @@ def _parts(source: str, axis: Axis) -> list[np.ndarray]:
     """Splits the wavelengths where they start again."""
     nm, labels = axis.wavelengths, [axis.label(i) for i in range(len(axis.places))]
     for label, wavelength in zip(labels, nm, strict=True):
-        if not NM_RANGE[0] <= wavelength <= NM_RANGE[1]:
-            raise line_error(source, label, f"{label.text!r} is no wavelength")
+        if not MIN_NM <= wavelength <= MAX_NM:
+            raise line_error(source, label, f"{label.text!r} is not a wavelength")
     steps = np.diff(nm)
     starts = np.flatnonzero(steps * np.median(steps) <= 0) + 1
     parts = np.split(np.arange(len(nm)), starts)
     for start, (before, after) in zip(starts, itertools.pairwise(parts), strict=True):
         if min(len(before), len(after)) < 3 or covered(nm[before[:-1]], nm[after]).sum() < 2:
             cause = f"the wavelength {labels[start].text} follows {labels[start - 1].text}"
-            raise line_error(source, labels[start], cause, "Give them in order, and each once.")
+            raise line_error(source, labels[start], cause, "List them in order, without repeats.")
     return parts
 
 
@@ -84,19 +85,18 @@ def _spectra(source: str, axis: Axis) -> Grid:
     if rows := _spectra_among(source, axis, after):
         for row, values in zip(before, _numbers_at(before, axis.places), strict=True):
             if np.ptp(values) > 0 and not in_order(values):
-                finding = "a series of numbers precedes the wavelengths, and is left out"
+                finding = "a series of numbers precedes the wavelengths, and is ignored"
                 _line_warning(source, row[axis.places[0]], finding)
     elif not (rows := _spectra_among(source, axis, before)):
-        raise OtherContentError(f"{source} has wavelengths but no spectra. Add them beside those.")
+        raise OtherContentError(f"{source} has wavelengths but no spectra. Add the values.")
     return rows
 
 
 def _spectra_among(source: str, axis: Axis, grid: Grid) -> Grid:
     numbers, start = _numbers_at(grid, axis.places), axis.places[0]
     (repeat,) = _numbers_at([axis.grid[axis.position]], axis.places)
-    last = max(
-        (i for i, values in enumerate(numbers) if np.isnan(values).mean() <= 0.5), default=-1
-    )
+    filled = [i for i, values in enumerate(numbers) if np.isnan(values).mean() <= 0.5]
+    last = max(filled, default=-1)
     rows, has_ended = [], False
     for i, row in enumerate(grid):
         values, heading = numbers[i][~np.isnan(numbers[i])], heading_of(row[:start])
@@ -109,9 +109,9 @@ def _spectra_among(source: str, axis: Axis, grid: Grid) -> Grid:
             continue
         elif _are_wavelengths(values, heading, axis):
             cause = f"other wavelengths start at {row[start].text}, besides those before"
-            raise line_error(source, row[start], cause, "Put each set in a file of its own.")
+            raise line_error(source, row[start], cause, "Put each set in a separate file.")
         elif has_ended:  # A few numbers beyond a marker or an empty column.
-            _line_warning(source, row[start], "the numbers beyond the spectra are left out")
+            _line_warning(source, row[start], "the numbers beyond the spectra are ignored")
         else:
             rows.append(row)
     return rows
@@ -120,20 +120,20 @@ def _spectra_among(source: str, axis: Axis, grid: Grid) -> Grid:
 def _are_wavelengths(numbers: np.ndarray, heading: str, axis: Axis) -> bool:
     if not in_order(numbers):
         return False
-    if names_wavelengths(heading) and numbers.min() >= NM_RANGE[0]:
+    if names_wavelengths(heading) and numbers.min() >= MIN_NM:
         return True
     ends = numbers[[0, -1]] * (1000 if names_wavelengths(heading) else 1)
     return np.allclose(np.sort(ends), [axis.wavelengths.min(), axis.wavelengths.max()], rtol=0.15)
 
 
 def _report_empty(source: str, axis: Axis, row: list[Cell], is_inside: bool) -> None:
-    """Lets notes and columns of words pass, but not a spectrum whose numbers are lost."""
+    """Reports a spectrum whose numbers are missing, but accepts notes and columns of words."""
     texts, name = [row[i].text for i in axis.places], heading_of(row[: axis.places[0]])
     separators = re.findall(r"\d[ ,;|\t]+(?=[-.\d])", " ".join(cell.text for cell in row))
     if axis.is_row and len(separators) >= len(texts) - 1:
         raise line_error(source, row[0], "its numbers are all in one cell", "Use one separator.")
     if all(map(MISSING.fullmatch, texts)) or (is_inside and name and not any(texts)):
-        _line_warning(source, row[axis.places[0]], f"{name!r} has no values, and is left out")
+        _line_warning(source, row[axis.places[0]], f"{name!r} has no values, and is ignored")
 
 
 def _merged(
@@ -170,7 +170,6 @@ def line_error(
 
 
 def _line_warning(source: str, cell: Cell, finding: str) -> None:
-    """Warns of something on a cell's line."""
     logger.warning("%s, line %d: %s.", source, cell.line, finding)
 
 
@@ -180,7 +179,7 @@ def _numbers_at(rows: Grid, places: np.ndarray) -> np.ndarray:
 
 
 def _check_neighbours(source: str, axis: Axis, part: np.ndarray, rows: Grid) -> None:
-    """Refuses a cell among or next to the wavelengths that looks like a damaged one of them."""
+    """Raises an error for a cell beside the wavelengths that looks like a damaged wavelength."""
     heads, places = axis.grid[axis.position], axis.places[part]
     steps = np.abs(np.diff(axis.wavelengths[part]))
     # In a header row, a cell too many moves the values beyond the end of the header.
@@ -190,7 +189,7 @@ def _check_neighbours(source: str, axis: Axis, part: np.ndarray, rows: Grid) -> 
         cell, after = heads[place], int(np.searchsorted(places, place))
         values = [row[place] for row in rows if row[place].number is not None]
         labels = [row[place] for row in axis.grid[: axis.position + 1] if row[place].text]
-        if 0 < after < len(places):  # A note may stand between two bands, but not in a gap.
+        if 0 < after < len(places):  # A note may be between two bands, but not in a gap.
             others = np.delete(steps, after - 1)[max(after - 2, 0) : after]
             is_gap = bool(labels) and steps[after - 1] > 1.5 * others.min()
             is_damaged = is_gap or cell.number is not None
@@ -198,11 +197,10 @@ def _check_neighbours(source: str, axis: Axis, part: np.ndarray, rows: Grid) -> 
             end, inner = part[:2] if after == 0 else part[:-3:-1]
             is_damaged = _continues(axis, labels, end, inner)
             if place == len(heads) - 1 and not axis.is_row and labels:
-                is_damaged |= labels[0].number is not None  # The file is cut short.
+                is_damaged |= labels[0].number is not None  # The file is truncated.
             if not is_damaged and _has_similar_values(rows, place, *axis.places[[end, inner]]):
-                _line_warning(
-                    source, cell, f"{cell.text!r} is no wavelength, so its values are left out"
-                )
+                finding = f"{cell.text!r} is not a wavelength, so its values are ignored"
+                _line_warning(source, cell, finding)
             may_number_spectra = after == 0 and cell.text in ("", "#") and not axis.is_stated
             if may_number_spectra and all(value.text.isdigit() for value in values):
                 values = []
@@ -211,11 +209,11 @@ def _check_neighbours(source: str, axis: Axis, part: np.ndarray, rows: Grid) -> 
         if values and not cell.text:
             raise line_error(source, values[0], f"the value {values[0].text} has no wavelength")
         if is_damaged or (values and not is_word(cell.text)):
-            raise line_error(source, cell, f"{(labels or [cell])[-1].text!r} is no wavelength")
+            raise line_error(source, cell, f"{(labels or [cell])[-1].text!r} is not a wavelength")
 
 
 def _continues(axis: Axis, labels: list[Cell], end: int, inner: int) -> bool:
-    """Tells whether some text holds the wavelength that would follow these two bands."""
+    """Returns whether the labels contain the wavelength that would follow two bands."""
     text, nm = " ".join(cell.text for cell in labels), axis.wavelengths
     if axis.words and difflib.SequenceMatcher(None, text, axis.label(end).text).ratio() > 0.8:
         return True
@@ -226,13 +224,12 @@ def _continues(axis: Axis, labels: list[Cell], end: int, inner: int) -> bool:
 
 
 def _has_similar_values(rows: Grid, place: int, end: int, inner: int) -> bool:
-    """Tells whether the numbers at a place carry on every spectrum."""
+    """Returns whether the numbers at a position continue every spectrum."""
     values, last, before = _numbers_at(rows, np.array([place, end, inner])).T
     return bool(np.all(np.abs(values - last) <= 3 * np.abs(last - before) + 0.1 * np.abs(last)))
 
 
 def _check_values(source: str, axis: Axis, cells: list[Cell]) -> None:
-    """Refuses a spectrum that lacks a number for some wavelength."""
     missing = [i for i, cell in enumerate(cells) if cell.number is None]
     if missing and len(cells) - len(missing) == 1 and not axis.is_row:
         stray = next(cell for cell in cells if cell.number is not None)

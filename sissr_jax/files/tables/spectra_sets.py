@@ -25,7 +25,7 @@ _DARK = 1e-3
 
 
 def holds_tables(source: str | os.PathLike[str]) -> bool:
-    """Tells a table of spectra, or a folder of them, from a source of cubes."""
+    """Returns whether a source is a table of spectra or a folder of them, rather than cubes."""
     path, _ = split_choice(source)
     if not path.is_dir():
         is_other_text = path.is_file() and path.suffix.lower() not in (*FORMATS, ".zip")
@@ -36,9 +36,9 @@ def holds_tables(source: str | os.PathLike[str]) -> bool:
 
 
 def read_sets(source: str | os.PathLike[str], wavelengths: ArrayLike = VISIBLE) -> Sets:
-    """Returns the spectra of each table as fractions, without negative values and black rows.
+    """Returns each table's spectra as fractions, clipped at 0 and without black spectra.
 
-    A table may stop 20 nm short of the bands, and then keeps its end values.
+    A table may end up to 20 nm short of the bands. Its end values are then repeated.
     """
     bands = np.asarray(wavelengths, float)
     if not Path(source).is_dir():
@@ -48,9 +48,9 @@ def read_sets(source: str | os.PathLike[str], wavelengths: ArrayLike = VISIBLE) 
         try:
             sets[path.name if path.stem in sets else path.stem] = _read_set(path, bands)
         except OtherContentError as error:
-            logger.warning("%s is left out. %s", path.name, error)
+            logger.warning("%s is ignored. %s", path.name, error)
     if not sets:
-        raise InputError(f"{source} has no table of spectra. Name one, or a folder of them.")
+        raise InputError(f"{source} has no table of spectra. Pass one, or a folder of them.")
     return sets
 
 
@@ -64,16 +64,14 @@ def _read_set(name: str | os.PathLike[str], bands: np.ndarray) -> np.ndarray:
     inside = np.clip(bands, known[0], known[-1])
     if np.abs(inside - bands).max() > _MAX_EXTRAPOLATION_NM:
         raise InputError(
-            f"{name} covers {known[0]:g}-{known[-1]:g} nm. Give spectra on "
-            f"{bands.min() + _MAX_EXTRAPOLATION_NM:g}-{bands.max() - _MAX_EXTRAPOLATION_NM:g} nm at least."
+            f"{name} covers only {known[0]:g}-{known[-1]:g} nm. The spectra must cover at least "
+            f"{bands.min() + _MAX_EXTRAPOLATION_NM:g}-{bands.max() - _MAX_EXTRAPOLATION_NM:g} nm."
         )
     distinct, places = np.unique(inside, return_inverse=True)
     spectra = np.maximum(resample(values, known, distinct)[:, places], 0)
     is_not_black = spectra.max(axis=-1) >= _DARK
     if not is_not_black.any():
-        raise InputError(f"The spectra of {name} all stay under {_DARK}. Scale them to 0-1.")
+        raise InputError(f"The spectra of {name} are all below {_DARK}. Scale them to 0-1.")
     if not is_not_black.all():
-        logger.warning(
-            "%d black spectra of %s are left out.", np.count_nonzero(~is_not_black), name
-        )
+        logger.warning("%d black spectra of %s are ignored.", np.count_nonzero(~is_not_black), name)
     return spectra[is_not_black].astype(np.float32)

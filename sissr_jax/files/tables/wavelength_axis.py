@@ -18,9 +18,8 @@ from sissr_jax.files.wavelengths import (
     plain_units,
 )
 
-_HEADER_LINES = 200  # So many rows and columns are searched for the wavelengths.
-NM_RANGE = (100.0, 30_000.0)
-"""The shortest and the longest wavelength, in nm."""
+_HEADER_LINES = 200  # The number of rows and columns that are searched for the wavelengths.
+MIN_NM, MAX_NM = 100.0, 30_000.0  # The range of plausible wavelengths.
 
 _WAVELENGTH_HEADING = re.compile(
     rf"\W*(wave(?! ?n)|wellenl|lambda|λ|wv?l(\b|_))\D*"
@@ -43,7 +42,7 @@ class Axis(NamedTuple):
 
     Attributes:
         is_row: Whether they run along a row of the file.
-        words: What each label says around its number, such as `spectral data #[nm]`.
+        words: The text around the number in each label, such as `spectral data #[nm]`.
         heading: The last word before the first wavelength, in lower case.
         is_stated: Whether the heading or the labels say that these are wavelengths.
     """
@@ -63,7 +62,7 @@ class Axis(NamedTuple):
 
     @property
     def has_fields(self) -> bool:
-        """Whether the labels are spectral fields, as CGATS has them."""
+        """Whether the labels are CGATS spectral fields."""
         return _is_spectral_field(self.words)
 
 
@@ -81,7 +80,7 @@ def find_axis(table: Table) -> Axis:
         first, second = (axis.label(0) for axis in found[-2:])
         raise InputError(
             f"In {table.source}, the wavelengths could start at {first.text!r} on line "
-            f"{first.line} or at {second.text!r} on line {second.line}. Write nm after each."
+            f"{first.line} or at {second.text!r} on line {second.line}. Add nm after each one."
         )
     if found:
         return found[-1]
@@ -89,17 +88,17 @@ def find_axis(table: Table) -> Axis:
     if heading := next(headings, None):
         raise OtherContentError(
             f"{table.source}, line {heading.line}: {heading.text!r} is not followed by three or "
-            f"more numbers from {NM_RANGE[0]:g} to {NM_RANGE[1]:g} nm. Check their unit, and that all "
-            "lines use one separator."
+            f"more numbers from {MIN_NM:g} to {MAX_NM:g} nm. Check their unit, and that "
+            "all lines use the same separator."
         )
     raise OtherContentError(
-        f"{table.source} has no wavelengths. Put them in order in a row or a column, and head it "
-        "'Wavelength (nm)' or 'Wavelength (um)'."
+        f"{table.source} has no wavelengths. List them in order in a row or a column, with the "
+        "heading 'Wavelength (nm)' or 'Wavelength (um)'."
     )
 
 
 def in_order(numbers: np.ndarray) -> bool:
-    """Tells whether numbers rise or fall, but for a few steps that damage could explain."""
+    """Returns whether numbers rise or fall, allowing for a few damaged values."""
     steps = np.diff(numbers)
     return len(steps) > 1 and bool(max(np.mean(steps > 0), np.mean(steps < 0)) >= 0.8)
 
@@ -109,7 +108,7 @@ def _candidates(
 ) -> Iterator[Axis]:
     """Yields every run of labels that could be wavelengths, in whatever order they are."""
     is_number = np.isfinite(numbers)
-    counts, has_large = is_number.sum(axis=0), np.sum(numbers >= NM_RANGE[0], axis=1) >= 3
+    counts, has_large = is_number.sum(axis=0), np.sum(numbers >= MIN_NM, axis=1) >= 3
     for index, cells in enumerate(grid[:_HEADER_LINES]):
         texts = [plain_units(cell.text) for cell in cells if cell.number is None and cell.text]
         has_hint = in_micrometres or len(texts) >= 3 or any(map(names_wavelengths, texts))
@@ -130,9 +129,9 @@ def _candidates(
                 is_possible = factor == 1 and (has_units or is_stated or _spans_visible(nm))
                 is_possible &= is_stated or in_order(nm)
             elif names_other_axis(heading) and not (is_row and "pix" in heading):
-                is_possible = False  # But in a header row, "pixel" heads the names of the spectra.
+                is_possible = False  # But in a header row, "pixel" labels the spectra's names.
             elif factor == 1000:
-                is_implied = in_micrometres and nm.max() <= NM_RANGE[1]
+                is_implied = in_micrometres and nm.max() <= MAX_NM
                 is_possible = (is_stated or is_implied) and not (has_units or "nm" in heading)
             else:
                 nm /= 10 if "angstrom" in heading and not has_units else 1
@@ -142,10 +141,10 @@ def _candidates(
 
 
 def _find_run(found: dict[int, float], has_values: np.ndarray, factor: int) -> np.ndarray:
-    """Returns the places of the labels that belong to the run of wavelengths.
+    """Returns the positions of the labels that belong to the run of wavelengths.
 
-    Those are the unbroken stretches that rise or fall and have values beside them, and any other
-    stretch that continues them. Numbers in prose or in a calibration block do neither.
+    The run consists of the unbroken stretches that rise or fall and have values beside them, and
+    any stretch that continues them. This excludes numbers in prose or in a calibration block.
     """
     places, nm = np.array(list(found)), factor * np.array(list(found.values()))
 
@@ -153,11 +152,7 @@ def _find_run(found: dict[int, float], has_values: np.ndarray, factor: int) -> n
         return len(part) > 2 and are_indices(nm[part] / factor, "")
 
     def is_plausible(part: np.ndarray) -> bool:
-        return (
-            len(part) >= 3
-            and NM_RANGE[0] <= np.median(nm[part]) <= NM_RANGE[1]
-            and not counts(part)
-        )
+        return len(part) >= 3 and MIN_NM <= np.median(nm[part]) <= MAX_NM and not counts(part)
 
     valued = np.flatnonzero(has_values[places])
     stretches = np.split(valued, np.flatnonzero(np.diff(places[valued]) > 1) + 1)
@@ -167,7 +162,7 @@ def _find_run(found: dict[int, float], has_values: np.ndarray, factor: int) -> n
         return places[whole] if is_plausible(whole) else places[:0]
     kept = np.concatenate(valid)
     step = np.median(np.diff(nm[max(valid, key=len)]))
-    for part in stretches[::-1] + stretches:  # Outwards from the sound ones, either way.
+    for part in stretches[::-1] + stretches:  # Outwards from the valid ones, in both directions.
         leap = nm[kept[0]] - nm[part[-1]] if part[0] < kept[0] else nm[part[0]] - nm[kept[-1]]
         if kept[0] < part[0] < kept[-1] or (0 < leap / step <= 5 and not counts(part)):
             kept = np.union1d(kept, part)
@@ -203,7 +198,6 @@ def _evidence(axis: Axis) -> tuple[bool, bool, bool, int, bool]:
 
 
 def _spans_visible(nm: np.ndarray) -> bool:
-    """Tells whether a run covers a good part of the visible range."""
     return bool(np.ptp(np.clip(nm, 400, 700)) >= 100)
 
 
@@ -219,38 +213,36 @@ def heading_of(cells: Sequence[Cell]) -> str:
 
 
 def names_wavelengths(heading: str) -> bool:
-    """Tells whether a heading is like `wavelength`, `wl`, `[nm]` or `longueur d'onde (nm)`."""
+    """Returns whether a heading is like `wavelength`, `wl`, `[nm]` or `longueur d'onde (nm)`."""
     return bool(_WAVELENGTH_HEADING.fullmatch(heading)) and not names_other_axis(heading)
 
 
 def names_other_axis(heading: str) -> bool:
-    """Tells whether a heading is that of pixel numbers, wavenumbers or band widths."""
+    """Returns whether a heading is that of pixel numbers, wavenumbers or band widths."""
     return bool(_OTHER_HEADING.fullmatch(heading))
 
 
 def _names_samples(heading: str) -> bool:
-    """Tells whether a heading is like `ident`, `sample no.` or `name`."""
+    """Returns whether a heading is like `ident`, `sample no.` or `name`."""
     return bool(_ID_HEADING.fullmatch(heading))
 
 
 def _is_spectral_field(words: str) -> bool:
-    """Tells whether labels are like `SPECTRAL_NM380`, `SPEC_380`, `nm380` or `R_380`."""
+    """Returns whether labels are like `SPECTRAL_NM380`, `SPEC_380`, `nm380` or `R_380`."""
     return bool(_SPECTRAL_FIELD.fullmatch(words))
 
 
 def _has_unit(cell: Cell) -> bool:
-    """Tells whether a cell holds a number with a unit of wavelength."""
     return bool(_WITH_UNIT.search(plain_units(cell.text)))
 
 
 def _mentions_micrometres(cells: Sequence[Cell]) -> bool:
-    """Tells whether any of these cells speaks of micrometres."""
     prose = plain_units(" ".join(cell.text for cell in cells))
     return bool(re.search(rf"(?<![a-z])({MICROMETRES})(?![a-z])", prose))
 
 
 def _numbers_by_wording(cells: list[Cell]) -> dict[str, dict[int, float]]:
-    """Returns the number in each cell by its place, grouped by the words around the number.
+    """Returns the number in each cell by its position, grouped by the words around it.
 
     A number with a unit is in nm. A plain number has no words, with or without a unit.
     """

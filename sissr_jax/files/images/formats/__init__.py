@@ -1,4 +1,4 @@
-"""Tells a photo's format by its first bytes, since suffixes often lie."""
+"""Detects a photo's format from its first bytes, since suffixes are often wrong."""
 
 import logging
 import pkgutil
@@ -30,14 +30,14 @@ _SIGNATURES = {
     "netpbm_and_npy:read_npy": rb"\x93NUMPY",
 }
 
-# It logs what libpng thinks of chunks that are read here, and of damage that gets our message.
+# Silences libpng's warnings about chunks that sissr reads itself and damage that sissr reports.
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
 def reader_of(path: Path) -> str:
     """Returns the name of the function that reads a file."""
     if path.is_dir():
-        raise InputError(f"{path} is a folder. Name the photos in it.")
+        raise InputError(f"{path} is a folder. Pass the photos in it.")
     with path.open("rb") as file:
         start = file.read(64)
     matches = (name for name, pattern in _SIGNATURES.items() if re.match(pattern, start, re.DOTALL))
@@ -48,7 +48,7 @@ def reader_of(path: Path) -> str:
 
 
 def read_stored(path: Path) -> StoredPhoto:
-    """Returns the numbers of a photo, and what it says of them."""
+    """Returns a photo's stored values and their metadata."""
     read = _load(reader_of(path))
     with warnings.catch_warnings(action="ignore"):  # Pillow warns of size, and of odd EXIF.
         # The TIFF reader returns None for camera raw, whose first bytes are those of any TIFF.

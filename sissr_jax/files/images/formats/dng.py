@@ -1,7 +1,7 @@
-"""The DNGs that LibRaw misreads or cannot read, such as those with opcodes, floats or JPEG XL.
+"""Decodes the DNGs that LibRaw cannot read correctly, such as those with opcodes or JPEG XL.
 
-Only the stored samples are kept in memory. They become linear channels a strip at a time, by the
-stages of chapters 5 and 7 of DNG 1.7.
+Only the stored samples are kept in memory. They are converted to linear channels one strip at a
+time, following chapters 5 and 7 of DNG 1.7.
 """
 
 import functools
@@ -25,7 +25,7 @@ _BILINEAR_WEIGHTS = np.outer([1, 2, 1], [1, 2, 1])
 
 
 def needs_custom_decoder(tags: DngTags) -> bool:
-    """Tells whether a DNG is for `read`."""
+    """Returns whether a DNG must be decoded by `read` instead of LibRaw."""
     if tags.page.compression == _VC5:
         raise InputError(
             "It has GoPro's VC-5 compression, which sissr cannot decode. Convert it to DNG with "
@@ -55,7 +55,7 @@ def read(tags: DngTags) -> StoredPhoto:
     if any(opcode.is_gain for opcode in second + third):
         others = ([opcode for opcode in each if not opcode.is_gain] for each in (second, third))
         levels = image.developed(first, *others)
-    # Floats that pass white, as those of an HDR merge do, have no level at which they clip.
+    # Floats that exceed white, as those of an HDR merge do, have no level at which they clip.
     unbounded = image.samples.dtype.kind == "f" and (image.active > 1.01 * image.white).any()
     full = np.inf if unbounded else NEARLY_FULL
     limit = tags.numbers("LinearResponseLimit", 1)[0]
@@ -75,7 +75,7 @@ def _opcodes(tags: DngTags) -> list[list[Opcode]]:
 
 
 class _Image:
-    """The stored samples, and the tags that take them to linear channels."""
+    """The stored samples, and the tags that convert them to linear channels."""
 
     def __init__(self, tags: DngTags) -> None:
         self.samples = _samples(tags)
@@ -115,9 +115,8 @@ class _Image:
         self, first: list[Step], second: list[Step], third: list[Step], rows: slice
     ) -> np.ndarray:
         if self.pattern is None:
-            return _apply_steps(
-                third, self._linear(first, second, rows.start, rows.stop), rows.start
-            )
+            channels = self._linear(first, second, rows.start, rows.stop)
+            return _apply_steps(third, channels, rows.start)
         (height, width, _), (down, across) = self.shape, self.pattern.shape
         ys = _with_border(rows.start, rows.stop, height, down)
         xs = _with_border(0, width, width, across)
@@ -158,7 +157,7 @@ def _samples(tags: DngTags) -> np.ndarray:
             stored_order = np.argsort(np.arange(samples.shape[axis]) % factor, kind="stable")
             samples = samples.take(np.argsort(stored_order), axis)
 
-    # Adobe's decoder stretches JPEG XL to 16 bits, and the tags of some files count on that.
+    # Adobe's decoder stretches JPEG XL to 16 bits, and the tags of some files rely on that.
     largest = 2**page.bitspersample - 1
     expected = len(tags.numbers("LinearizationTable")) - 1
     expected = expected if expected > 0 else _white(tags).max()
@@ -208,7 +207,7 @@ def _interpolate_colours(mosaic: np.ndarray, pattern: np.ndarray) -> np.ndarray:
 
 
 def _with_border(start: int, stop: int, size: int, period: int) -> np.ndarray:
-    """Returns the indices from `start - 1` to `stop`. Past the edge, the same colour stands in."""
+    """Returns the indices from `start - 1` to `stop`, using the same colour beyond an edge."""
     indices = np.arange(start - 1, stop + 1)
     return indices + period * (indices < 0) - period * (indices >= size)
 

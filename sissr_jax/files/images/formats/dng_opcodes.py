@@ -1,4 +1,4 @@
-"""The opcodes of a DNG that change its values, after chapter 7 of DNG 1.7."""
+"""The opcodes of a DNG that change its values, following chapter 7 of DNG 1.7."""
 
 import struct
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from sissr_jax.errors import InputError
 
 _VIGNETTE, _BAD_CONSTANT, _BAD_LIST, _TRIM, _TABLE, _POLYNOMIAL, _GAIN_MAP = range(3, 10)
 _ROW_DELTA, _COLUMN_DELTA, _ROW_SCALE, _COLUMN_SCALE = range(10, 14)
-_WARPS = (1, 2, 14)  # They move pixels and keep their values, so they are left out.
+_WARPS = (1, 2, 14)  # They move pixels and keep their values, so they are skipped.
 _OPTIONAL = 1
 _AREA_BYTES = 32
 
@@ -30,12 +30,12 @@ class Opcode(NamedTuple):
 
     @property
     def is_gain(self) -> bool:
-        """Whether it may take a value past white that the sensor did not clip."""
+        """Whether it can raise an unclipped value above white."""
         return self.code in (_VIGNETTE, _GAIN_MAP, _ROW_SCALE, _COLUMN_SCALE)
 
     @property
     def lists_bad_pixels(self) -> bool:
-        """Whether it is for `bad_pixels`, and not for `steps`."""
+        """Whether `bad_pixels` handles it, instead of `steps`."""
         return self.code in (_BAD_CONSTANT, _BAD_LIST)
 
 
@@ -59,7 +59,7 @@ def parse(content: bytes) -> list[Opcode]:
 
 
 def bad_pixels(opcode: Opcode, mosaic: np.ndarray) -> np.ndarray:
-    """Returns the mask of the samples that an opcode calls bad."""
+    """Returns the mask of the samples that an opcode marks as bad."""
     numbers = np.frombuffer(opcode.body, ">u4")
     if opcode.code == _BAD_CONSTANT:
         return mosaic == numbers[0]
@@ -83,7 +83,7 @@ def _step(opcode: Opcode, shape: tuple[int, ...], levels: int) -> Step:
     if opcode.code != _VIGNETTE:
         area = struct.unpack_from(">8I", opcode.body)
     top, left, bottom, right, plane, planes, row_pitch, column_pitch = area
-    if top >= bottom or left >= right:  # An empty area stands for the whole image.
+    if top >= bottom or left >= right:  # An empty area means the whole image.
         top, left, bottom, right = whole
     rows = np.arange(top, min(bottom, shape[0]), row_pitch)
     columns = np.arange(left, min(right, shape[1]), column_pitch)
@@ -130,7 +130,7 @@ def _change(
 
 
 def _vignette(body: bytes, y: np.ndarray, x: np.ndarray, height: int, width: int) -> _Change:
-    """The gain is an even polynomial of the radius, which is 1 at the farthest corner."""
+    """Builds a gain that is an even polynomial of the radius, 1 at the farthest corner."""
     *terms, centre_x, centre_y = struct.unpack(">7d", body)
     radius = np.hypot(max(centre_y, 1 - centre_y) * height, max(centre_x, 1 - centre_x) * width)
     down = np.square((y - centre_y) * height / radius, dtype=np.float32)
@@ -145,7 +145,7 @@ def _vignette(body: bytes, y: np.ndarray, x: np.ndarray, height: int, width: int
 
 
 def _gain_map(parameters: bytes, y: np.ndarray, x: np.ndarray, planes: np.ndarray) -> _Change:
-    """The gain is interpolated bilinearly in a grid, whose last plane serves all further ones."""
+    """Interpolates a gain map bilinearly. Its last plane applies to all further planes."""
     down, across, step_y, step_x, origin_y, origin_x, depth = struct.unpack_from(
         ">2I4dI", parameters
     )

@@ -1,4 +1,4 @@
-"""The tags of a DNG, and what they say of its colours."""
+"""Reads the tags of a DNG, including its colour calibration."""
 
 import numpy as np
 import tifffile
@@ -18,7 +18,7 @@ _CODES |= {"ForwardMatrix3": 52532, "ColumnInterleaveFactor": 52547}
 
 
 class DngTags:
-    """The tags of the raw image, and behind them those of the first page."""
+    """The tags of the raw image, with those of the first page as a fallback."""
 
     def __init__(self, file: TiffFile) -> None:
         images = [page for page in leading_pages(file) if is_mosaic(page)]
@@ -31,7 +31,7 @@ class DngTags:
         return self.page.photometric == PHOTOMETRIC.CFA
 
     def content(self, name: str) -> bytes:
-        """Returns the bytes of a tag, and none if it is absent."""
+        """Returns the bytes of a tag, which are empty if it is absent."""
         if (tag := self._tag(name)) is None:
             return b""
         self.file.filehandle.seek(tag.valueoffset)
@@ -46,7 +46,6 @@ class DngTags:
         return np.nan_to_num(values[::2] / values[1::2], posinf=0) if parts == "2" else values
 
     def integers(self, name: str, default: ArrayLike = ()) -> list[int]:
-        """Returns a tag as whole numbers."""
         return self.numbers(name, default).astype(int).tolist()
 
     def sensor(self) -> Sensor:

@@ -10,7 +10,7 @@ from sissr_jax.files.damage import quiet
 from sissr_jax.files.images.develop import StoredPhoto, check_pixels
 from sissr_jax.files.images.spaces import LINEAR, with_primaries
 
-_MAIN_LAYERS = ("", "rgb", "rgba", "beauty", "combined")  # As renderers name the whole picture.
+_MAIN_LAYERS = ("", "rgb", "rgba", "beauty", "combined")  # Renderers' names for the main image.
 
 
 def read(path: Path) -> StoredPhoto:
@@ -25,7 +25,7 @@ def read(path: Path) -> StoredPhoto:
         raise ValueError("its pixels cannot be read")
     values = np.stack([parts[part].channels[name].pixels for name in names], axis=-1)
     chromaticities = headers[part].get("chromaticities") if len(names) == 3 else None
-    return StoredPhoto(values, with_primaries(LINEAR, chromaticities))  # Alpha is already in it.
+    return StoredPhoto(values, with_primaries(LINEAR, chromaticities))  # Alpha is premultiplied.
 
 
 def _picture(parts: list[list[str]]) -> tuple[int, list[str]]:
@@ -39,7 +39,7 @@ def _picture(parts: list[list[str]]) -> tuple[int, list[str]]:
 
     for wanted in ("RGB", "Y"):
         found = [key for key, channels in layers.items() if set(wanted) <= channels.keys()]
-        if wanted == "Y":  # Beside X it is a vector's, and beside RY only part of a colour.
+        if wanted == "Y":  # Y is not a grey image if it comes with X or RY.
             found = [key for key in found if not {"X", "RY"} & layers[key].keys()]
         main = [key for key in found if key[1].rpartition(".")[2].lower() in _MAIN_LAYERS]
         if main or len(found) == 1:
@@ -47,5 +47,5 @@ def _picture(parts: list[list[str]]) -> tuple[int, list[str]]:
             return part, [layers[part, layer][channel] for channel in wanted]
         if found:
             choices = ", ".join(layer for _, layer in found)
-            raise InputError(f"It has several layers ({choices}). Save the one you mean alone.")
+            raise InputError(f"It has several layers ({choices}). Save one of them by itself.")
     raise InputError("It has no channels R, G and B. Save it as RGB.")

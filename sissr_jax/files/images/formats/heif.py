@@ -1,4 +1,4 @@
-"""HEIC and AVIF. libheif reads the container that they share, but decodes only the first."""
+"""HEIC and AVIF. libheif reads the container that they share, but decodes only HEIC."""
 
 from pathlib import Path
 
@@ -13,14 +13,14 @@ from sissr_jax.files.images.formats.pillow import open_picture
 
 
 def read_heic(path: Path) -> StoredPhoto:
-    """libheif makes the turns of irot and imir. The EXIF orientation only repeats them."""
+    """Reads HEIC. libheif applies irot and imir, which the EXIF orientation only repeats."""
     file, declared, white = _opened(path)
     values = np.atleast_3d(np.array(file))  # A view would outlive its memory.
     return StoredPhoto(values, declared, white=white, straight_alpha=not file.premultiplied_alpha)
 
 
 def read_avif(path: Path) -> StoredPhoto:
-    """Pillow reports irot and imir as an EXIF orientation, but would drop 10 and 12 bits to 8."""
+    """Reads AVIF. Pillow supplies the orientation, but would reduce 10 and 12 bits to 8."""
     _, declared, white = _opened(path)
     with open_picture(path) as image:
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)

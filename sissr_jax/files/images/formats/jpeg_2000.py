@@ -30,7 +30,7 @@ def read(path: Path) -> StoredPhoto:
 
     colour = _box(header, b"colr")
     declared = _declared(colour) if colour else None
-    if isinstance(declared, bytes):  # The decoder would apply it, and cut the colours to sRGB.
+    if isinstance(declared, bytes):  # The decoder would apply it, and clip the colours to sRGB.
         colour[:7] = struct.pack(">B2xI", _ENUMERATED, _GREY if components < 3 else _SRGB)
     values = np.atleast_3d(imagecodecs.jpeg2k_decode(file, planar=False))
     white = 2 ** (depth + 1) - 1 if values.dtype.kind == "u" else None
@@ -47,7 +47,7 @@ def _declared(colour: memoryview) -> Space | bytes:
 
 
 def _box(content: memoryview, kind: bytes) -> memoryview:
-    """Returns the body of the first box of a type, if any. The decoder reports no colour."""
+    """Returns the body of the first box of a type. The decoder does not expose these boxes."""
     while len(content) >= 8:
         size, start = int.from_bytes(content[:4]) or len(content), 8
         if size == 1:

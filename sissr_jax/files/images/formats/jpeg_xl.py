@@ -1,4 +1,4 @@
-"""JPEG XL, by the libjxl that imagecodecs brings.
+"""JPEG XL, decoded with the libjxl that is bundled with imagecodecs.
 
 imagecodecs returns pixels without their colour space, so this calls libjxl's `decode.h` itself.
 """
@@ -16,7 +16,7 @@ from sissr_jax.files.images.develop import StoredPhoto, check_pixels
 from sissr_jax.files.images.spaces import Space
 
 _NEED_BUFFER, _COLOUR_KNOWN, _IMAGE_DONE = 5, 0x100, 0x1000
-_OF_THE_PIXELS = 1  # A lossy file may be decoded to another space than it was made from.
+_OF_THE_PIXELS = 1  # A lossy file may be decoded to a space other than its original one.
 _GREY, _GAMMA = 1, 65535
 _TYPES = {"float32": 0, "uint8": 2, "uint16": 3}
 
@@ -46,10 +46,10 @@ class _PixelFormat(ctypes.Structure):
 
 
 def read(path: Path) -> StoredPhoto:
-    """libjxl turns the image upright. Of an animation, this is the first frame."""
+    """Reads the image, or the first frame of an animation. libjxl applies the orientation."""
     jxl = ctypes.CDLL(importlib.import_module("imagecodecs._jpegxl").__file__)
     if not hasattr(jxl, "JxlDecoderCreate"):
-        raise InputError(f"{path} is JPEG XL, which is not read on this system. Convert it to PNG.")
+        raise InputError(f"This system cannot decode JPEG XL. Convert {path} to PNG.")
     jxl.JxlDecoderCreate.restype = c_void_p
     decoder, content = c_void_p(jxl.JxlDecoderCreate(None)), path.read_bytes()
     try:

@@ -1,4 +1,4 @@
-"""PPM, PGM and .npy: bare numbers after a header, with no word on colour."""
+"""PPM, PGM and .npy images, which have no colour metadata."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,7 @@ _HEADER = re.compile(rb"P([2356])" + 3 * (rb"(?:\s|" + _COMMENT + rb")++(\d+)") 
 
 
 def read_netpbm(path: Path) -> StoredPhoto:
-    """Keeps any largest value, which Pillow would round to 8 bits."""
+    """Reads PPM or PGM with any maximum value. Pillow would round the values to 8 bits."""
     content = path.read_bytes()
     if not (header := _HEADER.match(content)):
         raise ValueError("its header is incomplete")

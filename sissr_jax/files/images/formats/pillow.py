@@ -17,7 +17,7 @@ PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugi
 
 
 def open_picture(path: Path) -> Image.Image:
-    """Opens a file with Pillow, and tells its limits from damage."""
+    """Opens a file with Pillow, and distinguishes Pillow's size limits from damage."""
     try:
         return Image.open(path)
     except Image.DecompressionBombError:
@@ -26,7 +26,7 @@ def open_picture(path: Path) -> Image.Image:
         if "MAX_TEXT" not in str(error):
             raise
         limit = PngImagePlugin.MAX_TEXT_MEMORY // 2**20
-        raise InputError(f"Its metadata is past the limit of {limit} MiB. Strip it.") from None
+        raise InputError(f"Its metadata exceeds the limit of {limit} MiB. Strip it.") from None
 
 
 def read(path: Path) -> StoredPhoto:
@@ -51,7 +51,7 @@ def read(path: Path) -> StoredPhoto:
 
 
 def read_png(path: Path) -> StoredPhoto:
-    """Pillow reads the metadata, but would drop 16 bits to 8 and skips newer chunks."""
+    """Reads a PNG. Pillow reads only metadata: it reduces 16 bits to 8 and skips newer chunks."""
     with open_picture(path) as image:
         content = path.read_bytes()
         values = np.atleast_3d(imagecodecs.png_decode(content))
@@ -81,7 +81,7 @@ def _png_chunks(content: bytes, wanted: tuple[bytes, ...]) -> dict[bytes, bytes]
 
 
 def _png_colour(image: Image.Image, codes: bytes | None, bits: int) -> Space | bytes | None:
-    """The third edition of PNG ranks the chunks: cICP, iCCP, sRGB, and then cHRM with gAMA."""
+    """Returns the colour space from cICP, iCCP, sRGB or cHRM with gAMA, in PNG 3's order."""
     if codes and spaces.UNSPECIFIED not in codes[:2]:
         primaries, transfer, _, full_range = codes
         space = spaces.from_codes(primaries, transfer)
@@ -102,7 +102,7 @@ def _png_colour(image: Image.Image, codes: bytes | None, bits: int) -> Space | b
 
 
 def _png_white(values: np.ndarray, significant: bytes) -> int | None:
-    """Fewer bits are scaled to the full range, or only shifted, which leaves white short of it."""
+    """Returns the white level of samples that were shifted, not scaled, to the bit depth."""
     depth = 8 * values.itemsize
     spare = depth - max(significant[:3], default=depth)
     shifted = 0 < spare < depth and not np.bitwise_or.reduce(values, axis=None) % 2**spare

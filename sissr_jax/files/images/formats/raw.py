@@ -1,4 +1,4 @@
-"""Camera raw. LibRaw only takes off the black level, demosaics and turns the image upright."""
+"""Camera raw. LibRaw only subtracts the black level, demosaics and applies the orientation."""
 
 import re
 from pathlib import Path
@@ -28,11 +28,9 @@ def read(path: Path) -> StoredPhoto:
     with tifffile.TiffFile(path) as file:
         if file.pages.first.is_dng:
             tags = DngTags(file)
-            return (
-                dng.read(tags)
-                if dng.needs_custom_decoder(tags)
-                else _by_libraw(path, tags.sensor())
-            )
+            if dng.needs_custom_decoder(tags):
+                return dng.read(tags)
+            return _by_libraw(path, tags.sensor())
         is_nikon = str(file.pages.first.tags.valueof("Make")).upper().startswith("NIKON")
         if is_nikon and _is_high_efficiency(file):
             raise InputError(
@@ -42,13 +40,13 @@ def read(path: Path) -> StoredPhoto:
 
 
 def _is_high_efficiency(file: tifffile.TiffFile) -> bool:
-    """LibRaw notices this only for the bodies that it knows."""
+    """Detects Nikon's High Efficiency compression. LibRaw does so only for known cameras."""
     file.filehandle.seek(min(DngTags(file).page.dataoffsets, default=0))
     return file.filehandle.read(len(_JPEG_XS)) == _JPEG_XS
 
 
 def _by_libraw(path: Path, tagged: Sensor | None = None, is_nikon: bool = False) -> StoredPhoto:
-    """What the tags of a DNG say of its sensor, `tagged`, comes before what LibRaw knows."""
+    """Decodes a file with LibRaw. A DNG's own sensor data, `tagged`, overrides LibRaw's."""
     with quiet(), _unpacked(path) as raw:
         if is_nikon and raw.raw_type == rawpy.RawType.Stack and raw.rgb_xyz_matrix.any():
             raise InputError(
@@ -56,7 +54,7 @@ def _by_libraw(path: Path, tagged: Sensor | None = None, is_nikon: bool = False)
             )
         sensor, share = _sensor(raw), _linear_share(raw)
         values = raw.postprocess(
-            # The other methods choose between directions, and may choose anew at another exposure.
+            # The other methods choose between directions, and the choice can change with exposure.
             demosaic_algorithm=rawpy.DemosaicAlgorithm.LINEAR,
             output_color=rawpy.ColorSpace.raw,
             # Some cameras store balanced channels, as Sony's do at sizes M and S. LibRaw undoes
@@ -66,12 +64,12 @@ def _by_libraw(path: Path, tagged: Sensor | None = None, is_nikon: bool = False)
             gamma=(1, 1),
             output_bps=16,
             no_auto_bright=True,
-            adjust_maximum_thr=0,  # Else a bright frame's own maximum is taken for white.
+            adjust_maximum_thr=0,  # Otherwise a bright frame's maximum is used as white.
         )
         colours = values.shape[-1]
         scales = getattr(raw, "auto_whitebalance", [1.0] * 4)[:colours]  # Since rawpy 0.26.
         if raw.raw_pattern is not None and raw.raw_pattern.shape == _X_TRANS:
-            values[[0, -1]] = values[[1, -2]]  # On the rim, a colour may have no neighbour.
+            values[[0, -1]] = values[[1, -2]]  # At the edge, a colour may have no neighbour.
             values[:, [0, -1]] = values[:, [1, -2]]
     if tagged is not None:
         neutral = sensor.neutral if tagged.neutral is None else tagged.neutral
@@ -105,7 +103,7 @@ def _unpacked(path: Path) -> rawpy.RawPy:
 
 
 def _linear_share(raw: rawpy.RawPy) -> float:
-    """Returns the share of the white level at which the sensor's linear response may end."""
+    """Returns the fraction of the white level at which the sensor's linear response may end."""
     black = max(raw.black_level_per_channel)
     limit = min(raw.camera_white_level_per_channel or [raw.white_level])
     share = (limit - black) / max(raw.white_level - black, 1)
@@ -113,7 +111,7 @@ def _linear_share(raw: rawpy.RawPy) -> float:
 
 
 def _sensor(raw: rawpy.RawPy) -> Sensor:
-    """Chooses as LibRaw does: the matrix that it knows for the camera, else the file's own."""
+    """Returns the sensor with LibRaw's matrix for the camera, or else with the file's matrix."""
     colours = raw.num_colors
     neutral = valid_neutral(1 / np.array(raw.camera_whitebalance[:colours]))
     from_xyz, embedded = raw.rgb_xyz_matrix[:colours], raw.color_matrix[:, :colours]

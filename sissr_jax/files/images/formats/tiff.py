@@ -1,4 +1,4 @@
-"""TIFF."""
+"""TIFF images."""
 
 from pathlib import Path
 
@@ -38,7 +38,7 @@ def read(path: Path) -> StoredPhoto | None:
 
 
 def leading_pages(file: TiffFile) -> list[TiffPage]:
-    """A full image may follow its preview, or hang below it."""
+    """Returns the pages that may hold the full image, which can follow or be under a preview."""
     first = file.pages.first
     pages = [first, *(first.pages or [])[:_PAGES_SEARCHED]]
     if first.is_reduced or first.is_mask:
@@ -47,7 +47,7 @@ def leading_pages(file: TiffFile) -> list[TiffPage]:
 
 
 def is_mosaic(page: TiffPage) -> bool:
-    """Tells whether a page holds camera raw."""
+    """Returns whether a page holds camera raw."""
     return page.photometric in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 
 
@@ -58,13 +58,13 @@ def decoded(page: TiffPage) -> np.ndarray:
         raise InputError(f"Its compression, {name}, is not supported. Save it uncompressed.")
     ends = np.add(page.dataoffsets, page.databytecounts)
     if not all(page.databytecounts) or ends.max() > page.parent.filehandle.size:
-        raise ValueError("a strip is empty or cut short")  # tifffile would fill it with black.
+        raise ValueError("a strip is empty or truncated")  # tifffile would fill it with black.
     values = page.asarray()
     return np.atleast_3d(np.moveaxis(values, 0, -1) if page.axes[0] == "S" else values)
 
 
 def _stack(file: TiffFile, page: TiffPage) -> StoredPhoto | None:
-    """An array saved with no word on colour becomes a grey page for each of its rows."""
+    """Reads an RGB array that tifffile saved as one grey page per row, or returns None."""
     if page.samplesperpixel > 1 or page is not file.pages.first:
         return None
     series = file.series[0]
@@ -96,7 +96,7 @@ def _pixels(path: Path, page: TiffPage) -> StoredPhoto:
 
 
 def _ycbcr(path: Path, page: TiffPage) -> np.ndarray:
-    """libtiff knows subsampling and the tags for luma. It also mirrors the image, but no more."""
+    """Decodes YCbCr with libtiff, and undoes the mirroring that it applies for orientation."""
     rgb = imagecodecs.tiff_decode(path.read_bytes(), index=page.index, asrgb=True)[..., :3]
     code = page.tags.valueof("Orientation", 1)
     rgb = rgb[:, ::-1] if code in (2, 3, 6, 7) else rgb
