@@ -67,6 +67,12 @@ def in_nm(values: ArrayLike, unit: str = "") -> np.ndarray | None:
     return grid if grid.max() >= 100 else None
 
 
+def one_in_nm(value: float, unit: str) -> float:
+    """Returns a single value in nm, or 0 if it is not a wavelength."""
+    nm = in_nm([value], unit)
+    return 0.0 if nm is None else float(nm[0])
+
+
 def are_indices(numbers: np.ndarray, unit: str) -> bool:
     """Returns whether numbers are all 0, or count up from 0 or 1 and have no real unit."""
     counts = numbers[0] in (0, 1) and np.all(np.diff(numbers) == 1)
@@ -172,8 +178,7 @@ def _centre(low: str, high: str, unit: str) -> float:
     value = float(high.replace(",", "."))
     if low and value / 2 < float(low) < value:  # A range, and not `band 1 - 450 nm`.
         value = (value + float(low)) / 2
-    centre = in_nm([value], unit) if value else None
-    return 0.0 if centre is None else float(centre[0])
+    return one_in_nm(value, unit)
 
 
 def _are_frames(texts: Sequence[str], digits: Sequence[str]) -> bool:

@@ -110,7 +110,7 @@ def open_cube(
     listed = len(given) if given is not None and len(given) > 2 else None
     with reading(path):
         if path.is_file() and not _is_envi_data(path):
-            _refuse_other_format(path, suffix_is_known=path.suffix.lower() in FORMATS)
+            _refuse_other_format(path)
         kind = "envi" if _has_envi_header(path) else _format(path)
         hints = Hints(variable, band_axis, listed or bands, given is not None)
         cube: Cube = _module(kind).read(path, hints)
@@ -232,14 +232,14 @@ def _module(kind: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{kind}")
 
 
-def _refuse_other_format(path: Path, *, suffix_is_known: bool) -> None:
+def _refuse_other_format(path: Path) -> None:
     """Raises an error if a file's first bytes show a different format than its suffix."""
     with path.open("rb") as file:
         start = file.read(256)
     suffix = path.suffix.lower()
     for pattern, (name, suffixes) in _SUPPORTED.items():
         if re.match(pattern, start, re.DOTALL):
-            if name == "TIFF" and not suffix_is_known:  # Raw photos are TIFF files too.
+            if name == "TIFF" and suffix not in FORMATS:  # Raw photos are TIFF files too.
                 raise InputError(f"{path} is a raw photo, or a TIFF not named .tif. {_PHOTO}")
             if suffix in suffixes:
                 return

@@ -14,7 +14,7 @@ from sissr_jax.errors import InputError
 from sissr_jax.files.cubes import metadata
 from sissr_jax.files.cubes.lazy_arrays import Hints, LazyArray
 from sissr_jax.files.damage import quiet
-from sissr_jax.files.wavelengths import in_nm
+from sissr_jax.files.wavelengths import one_in_nm
 from sissr_jax.physics.bands import widths
 
 _LAYERS = {"S0": "radiance", "T": "reflectance"}
@@ -31,7 +31,9 @@ def read(path: Path, hints: Hints) -> Cube:
     layer = layers[0] if len(layers) == 1 else hints.variable
     if layer not in layers:
         raise InputError(f"Choose the layer in {path} with --variable: {', '.join(layers)}.")
-    centres = {match[0]: _centre(match) for match in matches if match[1] == layer}
+    centres = {
+        m[0]: one_in_nm(float(m[2].replace(",", ".")), m[3]) for m in matches if m[1] == layer
+    }
     names = sorted(centres, key=centres.__getitem__)
 
     def load() -> np.ndarray:
@@ -70,11 +72,6 @@ def write(path: Path, cube: Cube) -> None:
     # The library does not report a write that fails as it closes its file.
     OpenEXR.File(header, channels).write(encoded := io.BytesIO())
     path.write_bytes(encoded.getvalue())
-
-
-def _centre(channel: re.Match[str]) -> float:
-    centre = in_nm([float(channel[2].replace(",", "."))], channel[3])
-    return 0.0 if centre is None else float(centre[0])
 
 
 def _in_rising_order(cube: Cube, wavelengths: np.ndarray) -> Cube:

@@ -46,6 +46,13 @@ class OtherContentError(InputError):
     """A table has the wrong kind of content, so the caller may try the file's other tables."""
 
 
+def line_error(
+    source: str, cell: Cell, cause: str, remedy: str = "Fix it or remove it."
+) -> InputError:
+    """Returns the error for a fault on a cell's line."""
+    return InputError(f"{source}, line {cell.line}: {cause}. {remedy}")
+
+
 def to_cell(text: str, line: int) -> Cell:
     """Reads a number with either decimal mark, and with `nm` or `%` after it."""
     text = text.strip()
@@ -73,14 +80,12 @@ def to_array(source: str, rows: Sequence[Sequence[Cell]]) -> np.ndarray:
     points = [cell for cell in cells if "." in cell.text]
     doubtful = [cell for cell in commas + points if _THOUSANDS.fullmatch(cell.text)]
     if doubtful and commas and points:
-        raise InputError(
-            f"{source}, line {commas[0].line}: {commas[0].text!r} has a comma where other numbers "
-            "have a point. Use one decimal mark, and no thousands separator."
-        )
+        cause = f"{commas[0].text!r} has a comma where other numbers have a point"
+        remedy = "Use one decimal mark, and no thousands separator."
+        raise line_error(source, commas[0], cause, remedy)
     counts = any(cell.text.isdecimal() and 100 < float(cell.text) < 1000 for cell in cells)
     if doubtful and counts and len(doubtful) == len(commas + points):
-        raise InputError(
-            f"{source}, line {doubtful[0].line}: {doubtful[0].text!r} could be thousands or a "
-            "decimal. Use no thousands separator, or give all numbers the same decimals."
-        )
+        cause = f"{doubtful[0].text!r} could be thousands or a decimal"
+        remedy = "Remove the thousands separators, or give all numbers the same decimals."
+        raise line_error(source, doubtful[0], cause, remedy)
     return np.array([[cell.number for cell in row] for row in rows], float)

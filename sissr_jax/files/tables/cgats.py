@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.tables.cells import Cell, Grid, Table, to_cell
+from sissr_jax.files.tables.cells import Cell, Grid, Table, line_error, to_cell
 
 FORMAT = "FORMAT"
 """The keyword under which a table keeps the file's first word, such as `CTI3`."""
@@ -83,10 +83,8 @@ def _sets(path: Path, block: Lines, fields: int) -> Grid:
             rows.append(cells)
     for row in rows:
         if len(row) != fields:
-            raise InputError(
-                f"{path}, line {row[0].line}: the set does not have {fields} values, one for each "
-                "field. Fix it, and put names with spaces in quotes."
-            )
+            cause = f"the set does not have {fields} values, one for each field"
+            raise line_error(str(path), row[0], cause, "Fix it, and quote names with spaces.")
     return rows
 
 
@@ -102,9 +100,7 @@ def unpaired(table: Table) -> Table:
     samples: list[tuple[list[Cell], dict[float, Cell]]] = []
     for row, i in itertools.product(body, places):
         if (band := row[i].number) is None:
-            raise InputError(
-                f"{table.source}, line {row[i].line}: {row[i].text!r} is not a wavelength. Fix it."
-            )
+            raise line_error(table.source, row[i], f"{row[i].text!r} is not a wavelength")
         if not samples or band in samples[-1][1]:
             samples.append((row, {}))
         samples[-1][1][band] = row[i + 1]

@@ -14,7 +14,7 @@ from sissr_jax.errors import InputError
 from sissr_jax.files.cubes.numpy_files import npz_arrays
 from sissr_jax.files.damage import reading
 from sissr_jax.files.tables import read_table
-from sissr_jax.files.tables.cells import SUMMARY, OtherContentError, Table, to_array
+from sissr_jax.files.tables.cells import SUMMARY, OtherContentError, Table, line_error, to_array
 from sissr_jax.files.tables.cgats import FORMAT
 from sissr_jax.files.tables.spectra import LARGEST_FRACTION, SPREAD_WORDS, SpectraTable, spectra_of
 from sissr_jax.files.tables.spectra_block import read_block
@@ -97,9 +97,7 @@ def _patches(table: Table) -> np.ndarray:
         known = [cell.number is not None for cell in cells]
         if any(known) and not any(SUMMARY.fullmatch(cell.text) for cell in row):
             if not all(known):
-                raise InputError(
-                    f"{source}, line {row[0].line}: R, G or B is not a number. Fix it."
-                )
+                raise line_error(source, row[0], "R, G or B is not a number", "Fix it.")
             patches.append(cells)
     if not patches:
         raise OtherContentError(f"{source} has no numbers under R, G and B. Add one row per patch.")

@@ -17,6 +17,7 @@ from sissr_jax.files.tables.cells import (
     OtherContentError,
     Table,
     is_word,
+    line_error,
     to_array,
 )
 from sissr_jax.files.tables.cgats import unpaired
@@ -160,13 +161,6 @@ def _merged(
         kept, merged = np.append(kept, part[~repeats]), [*merged, part]
     order = kept[np.argsort(nm[kept])]
     return nm[order], values[:, order]
-
-
-def line_error(
-    source: str, cell: Cell, cause: str, remedy: str = "Fix it or remove it."
-) -> InputError:
-    """Returns the error for a fault on a cell's line."""
-    return InputError(f"{source}, line {cell.line}: {cause}. {remedy}")
 
 
 def _line_warning(source: str, cell: Cell, finding: str) -> None:

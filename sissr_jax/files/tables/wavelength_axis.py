@@ -14,7 +14,7 @@ from sissr_jax.files.wavelengths import (
     MICROMETRES,
     are_consecutive,
     are_indices,
-    in_nm,
+    one_in_nm,
     plain_units,
 )
 
@@ -254,8 +254,8 @@ def _numbers_by_wording(cells: list[Cell]) -> dict[str, dict[int, float]]:
             text = plain_units(cell.text)
             if match := _WITH_UNIT.search(text) or _IN_A_NAME.fullmatch(text):
                 unit = match[2] if match.re is _WITH_UNIT else "nm"
-                nm = in_nm([float(match[1].replace(",", "."))], unit)
+                nm = one_in_nm(float(match[1].replace(",", ".")), unit)
                 words = re.sub(_NUMBER, "#", text)
                 words = "" if re.fullmatch(rf"# ?{LENGTH_UNIT}", words) else words
-                labels.setdefault(words, {})[place] = 0.0 if nm is None else nm[0]
+                labels.setdefault(words, {})[place] = nm
     return labels
