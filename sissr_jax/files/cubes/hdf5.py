@@ -1,9 +1,16 @@
-"""HDF5 files, including HDF-EOS5 and NetCDF-4, and classic NetCDF files."""
+"""HDF5 files, including HDF-EOS5 and NetCDF-4, and classic NetCDF files.
 
+The HDF5 library crashes or hangs on failed writes and on some damage, so both are checked here.
+"""
+
+import contextlib
 import functools
+import io
 import posixpath
 import re
+import struct
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import h5py
@@ -11,13 +18,6 @@ import numpy as np
 
 from sissr_jax.cube import Cube
 from sissr_jax.errors import InputError
-from sissr_jax.files.cubes.hdf5_guards import (
-    attribute,
-    attribute_text,
-    check_type,
-    checked_file,
-    new_file,
-)
 from sissr_jax.files.cubes.lazy_arrays import Dimension, Hints, LazyArray, planes
 from sissr_jax.files.cubes.metadata import metadata_fields
 from sissr_jax.files.cubes.named_arrays import find_cube
@@ -28,13 +28,17 @@ _UNWRITTEN |= dict.fromkeys(("f4", "f8"), 15 * 2**119)
 _EOS_LAYOUT = "HDFEOS INFORMATION/StructMetadata.0"
 _PLACEHOLDER_NAME = "This is a netCDF dimension but not"
 
+_HEAP = b"GCOL\x01"  # Starts a global heap, which holds variable-length strings and lists.
+_HEAP_ENTRY = struct.Struct("<H6xI4x")  # An index and a size. The heap's own header is as long.
+_VARIABLE_LENGTH = 9  # The class of a type, whose kind is 0 for a list or 1 for a string.
+
 
 def read(path: Path, hints: Hints) -> Cube:
     with path.open("rb") as file:
         signature = file.read(4)
     if signature == b"CDF\x05":
         raise InputError(f"{path} is CDF-5, which is unsupported. Convert it with `nccopy -k nc4`.")
-    arrays = _classic_arrays(path) if signature.startswith(b"CDF") else hdf5_arrays(path)
+    arrays = _classic_arrays(path) if signature.startswith(b"CDF") else _hdf5_arrays(path)
     is_netcdf = path.suffix.lower().startswith(".nc")
     for name, array in list(arrays.items()):
         fill = _UNWRITTEN.get(array.dtype.str[1:])
@@ -43,14 +47,14 @@ def read(path: Path, hints: Hints) -> Cube:
     return find_cube(path, arrays, hints)
 
 
-def hdf5_arrays(path: Path) -> dict[str, LazyArray]:
+def _hdf5_arrays(path: Path) -> dict[str, LazyArray]:
     """Returns the data sets and attributes of a file as lazy arrays."""
     arrays: dict[str, LazyArray] = {}
 
     def values(name: str, index: tuple[slice, ...]) -> np.ndarray:
         # Numbers are read by path, since a data set may keep them in other files.
         with checked_file(path) if arrays[name].dtype.hasobject else h5py.File(path) as file:
-            check_type(file[name].id.get_type())
+            _check_type(file[name].id.get_type())
             return np.asarray(file[name][index])
 
     def attribute_of(name: str, key: str) -> np.ndarray:
@@ -141,3 +145,93 @@ def _classic_arrays(path: Path) -> dict[str, LazyArray]:
             for key, value in variable._attributes.items():
                 arrays[f"{name}/{key}"] = LazyArray.of(value)
     return arrays
+
+
+class DeferredErrorFile(io.FileIO):
+    """A file that hides write errors from HDF5, which crashes on them, until `check`."""
+
+    error: OSError | None = None
+
+    def write(self, data: bytes) -> int:  # type: ignore[override]
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        try:
+            while rest and self.error is None:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.error = self.error or error
+            return 0
+
+    def check(self) -> None:
+        """Raises the first error that was deferred."""
+        if self.error:
+            raise self.error
+
+
+@contextlib.contextmanager
+def new_file(path: Path, user_block: int = 0) -> Iterator[tuple[h5py.File, DeferredErrorFile]]:
+    """Creates an HDF5 file, and raises an `OSError` afterwards if a write failed."""
+    with DeferredErrorFile(path, "w+") as disk:
+        try:
+            with h5py.File(disk, "w", userblock_size=user_block) as file:
+                yield file, disk
+        finally:
+            disk.check()
+
+
+@contextlib.contextmanager
+def checked_file(path: Path) -> Iterator[h5py.File]:
+    """Opens a file for reading, and checks each heap as the library reads it."""
+    with _HeapChecker(path) as source, h5py.File(source) as file:
+        yield file
+
+
+def _check_type(stored: h5py.h5t.TypeID) -> None:
+    """Raises an error for a variable-length type of unknown kind, which would crash HDF5."""
+    type_class, kind = (byte & 0xF for byte in stored.encode()[2:4])
+    if type_class == _VARIABLE_LENGTH and kind > 1:
+        raise OSError("it has a type of unknown kind")
+
+
+def attribute(node: h5py.HLObject, key: str) -> np.ndarray:
+    """Returns an attribute's values, or an empty array if it is missing."""
+    if key not in node.attrs:
+        return np.empty(0)
+    _check_type(node.attrs.get_id(key).get_type())
+    return np.asarray(node.attrs[key])
+
+
+def attribute_text(node: h5py.HLObject, key: str) -> list[str]:
+    """Returns an attribute's values as strings."""
+    values = attribute(node, key).ravel().tolist()
+    return [x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in values]
+
+
+class _HeapChecker(io.FileIO):
+    """Rejects a heap with a zero-length entry, on which the library would loop forever."""
+
+    def readinto(self, buffer: bytearray) -> int:  # type: ignore[override]
+        start, count = self.tell(), super().readinto(buffer) or 0
+        if bytes(memoryview(buffer)[: len(_HEAP)]) == _HEAP:
+            self._check(start)
+            self.seek(start + count)
+        return count
+
+    def _check(self, start: int) -> None:
+        end, place = start + self._entry(start)[1], start + _HEAP_ENTRY.size
+        while place + _HEAP_ENTRY.size <= end:
+            index, size = self._entry(place)
+            if not (index or size):
+                raise OSError("a heap has a zero-length entry")
+            place += _HEAP_ENTRY.size + size + -size % 8 if index else size  # 0 is free space.
+
+    def _entry(self, place: int) -> tuple[int, int]:
+        self.seek(place)
+        return _HEAP_ENTRY.unpack(self.read(_HEAP_ENTRY.size))

@@ -16,7 +16,7 @@ import scipy.io
 from sissr_jax.cube import Cube
 from sissr_jax.errors import InputError
 from sissr_jax.files.cubes.array_tree import ArrayTree
-from sissr_jax.files.cubes.hdf5_guards import attribute, attribute_text, checked_file, new_file
+from sissr_jax.files.cubes.hdf5 import attribute, attribute_text, checked_file, new_file
 from sissr_jax.files.cubes.lazy_arrays import Dimension, Hints, LazyArray
 from sissr_jax.files.cubes.metadata import metadata_fields
 from sissr_jax.files.cubes.named_arrays import find_cube
