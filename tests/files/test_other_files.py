@@ -126,7 +126,7 @@ def test_a_file_beside_a_header_is_not_taken_for_its_data(refusal, side):
     Image.fromarray(noise).save("small.png")
     Path("small.csv").write_text("1,2\n" * side**2)
     assert "is an image, not a cube" in refusal("view", "small.png", "-o", "a.html")
-    assert "Name small.img" in refusal("info", "small.csv")
+    assert "Pass small.img" in refusal("info", "small.csv")
 
 
 def test_a_headers_data_may_start_with_any_bytes():

@@ -205,7 +205,6 @@ def cube_files(path: str | os.PathLike[str]) -> list[Path]:
 
 
 def _has_envi_header(path: Path) -> bool:
-    """Returns whether a file with an unknown suffix has an ENVI header beside it."""
     return path.is_file() and path.suffix.lower() not in FORMATS and envi_files(path)[0].is_file()
 
 

@@ -71,7 +71,7 @@ def read(path: Path, hints: Hints) -> Cube:
         return read(inner, hints)
     else:
         raise InputError(
-            f"The folder {path} does not contain exactly one series of band images, such as "
+            f"{path} is a folder, but does not contain exactly one series of band images, such as "
             "a_01.png and a_02.png. If it contains cube files, pass one of them."
         )
 
@@ -245,7 +245,6 @@ def _has_xmp_band(path: Path) -> bool:
 
 
 def _xmp_bands(files: list[Path]) -> dict[Path, _XmpBand]:
-    """Returns the band of each image of one capture."""
     found: dict[Path, _XmpBand] = {}
     for file in files:
         packet = _xmp_packet(file)

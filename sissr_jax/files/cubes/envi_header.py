@@ -50,9 +50,9 @@ def read_header(path: Path) -> dict[str, str]:
     with path.open("rb") as file:
         raw = file.read(_MAX_HEADER_BYTES)
     text = raw.decode(json.detect_encoding(raw), "replace").lstrip()
-    if _is_esri(text):
-        return _fields_from_esri(path, text)
     if not text.startswith("ENVI"):
+        if re.search(r"(?im)^\s*(nrows|ncols)\s+\d", text):
+            return _fields_from_esri(path, text)
         raise InputError(f"{path} is neither an ENVI nor an ESRI header. Export the cube as ENVI.")
     # The parser takes only a path, and reads it in the system's encoding.
     in_ascii = urllib.parse.quote(text, safe=bytes(range(128)).replace(b"%", b""))
@@ -157,10 +157,6 @@ def _calibrated(cube: Cube, header: Mapping[str, str], variable: str | None) -> 
     is_duplicated = np.allclose(gain * factor, 1)
     scaled = scaled if is_duplicated else scaled.divided(factor)
     return dataclasses.replace(scaled, quantity="reflectance")
-
-
-def _is_esri(text: str) -> bool:
-    return not text.startswith("ENVI") and bool(re.search(r"(?im)^\s*(nrows|ncols)\s+\d", text))
 
 
 def _fields_from_esri(path: Path, text: str) -> dict[str, str]:

@@ -48,7 +48,6 @@ def read(path: Path, hints: Hints) -> Cube:
 
 
 def _hdf5_arrays(path: Path) -> dict[str, LazyArray]:
-    """Returns the data sets and attributes of a file as lazy arrays."""
     arrays: dict[str, LazyArray] = {}
 
     def values(name: str, index: tuple[slice, ...]) -> np.ndarray:
@@ -209,7 +208,6 @@ def attribute(node: h5py.HLObject, key: str) -> np.ndarray:
 
 
 def attribute_text(node: h5py.HLObject, key: str) -> list[str]:
-    """Returns an attribute's values as strings."""
     values = attribute(node, key).ravel().tolist()
     return [x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in values]
 

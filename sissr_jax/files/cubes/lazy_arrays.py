@@ -86,7 +86,7 @@ class LazyArray(NamedTuple):
 
 
 def kept_axes(shape: tuple[int, ...]) -> list[int]:
-    """Returns the axes that remain once leading axes of length 1 are removed, down to three."""
+    """Returns the axes that remain when length-1 axes are removed in order, down to three."""
     single = [axis for axis, length in enumerate(shape) if length == 1]
     dropped = single[: max(len(shape) - 3, 0)]
     return [axis for axis in range(len(shape)) if axis not in dropped]

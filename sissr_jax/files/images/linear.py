@@ -134,7 +134,6 @@ def recorded_camera(path: Path) -> Camera | None:
 
 
 def _has_extra_band(path: Path, stored: StoredPhoto) -> bool:
-    """Returns whether a file has an extra channel that is not declared as alpha."""
     reader, has_fourth = reader_of(path), stored.values.shape[-1] > stored.channels
     if reader == "tiff:read" and has_fourth:
         with tifffile.TiffFile(path) as tiff:

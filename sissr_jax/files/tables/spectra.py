@@ -188,7 +188,7 @@ def _only_reflectances(block: Block, names: list[str]) -> Block:
 
     kept = []
     for name, row in zip(names, block.rows, strict=True):
-        # A sample may be called "White std", so a spread stands alone or repeats another's name.
+        # A sample may be called "White std", so an uncertainty is unnamed or names another column.
         subject = _words(name) - SPREAD_WORDS
         is_spread = subject != _words(name) and (not subject or subject in measured)
         is_signal = has_named_reflectance and (_SIGNAL.match(name) or _ABSORBANCE.fullmatch(name))

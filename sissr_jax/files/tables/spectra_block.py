@@ -168,7 +168,6 @@ def _line_warning(source: str, cell: Cell, finding: str) -> None:
 
 
 def _numbers_at(rows: Grid, places: np.ndarray) -> np.ndarray:
-    """Returns the numbers at these places of each row, with NaN for any other cell."""
     return np.array([[row[place].number for place in places] for row in rows], float)
 
 

@@ -29,6 +29,7 @@ _OTHER_HEADING = re.compile(
     r"\W*((pixels?|px)(\W*(no|nr|number|index))?\W*|(wave ?number|raman shift|fwhm).*|cm\^?-1\W*)"
 )
 _ID_HEADING = re.compile(r"(.*[ _]|sample)?(id|ident\w*|no|nr|number|name|sample|patch)\W*")
+# Labels such as `SPECTRAL_NM380`, `SPEC_380`, `nm380` or `R_380`.
 _SPECTRAL_FIELD = re.compile(r"((spectral|spectrum|spec|r)[_ ]?(nm|dec|pct)?|nm)[_ ]?#(_?nm)?")
 _NUMBER = r"\d+(?:[.,]\d+)?"
 _WITH_UNIT = re.compile(rf"(?<![\d.,])({_NUMBER})[ _(\[]{{0,2}}({LENGTH_UNIT})(?![a-z])")
@@ -63,7 +64,7 @@ class Axis(NamedTuple):
     @property
     def has_fields(self) -> bool:
         """Whether the labels are CGATS spectral fields."""
-        return _is_spectral_field(self.words)
+        return bool(_SPECTRAL_FIELD.fullmatch(self.words))
 
 
 def find_axis(table: Table) -> Axis:
@@ -122,10 +123,10 @@ def _candidates(
                 continue
             nm = np.round([factor * found[place] for place in places], 6)
             heading = heading_of(cells[: places[0]])
-            has_units = all(_has_unit(cells[i]) for i in places[:2])
+            has_units = all(_WITH_UNIT.search(plain_units(cells[i].text)) for i in places[:2])
             is_stated = has_units or names_wavelengths(heading)
             if words:  # Samples have such names too, as in "LED 450 nm" or "scan_450".
-                is_stated = _is_spectral_field(words)
+                is_stated = bool(_SPECTRAL_FIELD.fullmatch(words))
                 is_possible = factor == 1 and (has_units or is_stated or _spans_visible(nm))
                 is_possible &= is_stated or in_order(nm)
             elif names_other_axis(heading) and not (is_row and "pix" in heading):
@@ -192,7 +193,7 @@ def _evidence(axis: Axis) -> tuple[bool, bool, bool, int, bool]:
     """Ranks a row against a column, either of which may be the samples' numbers or names."""
     spans = _spans_visible(axis.wavelengths)
     is_credible = spans or (axis.is_stated and not axis.words)
-    is_id = not axis.is_row and _names_samples(axis.heading)
+    is_id = not axis.is_row and _ID_HEADING.fullmatch(axis.heading)
     signs = axis.is_stated + spans
     return is_credible, not is_id, _is_grid(axis.wavelengths), signs, not axis.words
 
@@ -220,20 +221,6 @@ def names_wavelengths(heading: str) -> bool:
 def names_other_axis(heading: str) -> bool:
     """Returns whether a heading is that of pixel numbers, wavenumbers or band widths."""
     return bool(_OTHER_HEADING.fullmatch(heading))
-
-
-def _names_samples(heading: str) -> bool:
-    """Returns whether a heading is like `ident`, `sample no.` or `name`."""
-    return bool(_ID_HEADING.fullmatch(heading))
-
-
-def _is_spectral_field(words: str) -> bool:
-    """Returns whether labels are like `SPECTRAL_NM380`, `SPEC_380`, `nm380` or `R_380`."""
-    return bool(_SPECTRAL_FIELD.fullmatch(words))
-
-
-def _has_unit(cell: Cell) -> bool:
-    return bool(_WITH_UNIT.search(plain_units(cell.text)))
 
 
 def _mentions_micrometres(cells: Sequence[Cell]) -> bool:

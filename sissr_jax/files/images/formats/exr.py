@@ -19,7 +19,7 @@ def read(path: Path) -> StoredPhoto:
         for header in headers:
             (left, top), (right, bottom) = (corner.tolist() for corner in header["dataWindow"])
             check_pixels(bottom - top + 1, right - left + 1)
-        part, names = _picture([[c.name for c in header["channels"]] for header in headers])
+        part, names = _main_layer([[c.name for c in header["channels"]] for header in headers])
         parts = OpenEXR.File(str(path), separate_channels=True).parts
     if len(parts) != len(headers):
         raise ValueError("its pixels cannot be read")
@@ -28,8 +28,8 @@ def read(path: Path) -> StoredPhoto:
     return StoredPhoto(values, with_primaries(LINEAR, chromaticities))  # Alpha is premultiplied.
 
 
-def _picture(parts: list[list[str]]) -> tuple[int, list[str]]:
-    """Returns the part and the channels that are the picture."""
+def _main_layer(parts: list[list[str]]) -> tuple[int, list[str]]:
+    """Returns the part and the channel names of the main image."""
     layers: dict[tuple[int, str], dict[str, str]] = {}
     for part, names in enumerate(parts):
         for name in names:
