@@ -1,4 +1,4 @@
-"""Wavelengths as files and users write them: in lists, or in names like `leaf_450nm`."""
+"""Parses wavelengths in lists, in options and in names such as `leaf_450nm`."""
 
 import logging
 import re
@@ -39,17 +39,17 @@ _UNIT = rf"{LENGTH_UNIT}|wavenumber|cm\^?-1|ghz"
 _MEASURE = re.compile(
     rf"(?:({NUMBER}) ?- ?)?(\d+(?:[.,]\d+)?(?:e[-+]\d+)?)\.?[ _(\[-]{{0,2}}({_UNIT})(?![a-z])"
 )
-_SAID_OUTRIGHT = re.compile(
+_EXPLICIT_WAVELENGTH = re.compile(
     rf"(?:^|\(|(?:wavelength|lambda|wl|wvl)(?:[ _(\[]+(?:nm|um))?[ _=:)\]]*)({NUMBER})\)?$"
 )
 _FRAME = re.compile(r"(img|dsc[fn]?|_mg|_dsc|dji|pict|gopr|^p)[ _-]?\d{4}|(frame|shot)[ _-]?\d")
-_MERE_NUMBER = re.compile(r"(band|b|channel|ch|c|layer|slice)?[ _:#-]*[\d/:]*")
+_BAND_NUMBER = re.compile(r"(band|b|channel|ch|c|layer|slice)?[ _:#-]*[\d/:]*")
 
 
 def in_nm(values: ArrayLike, unit: str = "") -> np.ndarray | None:
-    """Returns a file's band centres in nm, or None if they number the bands or are no wavelengths.
+    """Returns a file's band centres in nm, or None if the values are not wavelengths.
 
-    Without a unit, values under 30 are micrometres, and those under 0.001 metres.
+    Without a unit, values under 30 are read as micrometres, and values under 0.001 as metres.
     """
     grid, unit = np.asarray(values, float).ravel(), plain_units(unit).replace(" ", "").strip("[]")
     if not grid.any():
@@ -60,39 +60,45 @@ def in_nm(values: ArrayLike, unit: str = "") -> np.ndarray | None:
     for pattern, constant in _NM_OVER.items():
         if re.fullmatch(pattern, unit):
             return constant / grid
-    if unit not in _NO_UNIT or only_counts(grid, unit):
+    if unit not in _NO_UNIT or are_indices(grid, unit):
         return None
     if grid.max() < 30:
         return in_nm(grid, "m" if grid.max() < 1e-3 else "um")
     return grid if grid.max() >= 100 else None
 
 
-def only_counts(numbers: np.ndarray, unit: str) -> bool:
-    """Tells whether numbers are all 0, or run 0, 1, 2, ... or 1, 2, 3, ... with no real unit."""
+def one_in_nm(value: float, unit: str) -> float:
+    """Returns a single value in nm, or 0 if it is not a wavelength."""
+    nm = in_nm([value], unit)
+    return 0.0 if nm is None else float(nm[0])
+
+
+def are_indices(numbers: np.ndarray, unit: str) -> bool:
+    """Returns whether numbers are all 0, or count up from 0 or 1 and have no real unit."""
     counts = numbers[0] in (0, 1) and np.all(np.diff(numbers) == 1)
     return not numbers.any() or bool(counts and unit.lower() in (*_NO_UNIT, "index"))
 
 
-def count_by_ones(numbers: np.ndarray) -> bool:
-    """Tells whether numbers mostly follow each other directly, from any start."""
+def are_consecutive(numbers: np.ndarray) -> bool:
+    """Returns whether most of the numbers are one apart."""
     return bool(np.median(np.diff(np.sort(numbers))) == 1)
 
 
 def plain_units(text: str) -> str:
-    """Returns text in lower case, with the signs of units in ASCII."""
+    """Returns text in lower case, with unit symbols in ASCII."""
     text = unicodedata.normalize("NFKC", text).lower().replace("\N{MINUS SIGN}", "-")
     text = re.sub("å(ngstr.m)?", "angstrom", text)
     return re.sub("[μ\ufffd]+m", "um", text).strip()  # A µ in an old encoding arrives as U+FFFD.
 
 
 def can_be_visible(cube: Cube) -> bool:
-    """Tells whether a cube has 31 bands, of which its file says nothing."""
-    unsaid = cube.wavelengths is None and cube.band_names is None
-    return unsaid and cube.data.shape[-1] == len(VISIBLE)
+    """Returns whether a cube has 31 bands without wavelengths or names."""
+    unlabelled = cube.wavelengths is None and cube.band_names is None
+    return unlabelled and cube.data.shape[-1] == len(VISIBLE)
 
 
 def parse_grid(text: str) -> np.ndarray:
-    """Reads `FIRST:LAST:STEP` or a list, in nm."""
+    """Parses `FIRST:LAST:STEP` or a comma-separated list, in nm."""
     try:
         numbers = np.array(text.replace(":", ",").split(","), float)
         if ":" in text:
@@ -118,52 +124,52 @@ def known_or_assumed(cube: Cube, name: object) -> np.ndarray | None:
 def required(cube: Cube, name: object, option: str = "--wavelengths") -> np.ndarray:
     """Like `known_or_assumed`, but a cube without wavelengths is an error."""
     if (wavelengths := known_or_assumed(cube, name)) is None:
-        raise InputError(f"{name} has no wavelengths. Give them with {option}.")
+        raise InputError(f"{name} has no wavelengths. Pass them with {option}.")
     return wavelengths
 
 
 def has_unit(label: str) -> bool:
-    """Tells whether a label holds a number with a unit of wavelength."""
+    """Returns whether a label contains a number with a unit of wavelength."""
     return bool(_MEASURE.search(plain_units(label)))
 
 
 def labelled_wavelengths(labels: Sequence[str]) -> np.ndarray | None:
-    """Returns the wavelengths in nm, if every label holds one."""
+    """Returns the wavelengths in nm, if every label contains one."""
     texts = [plain_units(label) for label in labels]
     for column in zip(*map(_MEASURE.findall, texts), strict=False):
         centres = np.array([_centre(*measure) for measure in column])
-        if len(set(centres)) > 1 or len(texts) == 1:  # The same in all is no band's own.
+        if len(set(centres)) > 1 or len(texts) == 1:  # A value that all labels share is not a band.
             return centres if (centres > 0).all() else None
 
-    outright = [match[1] for match in map(_SAID_OUTRIGHT.search, texts) if match]
-    if len(outright) == len(texts):
-        numbers = np.array(outright, float)
+    explicit = [match[1] for match in map(_EXPLICIT_WAVELENGTH.search, texts) if match]
+    if len(explicit) == len(texts):
+        numbers = np.array(explicit, float)
         if numbers.min() >= 200 and numbers.max() <= 2600:
-            years = numbers.min() > 1900 and numbers.max() < 2100 and "." not in outright[0]
-            return None if years or _are_frames(texts, outright) else numbers
+            years = numbers.min() > 1900 and numbers.max() < 2100 and "." not in explicit[0]
+            return None if years or _are_frames(texts, explicit) else numbers
         if (numbers % 1).any() and numbers.min() >= 0.2:
             return in_nm(numbers)
 
     for digits in reversed(number_columns(texts)):
         numbers = np.array(digits, float)
         longest = 2600 if (numbers % 10).any() else 15_000  # Thermal bands come in round numbers.
-        if numbers.min() >= 200 and numbers.max() <= longest and not count_by_ones(numbers):
+        if numbers.min() >= 200 and numbers.max() <= longest and not are_consecutive(numbers):
             return None if _are_frames(texts, digits) else numbers
     return None
 
 
 def number_columns(labels: Sequence[str]) -> list[tuple[str, ...]]:
-    """Returns the first numbers of the labels, the second ones and so on, where they differ."""
+    """Returns the labels' first numbers, second numbers and so on, except those that all share."""
     found = [re.findall(NUMBER, label) for label in labels]
     if len({len(numbers) for numbers in found}) > 1:
         return []
     return [column for column in zip(*found, strict=True) if len(set(map(float, column))) > 1]
 
 
-def telling_names(labels: Sequence[str]) -> np.ndarray | None:
+def descriptive_names(labels: Sequence[str]) -> np.ndarray | None:
     """Returns the labels, unless they only number the bands or give their wavelengths."""
     rest = (_MEASURE.sub("", plain_units(label)).strip(" ()") for label in labels)
-    if all(_MERE_NUMBER.fullmatch(text) for text in rest):
+    if all(_BAND_NUMBER.fullmatch(text) for text in rest):
         return None
     return np.array(labels, str)
 
@@ -172,12 +178,11 @@ def _centre(low: str, high: str, unit: str) -> float:
     value = float(high.replace(",", "."))
     if low and value / 2 < float(low) < value:  # A range, and not `band 1 - 450 nm`.
         value = (value + float(low)) / 2
-    centre = in_nm([value], unit) if value else None
-    return 0.0 if centre is None else float(centre[0])
+    return one_in_nm(value, unit)
 
 
 def _are_frames(texts: Sequence[str], digits: Sequence[str]) -> bool:
-    """Tells a camera's file numbers from wavelengths without a unit."""
+    """Returns whether numbers without a unit are a camera's frame numbers, not wavelengths."""
     steps = np.diff(np.sort(np.array(digits, float)))
     padded = any(number.startswith("0") for number in digits)
     if not steps.size:

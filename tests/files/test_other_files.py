@@ -126,7 +126,7 @@ def test_a_file_beside_a_header_is_not_taken_for_its_data(refusal, side):
     Image.fromarray(noise).save("small.png")
     Path("small.csv").write_text("1,2\n" * side**2)
     assert "is an image, not a cube" in refusal("view", "small.png", "-o", "a.html")
-    assert "Name small.img" in refusal("info", "small.csv")
+    assert "Pass small.img" in refusal("info", "small.csv")
 
 
 def test_a_headers_data_may_start_with_any_bytes():
@@ -145,7 +145,7 @@ def test_a_headers_data_may_start_with_any_bytes():
         ("a.hdr", b"ENVI\nfile type = TIFF\n", "describes a TIFF"),
         ("a.img", b"EHFA_HEADER_TAG\0", "ERDAS"),
         ("a.h5", b"\x0e\x03\x13\x01", "HDF4"),
-        ("a.hdf", b"\x89HDF\r\n\x1a\n", "End its name in .h5"),
+        ("a.hdf", b"\x89HDF\r\n\x1a\n", "Change its suffix to .h5"),
         ("a.fits", b"SIMPLE  =  T", "FITS"),
         ("a.jdx", b"##TITLE=leaf", "JCAMP-DX"),
         ("a.dng", b"II*\0", "raw photo"),
@@ -153,7 +153,7 @@ def test_a_headers_data_may_start_with_any_bytes():
         ("a.mat", b"<!DOCTYPE html><html>", "web page"),
         ("a.mat", b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
         ("a.mat", b"", "empty"),
-        ("a.npz", b"\x93NUMPY\x01\0", "End its name in .npy"),
+        ("a.npz", b"\x93NUMPY\x01\0", "Change its suffix to .npy"),
         ("a.npy", pickle.dumps([1, 2, 3], 4), "pickle"),
         ("a.mat.gz", gzip.compress(b"a", mtime=0), "Unpack"),
     ],

@@ -11,10 +11,10 @@ import OpenEXR
 from sissr_jax.colour_tables import colour_science, observer
 from sissr_jax.cube import Cube
 from sissr_jax.errors import InputError
-from sissr_jax.files.cubes import facts
+from sissr_jax.files.cubes import metadata
 from sissr_jax.files.cubes.lazy_arrays import Hints, LazyArray
 from sissr_jax.files.damage import quiet
-from sissr_jax.files.wavelengths import in_nm
+from sissr_jax.files.wavelengths import one_in_nm
 from sissr_jax.physics.bands import widths
 
 _LAYERS = {"S0": "radiance", "T": "reflectance"}
@@ -31,7 +31,9 @@ def read(path: Path, hints: Hints) -> Cube:
     layer = layers[0] if len(layers) == 1 else hints.variable
     if layer not in layers:
         raise InputError(f"Choose the layer in {path} with --variable: {', '.join(layers)}.")
-    centres = {match[0]: _centre(match) for match in matches if match[1] == layer}
+    centres = {
+        m[0]: one_in_nm(float(m[2].replace(",", ".")), m[3]) for m in matches if m[1] == layer
+    }
     names = sorted(centres, key=centres.__getitem__)
 
     def load() -> np.ndarray:
@@ -44,18 +46,16 @@ def read(path: Path, hints: Hints) -> Cube:
     wavelengths = np.array([centres[name] for name in names])
     cube = Cube(data.bands_last(2), wavelengths, _LAYERS[layer.rpartition(".")[2]])
     lists = {name: json.loads(header[name]) for name in ("fwhm", "bbl") if name in header}
-    return facts.with_facts(cube, header | lists)
+    return metadata.with_metadata(cube, header | lists)
 
 
 def write(path: Path, cube: Cube) -> None:
     if cube.wavelengths is None:
-        raise InputError("A spectral OpenEXR file needs wavelengths. Give them with --wavelengths.")
+        raise InputError("A spectral OpenEXR file needs wavelengths. Pass them with --wavelengths.")
     layer, data = "T" if cube.quantity == "reflectance" else "S0", cube.loaded().data
     names = [f"{layer}.{f'{nm:f}'.replace('.', ',')}nm" for nm in cube.wavelengths]
     if len(set(names)) < len(names):
-        raise InputError(
-            "A wavelength occurs twice, which OpenEXR cannot store. Use another format."
-        )
+        raise InputError("OpenEXR cannot store the same wavelength twice. Use another format.")
     preview = _preview(data, cube.wavelengths, cube.good)
     images = dict(zip(names, np.moveaxis(data, -1, 0), strict=True))
     images |= dict(zip("RGB", np.moveaxis(preview, -1, 0), strict=True))
@@ -65,17 +65,13 @@ def write(path: Path, cube: Cube) -> None:
     header["spectralLayoutVersion"] = "1.0"
     if layer == "S0":  # The layout requires a unit, though a cube's scale is often relative.
         header["emissiveUnits"] = "W.m^-2.sr^-1"
-    for name, fact in facts.facts(_in_rising_order(cube, cube.wavelengths)).items():
+    for name, value in metadata.metadata_fields(_in_rising_order(cube, cube.wavelengths)).items():
         if not name.startswith("wavelength"):
-            header[name] = json.dumps(fact.tolist()) if isinstance(fact, np.ndarray) else str(fact)
+            is_array = isinstance(value, np.ndarray)
+            header[name] = json.dumps(np.asarray(value).tolist()) if is_array else str(value)
     # The library does not report a write that fails as it closes its file.
     OpenEXR.File(header, channels).write(encoded := io.BytesIO())
     path.write_bytes(encoded.getvalue())
-
-
-def _centre(channel: re.Match[str]) -> float:
-    centre = in_nm([float(channel[2].replace(",", "."))], channel[3])
-    return 0.0 if centre is None else float(centre[0])
 
 
 def _in_rising_order(cube: Cube, wavelengths: np.ndarray) -> Cube:
@@ -88,7 +84,7 @@ def _in_rising_order(cube: Cube, wavelengths: np.ndarray) -> Cube:
 
 def _preview(data: np.ndarray, wavelengths: np.ndarray, good: np.ndarray) -> np.ndarray:
     """Returns linear sRGB in which a flat spectrum is grey, or the mean if colours are missing."""
-    xyz = observer("cie1931", np.clip(wavelengths, 360, 830))  # It is blind at both ends.
+    xyz = observer("cie1931", np.clip(wavelengths, 360, 830))  # It is near zero at both ends.
     weights = colour_science().XYZ_to_RGB(xyz, "sRGB") * widths(wavelengths)[:, None]
     weights[~good] = 0
     if weights.sum(axis=0).min() < 10:  # Each is about 100 for the whole visible range.

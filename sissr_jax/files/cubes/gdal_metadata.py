@@ -9,12 +9,11 @@ from xml.etree import ElementTree
 import numpy as np
 
 from sissr_jax.cube import Cube
-from sissr_jax.files.cubes.band_lists import BandList, with_bands
-from sissr_jax.files.cubes.facts import with_facts
+from sissr_jax.files.cubes.metadata import BandList, with_bands, with_metadata
 from sissr_jax.files.wavelengths import labelled_wavelengths
 
 Items = dict[tuple[str, int | None], str]
-"""Texts by their name in lower case and their band, which is None for the whole raster."""
+"""Metadata values by lower-case name and band. The band is None for the whole raster."""
 
 
 def sidecar(path: Path) -> Path:
@@ -24,7 +23,7 @@ def sidecar(path: Path) -> Path:
 def world_file(path: Path) -> Path | None:
     """Returns the file beside a TIFF that places it on a map, if there is one."""
     suffixes = (".tfw", f"{path.suffix.lower()}w", ".wld")
-    files = (path.with_suffix(cased) for own in suffixes for cased in (own, own.upper()))
+    files = (path.with_suffix(cased) for suffix in suffixes for cased in (suffix, suffix.upper()))
     return next(filter(Path.is_file, files), None)
 
 
@@ -38,14 +37,14 @@ def tag_items(xml: str) -> Items:
     items: Items = {}
     for item in ElementTree.fromstring(xml or "<GDALMetadata/>"):
         name, band = item.get("name", "").lower(), item.get("sample")
-        if name not in ("scale", "offset") or item.get("role"):  # Without a role it is any item.
+        if name not in ("scale", "offset") or item.get("role"):  # Only a role makes it a scale.
             text = html.unescape(item.text or "")  # GDAL escapes twice.
             items[name, None if band is None else int(band)] = text.strip()
     return items
 
 
 def sidecar_items(path: Path) -> Items:
-    """Returns what the file beside a raster says, leaving out statistics."""
+    """Returns the items in a raster's sidecar file, except for statistics."""
     if not sidecar(path).is_file():
         return {}
     root = ElementTree.parse(sidecar(path)).getroot()
@@ -84,23 +83,23 @@ def with_listed_bands(cube: Cube, items: Items) -> Cube:
     return with_bands(cube, centres, widths, good, labels)
 
 
-def described(cube: Cube, items: Items) -> Cube:
-    """Returns a cube of stored numbers with all that the items declare, but for its position."""
+def apply_items(cube: Cube, items: Items) -> Cube:
+    """Returns a cube of stored values with all of the items applied, except the position."""
 
     def numbers(name: str, default: str) -> np.ndarray:
         texts = _each(items, name, cube.data.shape[-1])
         return np.array([text or default for text in texts], float)
 
     whole = {name: text for (name, band), text in items.items() if band is None}
-    own = {name: whole[name] for name in ("quantity", "divisor") if name in whole}
-    cube = with_facts(with_listed_bands(cube, items), own)
+    fields = {name: whole[name] for name in ("quantity", "divisor") if name in whole}
+    cube = with_metadata(with_listed_bands(cube, items), fields)
     cube = dataclasses.replace(cube, notes=json.loads(whole.get("sissr_notes", "{}")))
     cube = cube.masked(numbers("nodatavalue", whole.get("nodatavalue", "nan")))
     return cube.calibrated(numbers("scale", "1"), numbers("offset", "0"))
 
 
 def tag_text(cube: Cube) -> str:
-    """Returns the tag from which `described` gives the cube's facts back."""
+    """Returns the GDAL tag for a cube's metadata. It is the inverse of `apply_items`."""
     root = ElementTree.Element("GDALMetadata")
 
     def add(name: str, value: object, **where: str) -> None:

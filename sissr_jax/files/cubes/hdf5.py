@@ -1,9 +1,16 @@
-"""HDF5, which HDF-EOS5 and NetCDF-4 also are, and classic NetCDF."""
+"""HDF5 files, including HDF-EOS5 and NetCDF-4, and classic NetCDF files.
 
+The HDF5 library crashes or hangs on failed writes and on some damage, so both are checked here.
+"""
+
+import contextlib
 import functools
+import io
 import posixpath
 import re
+import struct
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import h5py
@@ -11,30 +18,27 @@ import numpy as np
 
 from sissr_jax.cube import Cube
 from sissr_jax.errors import InputError
-from sissr_jax.files.cubes.arrays import find_cube
-from sissr_jax.files.cubes.facts import facts
-from sissr_jax.files.cubes.hdf5_guards import (
-    attribute,
-    attribute_text,
-    check_type,
-    checked_file,
-    new_file,
-)
 from sissr_jax.files.cubes.lazy_arrays import Dimension, Hints, LazyArray, planes
+from sissr_jax.files.cubes.metadata import metadata_fields
+from sissr_jax.files.cubes.named_arrays import find_cube
 
-# What NetCDF leaves in values that are masked or never written, unless it is told otherwise.
+# NetCDF's default fill values, for elements that are masked or were never written.
 _UNWRITTEN = {"i2": -32767, "u2": 65535, "i4": 1 - 2**31, "u4": 2**32 - 1}
 _UNWRITTEN |= dict.fromkeys(("f4", "f8"), 15 * 2**119)
 _EOS_LAYOUT = "HDFEOS INFORMATION/StructMetadata.0"
-_BARE_DIMENSION = "This is a netCDF dimension but not"
+_PLACEHOLDER_NAME = "This is a netCDF dimension but not"
+
+_HEAP = b"GCOL\x01"  # Starts a global heap, which holds variable-length strings and lists.
+_HEAP_ENTRY = struct.Struct("<H6xI4x")  # An index and a size. The heap's own header is as long.
+_VARIABLE_LENGTH = 9  # The class of a type, whose kind is 0 for a list or 1 for a string.
 
 
 def read(path: Path, hints: Hints) -> Cube:
     with path.open("rb") as file:
         signature = file.read(4)
     if signature == b"CDF\x05":
-        raise InputError(f"{path} is CDF-5, which cannot be read. Convert it: nccopy -k nc4.")
-    arrays = _classic_arrays(path) if signature.startswith(b"CDF") else hdf5_arrays(path)
+        raise InputError(f"{path} is CDF-5, which is unsupported. Convert it with `nccopy -k nc4`.")
+    arrays = _classic_arrays(path) if signature.startswith(b"CDF") else _hdf5_arrays(path)
     is_netcdf = path.suffix.lower().startswith(".nc")
     for name, array in list(arrays.items()):
         fill = _UNWRITTEN.get(array.dtype.str[1:])
@@ -43,14 +47,13 @@ def read(path: Path, hints: Hints) -> Cube:
     return find_cube(path, arrays, hints)
 
 
-def hdf5_arrays(path: Path) -> dict[str, LazyArray]:
-    """Returns the data sets and attributes of a file, each read when it is asked for."""
+def _hdf5_arrays(path: Path) -> dict[str, LazyArray]:
     arrays: dict[str, LazyArray] = {}
 
     def values(name: str, index: tuple[slice, ...]) -> np.ndarray:
         # Numbers are read by path, since a data set may keep them in other files.
         with checked_file(path) if arrays[name].dtype.hasobject else h5py.File(path) as file:
-            check_type(file[name].id.get_type())
+            _check_type(file[name].id.get_type())
             return np.asarray(file[name][index])
 
     def attribute_of(name: str, key: str) -> np.ndarray:
@@ -63,7 +66,7 @@ def hdf5_arrays(path: Path) -> dict[str, LazyArray]:
             if about.shape is not None:
                 load = functools.partial(attribute_of, name, key)
                 arrays[posixpath.join(name, key)] = LazyArray.whole(about.shape, about.dtype, load)
-        if isinstance(node, h5py.Dataset) and node.shape is not None and not _is_bare(node):
+        if isinstance(node, h5py.Dataset) and node.shape is not None and not _is_placeholder(node):
             axes = _axes(node) if node.ndim >= 3 else ()
             arrays[name] = LazyArray(node.shape, node.dtype, functools.partial(values, name), axes)
 
@@ -81,13 +84,13 @@ def write(path: Path, cube: Cube) -> None:
         data.attrs["DIMENSION_LABELS"] = np.array([b"band", b"y", b"x"]).astype(
             h5py.string_dtype("ascii")
         )
-        for name, fact in facts(cube).items():
-            if isinstance(fact, np.ndarray):
-                file[name] = fact
-            elif isinstance(fact, str) and len(fact) > 2**15:  # Too long for an attribute.
-                file[name] = np.bytes_(fact)
+        for name, value in metadata_fields(cube).items():
+            if isinstance(value, np.ndarray):
+                file[name] = value
+            elif isinstance(value, str) and len(value) > 2**15:  # Too long for an attribute.
+                file[name] = np.bytes_(value)
             else:
-                data.attrs[name] = np.bytes_(fact) if isinstance(fact, str) else fact
+                data.attrs[name] = np.bytes_(value) if isinstance(value, str) else value
         if cube.wavelengths is not None:
             file["wavelengths"].attrs["units"] = np.bytes_("nm")
         for start, block in cube.blocks():
@@ -95,13 +98,13 @@ def write(path: Path, cube: Cube) -> None:
             disk.check()
 
 
-def _is_bare(node: h5py.Dataset) -> bool:
-    """Tells the stand-in that NetCDF stores for a dimension without coordinates."""
-    return any(name.startswith(_BARE_DIMENSION) for name in attribute_text(node, "NAME"))
+def _is_placeholder(node: h5py.Dataset) -> bool:
+    """Returns whether a data set is NetCDF's placeholder for a dimension without coordinates."""
+    return any(name.startswith(_PLACEHOLDER_NAME) for name in attribute_text(node, "NAME"))
 
 
 def _axes(node: h5py.Dataset) -> tuple[Dimension, ...]:
-    # The attributes are read directly, since the library's own calls crash on damaged ones.
+    # The attributes are read directly, since h5py's dimension API crashes on damaged ones.
     labels = attribute_text(node, "DIMENSION_LABELS")
     if len(labels) != node.ndim:
         labels = _eos_labels(node)
@@ -141,3 +144,92 @@ def _classic_arrays(path: Path) -> dict[str, LazyArray]:
             for key, value in variable._attributes.items():
                 arrays[f"{name}/{key}"] = LazyArray.of(value)
     return arrays
+
+
+class DeferredErrorFile(io.FileIO):
+    """A file that hides write errors from HDF5, which crashes on them, until `check`."""
+
+    error: OSError | None = None
+
+    def write(self, data: bytes) -> int:  # type: ignore[override]
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        try:
+            while rest and self.error is None:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.error = self.error or error
+            return 0
+
+    def check(self) -> None:
+        """Raises the first error that was deferred."""
+        if self.error:
+            raise self.error
+
+
+@contextlib.contextmanager
+def new_file(path: Path, user_block: int = 0) -> Iterator[tuple[h5py.File, DeferredErrorFile]]:
+    """Creates an HDF5 file, and raises an `OSError` afterwards if a write failed."""
+    with DeferredErrorFile(path, "w+") as disk:
+        try:
+            with h5py.File(disk, "w", userblock_size=user_block) as file:
+                yield file, disk
+        finally:
+            disk.check()
+
+
+@contextlib.contextmanager
+def checked_file(path: Path) -> Iterator[h5py.File]:
+    """Opens a file for reading, and checks each heap as the library reads it."""
+    with _HeapChecker(path) as source, h5py.File(source) as file:
+        yield file
+
+
+def _check_type(stored: h5py.h5t.TypeID) -> None:
+    """Raises an error for a variable-length type of unknown kind, which would crash HDF5."""
+    type_class, kind = (byte & 0xF for byte in stored.encode()[2:4])
+    if type_class == _VARIABLE_LENGTH and kind > 1:
+        raise OSError("it has a type of unknown kind")
+
+
+def attribute(node: h5py.HLObject, key: str) -> np.ndarray:
+    """Returns an attribute's values, or an empty array if it is missing."""
+    if key not in node.attrs:
+        return np.empty(0)
+    _check_type(node.attrs.get_id(key).get_type())
+    return np.asarray(node.attrs[key])
+
+
+def attribute_text(node: h5py.HLObject, key: str) -> list[str]:
+    values = attribute(node, key).ravel().tolist()
+    return [x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in values]
+
+
+class _HeapChecker(io.FileIO):
+    """Rejects a heap with a zero-length entry, on which the library would loop forever."""
+
+    def readinto(self, buffer: bytearray) -> int:  # type: ignore[override]
+        start, count = self.tell(), super().readinto(buffer) or 0
+        if bytes(memoryview(buffer)[: len(_HEAP)]) == _HEAP:
+            self._check(start)
+            self.seek(start + count)
+        return count
+
+    def _check(self, start: int) -> None:
+        end, place = start + self._entry(start)[1], start + _HEAP_ENTRY.size
+        while place + _HEAP_ENTRY.size <= end:
+            index, size = self._entry(place)
+            if not (index or size):
+                raise OSError("a heap has a zero-length entry")
+            place += _HEAP_ENTRY.size + size + -size % 8 if index else size  # 0 is free space.
+
+    def _entry(self, place: int) -> tuple[int, int]:
+        self.seek(place)
+        return _HEAP_ENTRY.unpack(self.read(_HEAP_ENTRY.size))

@@ -1,4 +1,4 @@
-""".npy and .npz. Nothing is ever unpickled."""
+"""NumPy's .npy and .npz files. Nothing is ever unpickled."""
 
 import dataclasses
 import functools
@@ -11,9 +11,9 @@ import numpy as np
 from numpy.lib import format as npy
 
 from sissr_jax.cube import Cube
-from sissr_jax.files.cubes.arrays import find_cube
-from sissr_jax.files.cubes.facts import facts
 from sissr_jax.files.cubes.lazy_arrays import Hints, LazyArray, kept_axes, raw_array
+from sissr_jax.files.cubes.metadata import metadata_fields
+from sissr_jax.files.cubes.named_arrays import find_cube
 
 
 def read(path: Path, hints: Hints) -> Cube:
@@ -46,9 +46,7 @@ def npz_arrays(path: Path) -> dict[str, LazyArray]:
             if dtype.hasobject:
                 continue
             if (needed := math.prod(shape) * dtype.itemsize) > member.file_size:
-                raise EOFError(
-                    f"{member.filename} needs {needed:,} bytes, has {member.file_size:,}"
-                )
+                raise EOFError(f"{member.filename} has {member.file_size:,} of {needed:,} bytes")
             name = member.filename.removesuffix(".npy")
             arrays[name] = LazyArray.whole(shape, dtype, functools.partial(load, name))
     return arrays
@@ -60,9 +58,9 @@ def write(path: Path, cube: Cube) -> None:
             _stream(file, cube)
         return
     with zipfile.ZipFile(path, "w") as archive:
-        for name, fact in facts(cube).items():
+        for name, value in metadata_fields(cube).items():
             with archive.open(f"{name}.npy", "w") as member:
-                npy.write_array(member, np.asarray(fact))
+                npy.write_array(member, np.asarray(value))
         with archive.open("cube.npy", "w", force_zip64=True) as member:
             _stream(member, cube)
 

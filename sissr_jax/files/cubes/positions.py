@@ -1,4 +1,4 @@
-"""Map positions in ENVI's header and in a GeoTIFF's tags (OGC 19-008), as GDAL has them."""
+"""Map positions in ENVI's header and in a GeoTIFF's tags (OGC 19-008), following GDAL."""
 
 import logging
 import math
@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from sissr_jax.cube import MapPosition
-from sissr_jax.files.cubes.wkt import first_version
+from sissr_jax.files.cubes.wkt import to_version_1
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ _SYSTEMS = {code: ["Geographic Lat/Lon", datum] for datum, code in _DATUMS.items
     for words, (first, zones) in _UTM.items()
     for zone in range(1, zones + 1)
 }
-Tags = Mapping[str, str | Sequence[float]]
+GeoTiffTags = Mapping[str, str | Sequence[float]]
 _SCALE, _TIE_POINTS, _MATRIX = "33550", "33922", "34264"
 _KEYS, _DOUBLES, _TEXTS, _RPC = "34735", "34736", "34737", "50844"
 TAG_TYPES = dict.fromkeys((_SCALE, _TIE_POINTS, _MATRIX, _DOUBLES, _RPC), "d")
@@ -55,7 +55,7 @@ def from_envi(header: Mapping[str, str]) -> MapPosition | None:
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     left, top = x - (column - 1) * width, y + (row - 1) * height
     transform = (left, cos * width, sin * width, top, sin * height, -cos * height)
-    if abs(degrees) == 180:  # GDAL's way to say that south is up.
+    if abs(degrees) == 180:  # GDAL's convention for an image with south at the top.
         transform = (left, width, 0, top, 0, height)
     usual_unit = named.get("units", "meters") in ("meters", "degrees")
     epsg = _epsg(plain) if usual_unit else 0
@@ -63,7 +63,7 @@ def from_envi(header: Mapping[str, str]) -> MapPosition | None:
 
 
 def to_envi(position: MapPosition) -> dict[str, str]:
-    """Returns the header's fields, and says what they cannot hold."""
+    """Returns the header fields for a position, and warns of anything they cannot store."""
     fields = dict(position.envi) or _translated(position)
     return {key: text if key in _SINGLE else f"{{{text}}}" for key, text in fields.items()}
 
@@ -73,12 +73,13 @@ def _epsg(items: list[str]) -> int:
         return [re.sub(r"^0+|\.0*$|\W", "", word.lower()) for word in words]
 
     given = simple([items[0], *items[7:]])
-    return next((code for code, own in _SYSTEMS.items() if simple(own) == given[: len(own)]), 0)
+    codes = (code for code, system in _SYSTEMS.items() if simple(system) == given[: len(system)])
+    return next(codes, 0)
 
 
 def _translated(position: MapPosition) -> dict[str, str]:
     if not position.transform:
-        logger.warning("The map's control points are not kept in ENVI. Use .tif or .h5 for them.")
+        logger.warning("The control points are lost in ENVI. Use .tif or .h5 to keep them.")
         return {}
     name, *system = _SYSTEMS.get(position.epsg, ["Arbitrary"])
     left, a, b, top, c, d = position.transform
@@ -89,7 +90,7 @@ def _translated(position: MapPosition) -> dict[str, str]:
     if degrees:
         items.append(f"rotation={degrees}")
     fields = {"map info": ", ".join(map(str, items))}
-    if wkt := first_version(position.wkt, position.epsg):
+    if wkt := to_version_1(position.wkt, position.epsg):
         fields[_WKT] = " ".join(wkt.split())
 
     written = from_envi(fields)
@@ -106,7 +107,7 @@ def _translated(position: MapPosition) -> dict[str, str]:
     return fields
 
 
-def from_geotiff(tags: Tags) -> MapPosition | None:
+def from_geotiff(tags: GeoTiffTags) -> MapPosition | None:
     if not tags:
         return None
     directory = np.array(tags.get(_KEYS, ()), int)
@@ -128,12 +129,12 @@ def from_world_file(text: str) -> tuple[float, ...]:
     return (x - (a + b) / 2, a, b, y - (c + d) / 2, c, d)
 
 
-def to_geotiff(position: MapPosition) -> Tags:
-    """Returns the tags, and says what they cannot hold."""
+def to_geotiff(position: MapPosition) -> GeoTiffTags:
+    """Returns the GeoTIFF tags for a position, and warns of anything they cannot store."""
     if position.geotiff:
         return position.geotiff
     if not position.transform:
-        logger.warning("The map's control points are not kept in TIFF. Use .hdr or .h5 for them.")
+        logger.warning("The control points are lost in TIFF. Use .hdr or .h5 to keep them.")
         return {}
     left, a, b, top, c, d = position.transform
     tags: dict[str, str | Sequence[float]]
@@ -160,7 +161,7 @@ def to_geotiff(position: MapPosition) -> Tags:
     return tags | {_KEYS: [1, 1, 0, 3, _MODEL, 0, 1, model, _RASTER, 0, 1, 1, *last]}
 
 
-def _transform(tags: Tags) -> list[float]:
+def _transform(tags: GeoTiffTags) -> list[float]:
     matrix, scale, ties = (np.array(tags.get(k, ()), float) for k in (_MATRIX, _SCALE, _TIE_POINTS))
     if matrix.size == 16:
         return matrix[[3, 0, 1, 7, 4, 5]].tolist()

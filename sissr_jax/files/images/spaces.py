@@ -14,14 +14,14 @@ from sissr_jax.files.images.transfer import Curve
 
 
 class Space(NamedTuple):
-    """The way from stored values to linear RGB.
+    """The conversion from stored values to linear RGB.
 
     Attributes:
-        name: For the user.
-        curve: Is applied to values with white at 1.
-        matrix: Then takes rows to linear sRGB; None if they are that already.
+        name: The name that is shown to the user.
+        curve: The transfer curve, which is applied to values with white at 1.
+        matrix: Maps the resulting rows to linear sRGB, or is None if no conversion is needed.
         per_channel: Whether `curve` treats each channel alone, so that it can be tabulated.
-        gains: Only for camera raw: the white balance, which comes before the matrix.
+        gains: For camera raw, the white balance gains, which are applied before the matrix.
         has_primaries: Whether the file names its primaries, even if they are those of sRGB.
     """
 
@@ -50,7 +50,7 @@ _TRANSFERS: dict[int, tuple[str, Curve]] = {
     4: ("gamma 2.2", transfer.power(2.2)),
     5: ("gamma 2.8", transfer.power(2.8)),
     7: ("SMPTE 240", transfer.standard("SMPTE 240M")),
-    8: ("linear", transfer.linear),
+    8: ("linear", transfer.identity),
     PQ: ("PQ", transfer.pq),
     SMPTE_428: ("SMPTE 428", transfer.standard("ITU-T H.273 ST.428-1")),
     HLG: ("HLG", transfer.standard("ARIB STD-B67", transfer.HLG_WHITE)),
@@ -58,12 +58,12 @@ _TRANSFERS: dict[int, tuple[str, Curve]] = {
 
 
 def to_xyz(chromaticities: Sequence[float] = _BT709) -> np.ndarray:
-    """Returns the matrix that takes columns of RGB to XYZ, with Y = 1 for white."""
+    """Returns the matrix that maps columns of RGB to XYZ, with Y = 1 for white."""
     x, y = np.array(chromaticities, float).reshape(4, 2).T
     points = np.stack([x, y, 1 - x - y])
     primaries, white = points[:, :3], points[:, 3]
     if not (white[1] > 0 and abs(np.linalg.det(primaries)) > 1e-4):
-        raise InputError("Its chromaticities span no colour space. Save it again with a profile.")
+        raise InputError("Its chromaticities are invalid. Save it again with an ICC profile.")
     return primaries * np.linalg.solve(primaries, white / white[1])
 
 
@@ -75,14 +75,14 @@ def to_srgb(chromaticities: Sequence[float]) -> np.ndarray | None:
 
 
 def adapted_to_srgb(matrix: np.ndarray) -> np.ndarray:
-    """Turns a matrix from columns to XYZ into one from rows to linear sRGB that keeps white."""
+    """Converts a matrix to XYZ (on columns) into one to linear sRGB (on rows) that keeps white."""
     source, target = _BRADFORD @ matrix, _BRADFORD @ to_xyz()
     adapted = source * (target.sum(axis=1) / source.sum(axis=1))[:, None]
     return np.linalg.solve(target, adapted).T
 
 
 SRGB = Space("sRGB", transfer.srgb)
-LINEAR = Space("linear", transfer.linear)
+LINEAR = Space("linear", transfer.identity)
 ADOBE_RGB = Space(
     "Adobe RGB", transfer.power(563 / 256), to_srgb((0.64, 0.33, 0.21, 0.71, 0.15, 0.06, *_D65))
 )
@@ -94,7 +94,7 @@ PROPHOTO = Space(
 
 
 def with_gamma(gamma: float) -> Space:
-    """Returns the primaries of sRGB with a plain power."""
+    """Returns a space with the primaries of sRGB and a power-law curve."""
     return LINEAR if gamma == 1 else Space(f"gamma {gamma:.2g}", transfer.power(gamma))
 
 
@@ -129,22 +129,22 @@ def from_narrow_range(space: Space, bits: int) -> Space:
     return space._replace(curve=lambda x: space.curve(np.maximum(x * levels - 16, 0) / 219))
 
 
-def from_exif(exif: Image.Exif, usual: Space = SRGB) -> Space | None:
-    """Returns what EXIF or TIFF tags declare, with the curve of `usual` if they give none."""
+def from_exif(exif: Image.Exif, default: Space = SRGB) -> Space | None:
+    """Returns what EXIF or TIFF tags declare, with the curve of `default` if they give none."""
     details = exif.get_ifd(ExifTags.IFD.Exif)
     code = details.get(ExifTags.Base.ColorSpace)
     interop = exif.get_ifd(ExifTags.IFD.Interop) if ExifTags.IFD.Interop in details else {}
     index = interop.get(ExifTags.Interop.InteropIndex)
     # 2 is outside the standard, but some cameras write it for Adobe RGB.
     if code == 2 or (code != 1 and index == "R03"):
-        adobe = usual._replace(matrix=ADOBE_RGB.matrix, has_primaries=True)
-        return ADOBE_RGB if usual is SRGB else adobe
+        adobe = default._replace(matrix=ADOBE_RGB.matrix, has_primaries=True)
+        return ADOBE_RGB if default is SRGB else adobe
 
     primaries = exif.get(ExifTags.Base.PrimaryChromaticities)
     gamma = float(details.get(ExifTags.Base.Gamma, 0))
     has_gamma = 0 < gamma < math.inf
     if code == 1 or not (primaries or has_gamma):
-        return usual._replace(has_primaries=True) if code == 1 or index == "R98" else None
+        return default._replace(has_primaries=True) if code == 1 or index == "R98" else None
     white = exif.get(ExifTags.Base.WhitePoint, _D65)
     chromaticities = [float(x) for x in (*primaries, *white)] if primaries else None
-    return with_primaries(with_gamma(gamma) if has_gamma else usual, chromaticities)
+    return with_primaries(with_gamma(gamma) if has_gamma else default, chromaticities)

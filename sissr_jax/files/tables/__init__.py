@@ -1,11 +1,11 @@
-"""Finds the table that is meant in a text file, a CGATS file or a workbook."""
+"""Reads the tables in a text file, a CGATS file or a workbook, and chooses among them."""
 
 import csv
 import json
 import os
 import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,13 +14,12 @@ from sissr_jax.files.atomic import split_choice
 from sissr_jax.files.damage import reading
 from sissr_jax.files.tables.cells import MISSING, Cell, Grid, OtherContentError, Table, to_cell
 from sissr_jax.files.tables.cgats import cgats_tables, is_cgats
-from sissr_jax.files.tables.delimited import delimited_rows
 
 Content = TypeVar("Content")
 
-MAX_BYTES = 2**25
-MAX_CELLS = 2**24
-_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # Instruments call text ".xls" too.
+_MAX_FILE_BYTES = 2**25
+_MAX_CELLS = 2**24
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # Some instruments name text ".xls".
 _OTHER_FORMATS = {
     "a JCAMP-DX file": rb"(?is)\s*##TITLE ?=.*##(JCAMP|XYDATA|XYPOINTS)",
     "an XML or HTML file": rb"(?i)\s*<(\?xml|!doctype|html|table|\S+ xmlns)",
@@ -29,9 +28,14 @@ _OTHER_FORMATS = {
     "a binary file (neither text nor a workbook)": rb"([^\x01-\x08]*[\x01-\x08]){5}",
 }
 
+_LINES_IN_A_ROW = 20
+_JOINER = "\N{WORD JOINER}"
+# Between spaces, "# name" and "name (unit)" are one cell each.
+_INNER_SPACE = re.compile(r"(?<=^[#%]) +(?=[^\W\d])|(?<=[^\W\d]) (?=[(\[])")
+
 
 def read_table(name: str | os.PathLike[str], parse: Callable[[Table], Content]) -> Content:
-    """Parses the table named as `FILE:SHEET`, or else the file's only one that `parse` takes."""
+    """Parses the table named as `FILE:SHEET`, or else the only one that `parse` accepts."""
     path, choice = split_choice(name)
     tables = read_tables(path)
     if choice:
@@ -42,14 +46,14 @@ def read_table(name: str | os.PathLike[str], parse: Callable[[Table], Content]) 
     found = parse_each(tables, parse)
     if len(found) > 1:
         raise InputError(
-            f"{path} has several tables that could be meant: {', '.join(found)}. Name one, as in "
+            f"{path} has several tables that fit: {', '.join(found)}. Choose one, as in "
             f"'{path}:{next(iter(found))}'."
         )
     return next(iter(found.values()))
 
 
 def parse_each(tables: dict[str, Table], parse: Callable[[Table], Content]) -> dict[str, Content]:
-    """Parses the tables that hold what is sought. It is an error if none does."""
+    """Parses every table that `parse` accepts, and raises an error if there is none."""
     found, refusals = {}, []
     for name, table in tables.items():
         try:
@@ -65,11 +69,11 @@ def parse_each(tables: dict[str, Table], parse: Callable[[Table], Content]) -> d
 def read_tables(path: Path) -> dict[str, Table]:
     """Returns a workbook's visible sheets by name, or a text file's tables by number."""
     if path.is_dir():
-        raise InputError(f"{path} is a folder, not a table. Name one of the files in it.")
+        raise InputError(f"{path} is a folder, not a table. Pass one of the files in it.")
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB. Use fewer spectra.")
+    if path.stat().st_size > _MAX_FILE_BYTES:
+        raise InputError(f"{path} exceeds {_MAX_FILE_BYTES >> 20} MiB. Use fewer spectra.")
     content = path.read_bytes()
     if content.startswith(_WORKBOOK_SIGNATURES):
         return _sheets(path)
@@ -78,15 +82,15 @@ def read_tables(path: Path) -> dict[str, Table]:
     if is_cgats(lines):
         return cgats_tables(path, lines)
     try:
-        return {"1": _tidied(str(path), delimited_rows(lines))}
+        return {"1": _tidied(str(path), _delimited_rows(lines))}
     except csv.Error as error:
-        raise InputError(f"{path} is no table ({error}). Save it as CSV or .xlsx.") from error
+        raise InputError(f"{path} is not a table ({error}). Save it as CSV or .xlsx.") from error
 
 
 def _text(path: Path, content: bytes) -> str:
     import charset_normalizer
 
-    # A short table is too little text to tell code pages apart, and valid Unicode is no accident.
+    # A short table has too little text to identify a code page, so valid Unicode is preferred.
     unicode = json.detect_encoding(content).removesuffix("-sig")
     matches = charset_normalizer.from_bytes(
         content, cp_isolation=[unicode, "cp1252"], threshold=0.5
@@ -140,7 +144,7 @@ def _as_shown(value: object) -> str:
 
 
 def _tidied(source: str, rows: Grid) -> Table:
-    """Keeps the rows that hold anything but a comment, filled up to one length."""
+    """Removes empty rows, sets comments aside, and pads the rows to the same length."""
     rows = [row for row in rows if any(cell.text for cell in row)]
     width = max(map(len, rows), default=0)
     _check_size(source, len(rows) * width)
@@ -158,5 +162,56 @@ def _tidied(source: str, rows: Grid) -> Table:
 
 
 def _check_size(source: str, cells: int) -> None:
-    if cells > MAX_CELLS:
-        raise InputError(f"{source} has over {MAX_CELLS:,} cells. Use fewer spectra.")
+    if cells > _MAX_CELLS:
+        raise InputError(f"{source} has over {_MAX_CELLS:,} cells. Use fewer spectra.")
+
+
+def _delimited_rows(lines: list[str]) -> Grid:
+    """Splits at the separator that Excel's `sep=` line names, or that yields the most numbers."""
+    declared = re.fullmatch(r'"?sep=([;\t,| ])"?', lines[0])
+    if declared:
+        return list(_rows(["", *lines[1:]], declared[1]))
+    sample = lines[:: len(lines) // 60 + 1]
+    samples = dict.fromkeys(";\t,|", sample)
+    samples[" "] = [line for line in sample if not re.search(r"\d(\t|, )", line)]  # Not padding.
+    separator = max(samples, key=lambda mark: sum(map(_score, _rows(samples[mark], mark))))
+    if separator == " ":
+        lines = [_INNER_SPACE.sub(_JOINER, line) for line in lines]
+    return list(_rows(lines, separator))
+
+
+def _score(row: list[Cell]) -> float:
+    """Scores a row by its numeric characters times their fraction, so that prose counts little."""
+    numeric = sum(len(cell.text) + 1 for cell in row if cell.number is not None)
+    return numeric**2 / sum(len(cell.text) + 1 for cell in row) if len(row) > 1 else 0.0
+
+
+def _rows(lines: list[str], separator: str) -> Iterator[list[Cell]]:
+    start = 0
+    while start < len(lines):
+        texts, length = _first_row(lines[start : start + _LINES_IN_A_ROW], separator)
+        yield [to_cell(text.replace(_JOINER, " "), start + 1) for text in texts]
+        start += length
+
+
+def _first_row(lines: list[str], separator: str) -> tuple[list[str], int]:
+    """Returns the cells of the first row, and the number of lines that it takes.
+
+    A quoted cell may hold line breaks, but no row of numbers. Otherwise a stray quotation mark
+    would swallow the data below it.
+    """
+    if '"' not in lines[0] and separator != " ":
+        return lines[0].split(separator), 1
+    ended = (line + "\n" for line in lines)
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        texts = next(reader)
+    except csv.Error:
+        pass
+    else:
+        quoted = (line for text in texts if "\n" in text for line in text.split("\n"))
+        cells = ([to_cell(part, 0) for part in line.split(separator)] for line in quoted)
+        if not any(sum(cell.number is not None for cell in row) > 1 for row in cells):
+            return texts, reader.line_num
+    alone = lines[0].replace('"', "") if lines[0].count('"') % 2 else lines[0]
+    return next(csv.reader([alone], delimiter=separator, skipinitialspace=True)), 1

@@ -1,4 +1,4 @@
-"""The tables of CGATS.17 text, which IT8 files and Argyll's .ti3 and .sp files also are."""
+"""Reads CGATS.17 text, which includes IT8 files and Argyll's .ti3 and .sp files."""
 
 import itertools
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.tables.cells import Cell, Grid, Table, to_cell
+from sissr_jax.files.tables.cells import Cell, Grid, Table, line_error, to_cell
 
 FORMAT = "FORMAT"
 """The keyword under which a table keeps the file's first word, such as `CTI3`."""
@@ -18,7 +18,6 @@ Lines = Iterator[tuple[int, str]]
 
 
 def is_cgats(lines: list[str]) -> bool:
-    """Tells CGATS from other text."""
     return any(map(_START.match, lines))
 
 
@@ -65,12 +64,12 @@ def _block(path: Path, opening: tuple[int, str], rest: Lines) -> Lines:
         yield line, text
         line, text = next(rest, (0, ""))
         if not line:
-            raise InputError(f"{path} ends before {end}, so it is cut short. Export it again.")
+            raise InputError(f"{path} ends before {end}, so it is truncated. Export it again.")
     yield line, text.partition(end)[0]
 
 
 def _sets(path: Path, block: Lines, fields: int) -> Grid:
-    """A set may go on over several lines, but ends with one."""
+    """Splits the data into sets. A set may span several lines, but ends at the end of a line."""
     rows: Grid = []
     for line, text in block:
         cells, tabbed = _tokens(text, line), text.rstrip().split("\t")
@@ -84,10 +83,8 @@ def _sets(path: Path, block: Lines, fields: int) -> Grid:
             rows.append(cells)
     for row in rows:
         if len(row) != fields:
-            raise InputError(
-                f"{path}, line {row[0].line}: the set does not have {fields} values, one for each "
-                "field. Fix it, and put names with spaces in quotes."
-            )
+            cause = f"the set does not have {fields} values, one for each field"
+            raise line_error(str(path), row[0], cause, "Fix it, and quote names with spaces.")
     return rows
 
 
@@ -103,9 +100,7 @@ def unpaired(table: Table) -> Table:
     samples: list[tuple[list[Cell], dict[float, Cell]]] = []
     for row, i in itertools.product(body, places):
         if (band := row[i].number) is None:
-            raise InputError(
-                f"{table.source}, line {row[i].line}: {row[i].text!r} is no wavelength. Fix it."
-            )
+            raise line_error(table.source, row[i], f"{row[i].text!r} is not a wavelength")
         if not samples or band in samples[-1][1]:
             samples.append((row, {}))
         samples[-1][1][band] = row[i + 1]

@@ -1,5 +1,6 @@
 """Reads a table of spectra: their names, their wavelengths and their scale."""
 
+import logging
 import os
 import re
 from typing import NamedTuple
@@ -7,18 +8,38 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sissr_jax.files.tables import percent, read_table
-from sissr_jax.files.tables.axes import Axis
-from sissr_jax.files.tables.blocks import Block, read_block
+from sissr_jax.errors import InputError
+from sissr_jax.files.tables import read_table
 from sissr_jax.files.tables.cells import to_cell
-from sissr_jax.files.tables.percent import LARGEST_FRACTION as LARGEST_FRACTION
-from sissr_jax.files.tables.side_columns import only_reflectances
+from sissr_jax.files.tables.spectra_block import Block, read_block
+from sissr_jax.files.tables.wavelength_axis import Axis
+
+logger = logging.getLogger(__name__)
 
 _UNIT_ALONE = re.compile(r"[(\[].*[)\]]")
 
+LARGEST_FRACTION = 3.0
+"""The largest plausible reflectance. Fluorescent surfaces can exceed 1."""
+
+_LARGEST_OUTLIER = 10.0
+_NEARLY_WHITE = 1.2
+_SIGN = r"(%|per ?cent(age)?|pct)"
+# A heading such as "R [%]" or "%R", but not a sample's name such as "18% grey" or "5 wt% TiO2".
+_HEADING = re.compile(rf"[(\[](in )?{_SIGN}[)\]]|^{_SIGN}|(\b[rt]|ance|(?<!\d)[\s_,/]){_SIGN}$")
+# A line above the table, such as "Y Units: Reflectance (percent)".
+_TITLE = re.compile(
+    rf"(reflect|transmi|unit|values)[^\d,;]{{0,30}}{_SIGN}|^\(?%\s?([rt]|refl\w*)?\)?$"
+)
+
+SPREAD_WORDS = {"sd", "std", "stdev", "stddev", "dev", "err", "error", "uncertainty"}
+_MEAN_WORDS = {"mean", "avg", "average"}
+_COUNTS = re.compile(r"[(\[]counts[)\]]$", re.IGNORECASE)
+_SIGNAL = re.compile(r"(rad(iance)?|irr(ad(iance)?)?|(norm\W+)?dn)\b", re.IGNORECASE)
+_ABSORBANCE = re.compile(r"(abs(orbance)?\.?|log ?\(?1/r\)?)( ?[(\[].*)?", re.IGNORECASE)
+
 
 class SpectraTable(NamedTuple):
-    """Named spectra on rising wavelengths in nm. The values have shape (spectra, bands)."""
+    """Named spectra on increasing wavelengths in nm. The values have shape (spectra, bands)."""
 
     names: list[str]
     wavelengths: np.ndarray
@@ -31,30 +52,28 @@ def read_spectra(path: str | os.PathLike[str]) -> SpectraTable:
 
 
 def read_chart_spectra(path: str | os.PathLike[str]) -> SpectraTable:
-    """Reads spectra that may be radiances too, and so are in percent only if the table says so."""
+    """Reads spectra that may be radiances, and treats them as percent only if labelled so."""
     block = read_table(path, read_block)
-    return _as_fractions(block) if percent.headed_as_percent(block).any() else spectra_of(block)
+    return _as_fractions(block) if _headed_as_percent(block).any() else spectra_of(block)
 
 
 def read_reflectances(path: str | os.PathLike[str], bands: ArrayLike) -> SpectraTable:
     """Reads a table in fractions or in percent, and returns fractions.
 
-    Only the values within the range of `bands` decide which it is, and are checked.
+    Only the values within the range of `bands` are checked and used to detect the scale.
     """
     block = read_table(path, read_block)
-    block = only_reflectances(block, _names(block))
+    block = _only_reflectances(block, _names(block))
     nm = block.wavelengths
     first, last = np.interp(np.sort(np.ravel(bands))[[0, -1]], nm, np.arange(len(nm)))
     used = slice(int(first), int(np.ceil(last)) + 1)
     spectra = _as_fractions(block, used)
-    percent.check_fractions(
-        block.table.source, spectra.values[:, used], _described(spectra), nm[used]
-    )
+    _check_fractions(block.table.source, spectra.values[:, used], _quoted_names(spectra), nm[used])
     return spectra
 
 
 def spectra_of(block: Block) -> SpectraTable:
-    """Returns a block's spectra. Only spectral fields, as CGATS has them, become fractions."""
+    """Returns a block's spectra. Only CGATS spectral fields are converted to fractions."""
     return _as_fractions(block) if block.axis.has_fields else as_written(block)
 
 
@@ -71,8 +90,8 @@ def _as_fractions(block: Block, used: slice = slice(None)) -> SpectraTable:
     spectra = as_written(block)
     scale = _keyword(block, "SPECTRAL_NORM") or (100 if "pct" in block.axis.words else 0)
     if not scale:
-        names, is_headed = _described(spectra), percent.headed_as_percent(block)
-        scale = percent.divisor(block.table.source, spectra.values[:, used], names, is_headed)
+        names, is_headed = _quoted_names(spectra), _headed_as_percent(block)
+        scale = _percent_divisor(block.table.source, spectra.values[:, used], names, is_headed)
     return spectra._replace(values=spectra.values / scale)
 
 
@@ -80,22 +99,111 @@ def _names(block: Block) -> list[str]:
     """Names each spectrum by its last label, but not by a unit or by a label that all have."""
     places = _name_places(block.axis)
     labels = [[row[i].text for i in places if row[i].text] for row in block.rows]
-    labels = [[text for text in own if not _UNIT_ALONE.fullmatch(text)] or own for own in labels]
+    labels = [[x for x in texts if not _UNIT_ALONE.fullmatch(x)] or texts for texts in labels]
     common = set(labels[0]).intersection(*labels) if len(labels) > 1 else set()
-    return [next((text for text in own[::-1] if text not in common), "") for own in labels]
+    return [next((text for text in texts[::-1] if text not in common), "") for texts in labels]
 
 
 def _name_places(axis: Axis) -> list[int]:
     heads = [cell.text.lower() for cell in axis.grid[axis.position]]
-    if axis.has_fields and axis.is_row:  # Colour values stand between the name and the spectrum.
+    if axis.has_fields and axis.is_row:  # Colour values are between the name and the spectrum.
         named = [i for word in ("id", "loc", "name") for i, x in enumerate(heads) if word in x]
         return named or ([0] if axis.places[0] else [])
     return [i for i in range(axis.places[0]) if heads[i] not in ("x", "y", "pixels")]
 
 
-def _described(spectra: SpectraTable) -> list[str]:
+def _quoted_names(spectra: SpectraTable) -> list[str]:
     return [repr(name) if name else f"spectrum {n}" for n, name in enumerate(spectra.names, 1)]
 
 
 def _keyword(block: Block, name: str) -> float:
     return to_cell(block.table.keywords.get(name, ""), 0).number or 0.0
+
+
+def _headed_as_percent(block: Block) -> np.ndarray:
+    """Returns which spectra are labelled as percent and have no % sign in their cells."""
+    axis, start = block.axis, block.axis.places[0]
+    labels = [[cell for cell in row[:start] if cell.text][-2:] for row in block.rows]
+    headings = [[cell for cell in cells if _HEADING.search(cell.text.lower())] for cells in labels]
+    taken = {cell.line for cells in headings for cell in cells}  # These apply to single spectra.
+    titles = [row for row in block.table.rows if row[0].line < axis.label(0).line]
+    titles = [row for row in titles if row[0].line not in taken]
+    titles += [axis.grid[axis.position][:start]] if axis.is_row else []
+    texts = (" ".join(cell.text.lower() for cell in row if cell.text) for row in titles)
+    is_titled = any(map(_TITLE.search, texts))
+    has_signs = [any("%" in row[place].text for place in axis.places) for row in block.rows]
+    return (np.array([bool(cells) for cells in headings]) | is_titled) & ~np.array(has_signs)
+
+
+def _percent_divisor(
+    source: str, values: np.ndarray, names: list[str], is_headed: np.ndarray
+) -> float:
+    """Returns 100 for spectra in percent and 1 for fractions, ignoring outliers."""
+    # A spectrum's peak, without its highest tenth.
+    peaks = np.quantile(values, 0.9, axis=1, method="lower")
+    is_high, is_low = peaks > LARGEST_FRACTION, (peaks > 0) & (peaks <= _NEARLY_WHITE)
+    if is_headed.all():
+        if peaks.max() <= _NEARLY_WHITE:
+            raise InputError(
+                f"{source} is labelled as percent, but its values look like fractions. Remove the "
+                "% from the header, or write % after each value."
+            )
+        return 100.0
+    is_high |= is_headed & (peaks > _NEARLY_WHITE)
+    if not is_high.any() and np.median(values) <= 1.5:
+        return 1.0
+    if is_high.mean() < 0.5 or is_low.mean() > 0.25:
+        cause = "its values could be percent or fractions"
+        if is_high.any():
+            high, low = names[is_high.argmax()], names[np.where(peaks > 0, peaks, np.inf).argmin()]
+            cause = f"{high} looks like percent, but {low} like a fraction"
+        raise InputError(
+            f"The scale of {source} is ambiguous: {cause}. Write all spectra as fractions, or all "
+            "in percent under the title 'Reflectance (%)'."
+        )
+    if is_low.any():
+        message = "%s is read as percent, so %s reflects only about 1%% or less."
+        logger.warning(message, source, names[is_low.argmax()])
+    return 100.0
+
+
+def _check_fractions(source: str, values: np.ndarray, names: list[str], nm: np.ndarray) -> None:
+    """Warns of an implausible reflectance, and rejects one that would outweigh the others."""
+    excess = np.maximum(values, -_LARGEST_OUTLIER * values)
+    row, band = np.unravel_index(excess.argmax(), values.shape)
+    found = f"{source}: {names[row]} has a reflectance of {values[row, band]:g} at {nm[band]:g} nm."
+    if excess.max() > _LARGEST_OUTLIER or np.median(values[row]) > LARGEST_FRACTION:
+        raise InputError(f"{found} Fix that value, or scale the table to fractions or percent.")
+    if values[row, band] > LARGEST_FRACTION:
+        logger.warning("%s It is used unchanged.", found)
+
+
+def _only_reflectances(block: Block, names: list[str]) -> Block:
+    """Removes the spectra that are labelled as signals, counts, absorbance or uncertainties."""
+    source, start = block.table.source, block.axis.places[0]
+    if all(map(_ABSORBANCE.fullmatch, names)):
+        raise InputError(f"{source} contains absorbance. Convert it to reflectance with R = 10^-A.")
+    has_named_reflectance = any(name.lower().startswith("refl") for name in names)
+    measured = {_words(name) - _MEAN_WORDS for name in names if not _words(name) & SPREAD_WORDS}
+
+    kept = []
+    for name, row in zip(names, block.rows, strict=True):
+        # A sample may be called "White std", so an uncertainty is unnamed or names another column.
+        subject = _words(name) - SPREAD_WORDS
+        is_spread = subject != _words(name) and (not subject or subject in measured)
+        is_signal = has_named_reflectance and (_SIGNAL.match(name) or _ABSORBANCE.fullmatch(name))
+        is_counts = any(_COUNTS.search(cell.text) for cell in row[:start])
+        kept.append(not (is_spread or is_signal or is_counts))
+    if all(kept) or not any(kept):
+        return block
+    count, first = kept.count(False), names[kept.index(False)]
+    message = "%s: the spectra that are not reflectances, such as %r, are ignored (%d in all)."
+    logger.warning(message, source, first, count)
+    rows = [row for row, is_kept in zip(block.rows, kept, strict=True) if is_kept]
+    return block._replace(rows=rows, values=block.values[kept])
+
+
+def _words(name: str) -> frozenset[str]:
+    """Returns the words and numbers of a name, without a unit in brackets."""
+    without_unit = re.sub(r"[(\[](%|k ?= ?\d|-)[)\]]", "", name.lower())
+    return frozenset(re.findall(r"[^\W_]+", without_unit))

@@ -1,7 +1,7 @@
-"""The DNGs that LibRaw misreads or cannot read, such as those with opcodes, floats or JPEG XL.
+"""Decodes the DNGs that LibRaw cannot read correctly, such as those with opcodes or JPEG XL.
 
-Only the stored samples are kept in memory. They become linear channels a strip at a time, by the
-stages of chapters 5 and 7 of DNG 1.7.
+Only the stored samples are kept in memory. They are converted to linear channels one strip at a
+time, following chapters 5 and 7 of DNG 1.7.
 """
 
 import functools
@@ -11,20 +11,21 @@ from tifffile import COMPRESSION, PREDICTOR, SAMPLEFORMAT
 
 from sissr_jax.cube import Rows
 from sissr_jax.errors import InputError
-from sissr_jax.files.images import mosaics
 from sissr_jax.files.images.develop import NEARLY_FULL, StoredPhoto, check_pixels
 from sissr_jax.files.images.formats import dng_opcodes
 from sissr_jax.files.images.formats.dng_opcodes import Opcode, Step
-from sissr_jax.files.images.formats.dng_tags import Tags
+from sissr_jax.files.images.formats.dng_tags import DngTags
 from sissr_jax.files.images.formats.tiff import decoded
 
 _VC5 = 9
 _TABLE_LEVELS = 65535
 _INTERLEAVING = ("RowInterleaveFactor", "ColumnInterleaveFactor")
 
+_BILINEAR_WEIGHTS = np.outer([1, 2, 1], [1, 2, 1])
 
-def is_beyond_libraw(tags: Tags) -> bool:
-    """Tells whether a DNG is for `read`."""
+
+def needs_custom_decoder(tags: DngTags) -> bool:
+    """Returns whether a DNG must be decoded by `read` instead of LibRaw."""
     if tags.page.compression == _VC5:
         raise InputError(
             "It has GoPro's VC-5 compression, which sissr cannot decode. Convert it to DNG with "
@@ -40,7 +41,7 @@ def is_beyond_libraw(tags: Tags) -> bool:
     )
 
 
-def read(tags: Tags) -> StoredPhoto:
+def read(tags: DngTags) -> StoredPhoto:
     """Returns the active area, with white at 1."""
     image = _Image(tags)
     first, second, third = _opcodes(tags)
@@ -48,13 +49,13 @@ def read(tags: Tags) -> StoredPhoto:
         for opcode in opcodes:
             if opcode.lists_bad_pixels:
                 bad = dng_opcodes.bad_pixels(opcode, samples[..., 0])
-                mosaics.fix_bad_pixels(samples[..., 0], bad)
+                _fix_bad_pixels(samples[..., 0], bad)
 
     values, levels = image.developed(first, second, third), None
     if any(opcode.is_gain for opcode in second + third):
         others = ([opcode for opcode in each if not opcode.is_gain] for each in (second, third))
         levels = image.developed(first, *others)
-    # Floats that pass white, as those of an HDR merge do, have no level at which they clip.
+    # Floats that exceed white, as those of an HDR merge do, have no level at which they clip.
     unbounded = image.samples.dtype.kind == "f" and (image.active > 1.01 * image.white).any()
     full = np.inf if unbounded else NEARLY_FULL
     limit = tags.numbers("LinearResponseLimit", 1)[0]
@@ -69,14 +70,14 @@ def read(tags: Tags) -> StoredPhoto:
     )
 
 
-def _opcodes(tags: Tags) -> list[list[Opcode]]:
+def _opcodes(tags: DngTags) -> list[list[Opcode]]:
     return [dng_opcodes.parse(tags.content(f"OpcodeList{digit}")) for digit in "123"]
 
 
 class _Image:
-    """The stored samples, and the tags that take them to linear channels."""
+    """The stored samples, and the tags that convert them to linear channels."""
 
-    def __init__(self, tags: Tags) -> None:
+    def __init__(self, tags: DngTags) -> None:
         self.samples = _samples(tags)
         height, width, planes = self.samples.shape
         self.top, left, bottom, right = tags.integers("ActiveArea", (0, 0, height, width))
@@ -114,18 +115,19 @@ class _Image:
         self, first: list[Step], second: list[Step], third: list[Step], rows: slice
     ) -> np.ndarray:
         if self.pattern is None:
-            return _after(third, self._linear(first, second, rows.start, rows.stop), rows.start)
+            channels = self._linear(first, second, rows.start, rows.stop)
+            return _apply_steps(third, channels, rows.start)
         (height, width, _), (down, across) = self.shape, self.pattern.shape
-        ys = mosaics.with_border(rows.start, rows.stop, height, down)
-        xs = mosaics.with_border(0, width, width, across)
+        ys = _with_border(rows.start, rows.stop, height, down)
+        xs = _with_border(0, width, width, across)
         mosaic = self._linear(first, second, ys.min(), ys.max() + 1)[ys - ys.min(), :, 0]
         mosaic = np.hstack([mosaic[:, xs[:1]], mosaic, mosaic[:, xs[-1:]]])
-        channels = mosaics.demosaic(mosaic, np.roll(self.pattern, -rows.start, axis=0))
-        return _after(third, channels, rows.start)
+        channels = _interpolate_colours(mosaic, np.roll(self.pattern, -rows.start, axis=0))
+        return _apply_steps(third, channels, rows.start)
 
     def _linear(self, first: list[Step], second: list[Step], start: int, stop: int) -> np.ndarray:
         strip = self.samples[self.top + start : self.top + stop].astype(np.float32)
-        strip = _after(first, strip, self.top + start)[:, self.columns]
+        strip = _apply_steps(first, strip, self.top + start)[:, self.columns]
         if self.table.size:
             strip = self.table.take(np.rint(strip).astype(np.int32), mode="clip")
         strip = strip - self.black[np.arange(start, stop) % len(self.black)]
@@ -133,16 +135,16 @@ class _Image:
         strip /= self.range
         if self.samples.dtype.kind != "f":
             strip.clip(0, 1, out=strip)
-        return _after(second, strip, start)
+        return _apply_steps(second, strip, start)
 
 
-def _after(steps: list[Step], strip: np.ndarray, start: int) -> np.ndarray:
+def _apply_steps(steps: list[Step], strip: np.ndarray, start: int) -> np.ndarray:
     for step in steps:
         step(strip, start)
     return strip
 
 
-def _samples(tags: Tags) -> np.ndarray:
+def _samples(tags: DngTags) -> np.ndarray:
     page = tags.page
     check_pixels(page.imagelength, page.imagewidth)
     if page.samplesperpixel > 4:
@@ -155,7 +157,7 @@ def _samples(tags: Tags) -> np.ndarray:
             stored_order = np.argsort(np.arange(samples.shape[axis]) % factor, kind="stable")
             samples = samples.take(np.argsort(stored_order), axis)
 
-    # Adobe's decoder stretches JPEG XL to 16 bits, and the tags of some files count on that.
+    # Adobe's decoder stretches JPEG XL to 16 bits, and the tags of some files rely on that.
     largest = 2**page.bitspersample - 1
     expected = len(tags.numbers("LinearizationTable")) - 1
     expected = expected if expected > 0 else _white(tags).max()
@@ -165,15 +167,59 @@ def _samples(tags: Tags) -> np.ndarray:
     return samples
 
 
-def _white(tags: Tags) -> np.ndarray:
+def _white(tags: DngTags) -> np.ndarray:
     floats = tags.page.sampleformat == SAMPLEFORMAT.IEEEFP
     return tags.numbers("WhiteLevel", 1 if floats else 2**tags.page.bitspersample - 1)
 
 
-def _pattern(tags: Tags) -> np.ndarray:
+def _pattern(tags: DngTags) -> np.ndarray:
     """Returns the index of the colour plane at each place of the repeating tile."""
     if tags.integers("CFALayout", 1) != [1] or tags.page.samplesperpixel > 1:
         raise InputError("Its photosites are not on a square grid. Save it as a linear DNG.")
     planes = tags.integers("CFAPlaneColor", (0, 1, 2))
     indices = [planes.index(colour) for colour in tags.integers("CFAPattern")]
     return np.reshape(indices, tags.integers("CFARepeatPatternDim"))
+
+
+def _interpolate_colours(mosaic: np.ndarray, pattern: np.ndarray) -> np.ndarray:
+    """Demosaics bilinearly, as LibRaw does, but in floats.
+
+    Args:
+        mosaic: The samples, with a border of one sample on each side.
+        pattern: The repeating tile of colour indices, from the first sample inside the border.
+    """
+    (down, across), colours = pattern.shape, pattern.max() + 1
+    height, width = mosaic.shape[0] - 2, mosaic.shape[1] - 2
+    around = np.pad(pattern, 1, mode="wrap")
+    channels = np.empty((height, width, colours), np.float32)
+    for row, column, colour in np.ndindex(down, across, colours):
+        weights = _BILINEAR_WEIGHTS * (around[row : row + 3, column : column + 3] == colour)
+        if not weights.any():
+            raise InputError("Its colour filter pattern is not supported. Save it as a linear DNG.")
+        places = [(1, 1)] if weights[1, 1] else np.argwhere(weights).tolist()
+        total = sum(weights[y, x] for y, x in places)
+        channels[row::down, column::across, colour] = sum(
+            mosaic[row + y : height + y : down, column + x : width + x : across]
+            * np.float32(weights[y, x] / total)
+            for y, x in places
+        )
+    return channels
+
+
+def _with_border(start: int, stop: int, size: int, period: int) -> np.ndarray:
+    """Returns the indices from `start - 1` to `stop`, using the same colour beyond an edge."""
+    indices = np.arange(start - 1, stop + 1)
+    return indices + period * (indices < 0) - period * (indices >= size)
+
+
+def _fix_bad_pixels(mosaic: np.ndarray, bad: np.ndarray) -> None:
+    """Replaces each bad sample of a Bayer mosaic by the mean of good neighbours of its colour."""
+    rows, columns = np.nonzero(bad)
+    sums, counts = np.zeros((2, len(rows)))
+    for down, across in 2 * np.argwhere(_BILINEAR_WEIGHTS) - 2:
+        y, x = rows + down, columns + across
+        inside = (y >= 0) & (y < bad.shape[0]) & (x >= 0) & (x < bad.shape[1])
+        y, x = np.where(inside, y, rows), np.where(inside, x, columns)
+        sums += np.where(bad[y, x], 0, mosaic[y, x])
+        counts += ~bad[y, x]
+    mosaic[rows, columns] = np.where(counts, sums / np.maximum(counts, 1), mosaic[rows, columns])

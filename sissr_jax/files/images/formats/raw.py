@@ -1,4 +1,4 @@
-"""Camera raw. LibRaw only takes off the black level, demosaics and turns the image upright."""
+"""Camera raw. LibRaw only subtracts the black level, demosaics and applies the orientation."""
 
 import re
 from pathlib import Path
@@ -11,8 +11,8 @@ from sissr_jax.errors import InputError
 from sissr_jax.files.damage import quiet
 from sissr_jax.files.images.develop import NEARLY_FULL, StoredPhoto, check_pixels
 from sissr_jax.files.images.formats import TIFF_SIGNATURE, dng
-from sissr_jax.files.images.formats.dng_tags import Tags
-from sissr_jax.files.images.sensors import Calibration, Sensor, valid_neutral
+from sissr_jax.files.images.formats.dng_tags import DngTags
+from sissr_jax.files.images.sensors import DngCalibration, Sensor, valid_neutral
 from sissr_jax.files.images.spaces import to_xyz
 
 _WHITE = 65535
@@ -27,8 +27,10 @@ def read(path: Path) -> StoredPhoto:
             return _by_libraw(path)
     with tifffile.TiffFile(path) as file:
         if file.pages.first.is_dng:
-            tags = Tags(file)
-            return dng.read(tags) if dng.is_beyond_libraw(tags) else _by_libraw(path, tags.sensor())
+            tags = DngTags(file)
+            if dng.needs_custom_decoder(tags):
+                return dng.read(tags)
+            return _by_libraw(path, tags.sensor())
         is_nikon = str(file.pages.first.tags.valueof("Make")).upper().startswith("NIKON")
         if is_nikon and _is_high_efficiency(file):
             raise InputError(
@@ -38,13 +40,13 @@ def read(path: Path) -> StoredPhoto:
 
 
 def _is_high_efficiency(file: tifffile.TiffFile) -> bool:
-    """LibRaw notices this only for the bodies that it knows."""
-    file.filehandle.seek(min(Tags(file).page.dataoffsets, default=0))
+    """Detects Nikon's High Efficiency compression. LibRaw does so only for known cameras."""
+    file.filehandle.seek(min(DngTags(file).page.dataoffsets, default=0))
     return file.filehandle.read(len(_JPEG_XS)) == _JPEG_XS
 
 
 def _by_libraw(path: Path, tagged: Sensor | None = None, is_nikon: bool = False) -> StoredPhoto:
-    """What the tags of a DNG say of its sensor, `tagged`, comes before what LibRaw knows."""
+    """Decodes a file with LibRaw. A DNG's own sensor data, `tagged`, overrides LibRaw's."""
     with quiet(), _unpacked(path) as raw:
         if is_nikon and raw.raw_type == rawpy.RawType.Stack and raw.rgb_xyz_matrix.any():
             raise InputError(
@@ -52,7 +54,7 @@ def _by_libraw(path: Path, tagged: Sensor | None = None, is_nikon: bool = False)
             )
         sensor, share = _sensor(raw), _linear_share(raw)
         values = raw.postprocess(
-            # The other methods choose between directions, and may choose anew at another exposure.
+            # The other methods choose between directions, and the choice can change with exposure.
             demosaic_algorithm=rawpy.DemosaicAlgorithm.LINEAR,
             output_color=rawpy.ColorSpace.raw,
             # Some cameras store balanced channels, as Sony's do at sizes M and S. LibRaw undoes
@@ -62,12 +64,12 @@ def _by_libraw(path: Path, tagged: Sensor | None = None, is_nikon: bool = False)
             gamma=(1, 1),
             output_bps=16,
             no_auto_bright=True,
-            adjust_maximum_thr=0,  # Else a bright frame's own maximum is taken for white.
+            adjust_maximum_thr=0,  # Otherwise a bright frame's maximum is used as white.
         )
         colours = values.shape[-1]
         scales = getattr(raw, "auto_whitebalance", [1.0] * 4)[:colours]  # Since rawpy 0.26.
         if raw.raw_pattern is not None and raw.raw_pattern.shape == _X_TRANS:
-            values[[0, -1]] = values[[1, -2]]  # On the rim, a colour may have no neighbour.
+            values[[0, -1]] = values[[1, -2]]  # At the edge, a colour may have no neighbour.
             values[:, [0, -1]] = values[:, [1, -2]]
     if tagged is not None:
         neutral = sensor.neutral if tagged.neutral is None else tagged.neutral
@@ -78,7 +80,7 @@ def _by_libraw(path: Path, tagged: Sensor | None = None, is_nikon: bool = False)
         sensor,
         ceiling=full * share,
         full=full,
-        may_fill_early=tagged is None,
+        may_saturate_early=tagged is None,
         colours=colours,
     )
 
@@ -101,7 +103,7 @@ def _unpacked(path: Path) -> rawpy.RawPy:
 
 
 def _linear_share(raw: rawpy.RawPy) -> float:
-    """Returns the share of the white level at which the sensor's linear response may end."""
+    """Returns the fraction of the white level at which the sensor's linear response may end."""
     black = max(raw.black_level_per_channel)
     limit = min(raw.camera_white_level_per_channel or [raw.white_level])
     share = (limit - black) / max(raw.white_level - black, 1)
@@ -109,14 +111,14 @@ def _linear_share(raw: rawpy.RawPy) -> float:
 
 
 def _sensor(raw: rawpy.RawPy) -> Sensor:
-    """Chooses as LibRaw does: the matrix that it knows for the camera, else the file's own."""
+    """Returns the sensor with LibRaw's matrix for the camera, or else with the file's matrix."""
     colours = raw.num_colors
     neutral = valid_neutral(1 / np.array(raw.camera_whitebalance[:colours]))
-    from_xyz, own = raw.rgb_xyz_matrix[:colours], raw.color_matrix[:, :colours]
+    from_xyz, embedded = raw.rgb_xyz_matrix[:colours], raw.color_matrix[:, :colours]
     if from_xyz.any():
-        return Sensor(neutral, (Calibration(from_xyz, np.eye(colours)),))
-    if not own.any():
+        return Sensor(neutral, (DngCalibration(from_xyz, np.eye(colours)),))
+    if not embedded.any():
         return Sensor(neutral, ())
-    forward = to_xyz() @ own
+    forward = to_xyz() @ embedded
     from_xyz = np.linalg.pinv(forward * raw.daylight_whitebalance[:colours])
-    return Sensor(neutral, (Calibration(from_xyz, np.eye(colours), forward),))
+    return Sensor(neutral, (DngCalibration(from_xyz, np.eye(colours), forward),))
