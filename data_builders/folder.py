@@ -13,10 +13,9 @@ import tensorflow_datasets as tfds
 from sissr_jax.cube import Cube
 from sissr_jax.errors import InputError
 from sissr_jax.files.cubes import FORMATS, cube_files, open_cube
-from sissr_jax.files.cubes.arrays import HARVARD_NOTES
-from sissr_jax.files.cubes.band_images import read_band
-from sissr_jax.files.cubes.band_names import band_files
+from sissr_jax.files.cubes.band_images import band_files, read_band
 from sissr_jax.files.cubes.envi_header import DATA_SUFFIXES, envi_files
+from sissr_jax.files.cubes.named_arrays import HARVARD_NOTES
 from sissr_jax.files.images import linear
 from sissr_jax.files.wavelengths import can_be_visible, parse_grid, required
 from sissr_jax.physics.bands import VISIBLE, describe, same_bands

@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.cubes import cube_files, open_cube, write_cube
-    from sissr_jax.files.cubes.facts import in_words
+    from sissr_jax.files.cubes.metadata import metadata_names
     from sissr_jax.files.tables import split_choice
     from sissr_jax.files.wavelengths import parse_grid, required
 
@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> None:
     options = {"mat_version": args.mat_version, "interleave": args.interleave}
     write_cube(args.output, cube, force=args.force, **options)
 
-    if args.output.suffix.lower() == ".npy" and (lost := in_words(cube)):
+    if args.output.suffix.lower() == ".npy" and (lost := metadata_names(cube)):
         risk = "" if cube.good.all() else ", or the bad bands will be read as good ones"
         logger.warning("An .npy file cannot hold the %s. Use .npz%s.", ", ".join(lost), risk)
     line = f"Wrote {args.output}: {'x'.join(map(str, cube.data.shape))}"

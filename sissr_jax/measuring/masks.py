@@ -60,7 +60,7 @@ def _from_tiff(path: Path) -> np.ndarray:
 def _from_picture(path: Path) -> np.ndarray:
     from PIL import UnidentifiedImageError
 
-    from sissr_jax.files.images.formats.picture import open_picture
+    from sissr_jax.files.images.formats.pillow import open_picture
 
     try:
         image = open_picture(path)

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from sissr_jax import colour_tables
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.tables import parse_each, read_tables, split_choice
-from sissr_jax.files.tables.blocks import read_block
 from sissr_jax.files.tables.spectra import as_written
+from sissr_jax.files.tables.spectra_block import read_block
 from sissr_jax.measures import Conditions
 from sissr_jax.physics.bands import SAME_BAND_NM, VISIBLE, band_means, covered, share_out, widths
 from sissr_jax.physics.colour import xyz_weights

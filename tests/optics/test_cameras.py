@@ -53,7 +53,7 @@ def test_curves_as_people_save_them(tmp_path, text):
         (table(header="", columns=(0, 3, 2, 1)), "not in the order R, G, B"),
         (table(header="nm,R,G,B,R,G,B\n", columns=(0, 1, 2, 3, 1, 2, 3)), "several cameras"),
         (table(header="", columns=(0, 1, 2)), "has 2 curves"),
-        (table().replace("500", "5oo"), "line 3: '5oo' is no wavelength"),
+        (table().replace("500", "5oo"), "line 3: '5oo' is not a wavelength"),
     ],
 )
 def test_ambiguous_curves_are_refused(tmp_path, text, message):
