@@ -20,7 +20,7 @@ from sissr_jax.losses import Prediction
 from sissr_jax.methods import Consistent, Contextual, Method, Variables
 from sissr_jax.methods.images import box_mean
 from sissr_jax.models import lut, tiling
-from sissr_jax.physics.camera import Camera
+from sissr_jax.physics.camera import Camera, is_concrete
 from sissr_jax.runs.provenance import Provenance
 
 logger = logging.getLogger(__name__)
@@ -100,7 +100,7 @@ class Model:
         if tables := self._tables(rgb, camera, ["spectra"]):
             return jnp.asarray(tables["spectra"](np.asarray(rgb, np.float32)))
         is_large = self.method.reach is not None and rgb.size > 3 * tiling.whole_pixels()
-        is_one_image = rgb.ndim == 3 and _is_concrete((rgb, camera, self.variables))
+        is_one_image = rgb.ndim == 3 and is_concrete((rgb, camera, self.variables))
         if is_one_image and (is_large or self.method.pads_once):
             with jax.ensure_compile_time_eval():
                 return jnp.asarray(self.cube(rgb, camera).data[:])
@@ -130,7 +130,7 @@ class Model:
         self, rgb: Array | np.ndarray, camera: Camera | None, parts: Sequence[str]
     ) -> dict[str, lut.Lut]:
         """Returns a table for each part, if the method has them and there are enough pixels."""
-        if rgb.size < 3 * lut.LEAST_PIXELS or not _is_concrete((rgb, camera, self.variables)):
+        if rgb.size < 3 * lut.LEAST_PIXELS or not is_concrete((rgb, camera, self.variables)):
             return {}
         chosen = camera or self.camera
         primaries = lut.primaries_of(np.asarray(chosen.response, np.float32))
@@ -182,7 +182,7 @@ class Model:
 
         def compiled(*inputs: PyTree) -> Prediction:
             # Only the outermost jit takes options. Inside another, even a constant is traced.
-            return (outermost if _is_concrete((inputs, jax.device_put(0))) else nested)(*inputs)
+            return (outermost if is_concrete((inputs, jax.device_put(0))) else nested)(*inputs)
 
         return compiled if options else nested
 
@@ -196,10 +196,6 @@ class Model:
                 f"The image is {rgb.dtype}. Divide it by its white level, and undo any sRGB curve."
             )
         return rgb
-
-
-def _is_concrete(tree: PyTree) -> bool:
-    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 def _neighbours(rgb: Array, known: Array) -> Array:

@@ -6,6 +6,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -16,7 +18,9 @@ from sissr_jax.files.tables.blocks import read_block
 from sissr_jax.files.tables.spectra import as_written
 from sissr_jax.measures import Conditions
 from sissr_jax.physics.bands import SAME_BAND_NM, VISIBLE, band_means, covered, share_out, widths
+from sissr_jax.physics.camera import Camera, as_float, is_concrete
 from sissr_jax.physics.colour import xyz_weights
+from sissr_jax.physics.lighting import adapt_if_srgb, sample_at_centres
 
 logger = logging.getLogger(__name__)
 
@@ -85,6 +89,26 @@ def load_conditions(
     return Conditions(response=weights, xyz_weights=weights)
 
 
+def response_under(camera: Camera, light: object) -> jax.Array:
+    """Returns the response of `camera.under(light)`."""
+    response, bands = as_float(camera.response), camera.wavelengths
+    if isinstance(light, str | os.PathLike) or np.ndim(light) == 0:
+        name = str(light)
+        power = as_float(load_light(name, np.asarray(bands, float)))
+    else:
+        name, power = None, as_float(jnp.asarray(light))
+        _check_power(power, len(response))
+    lit = response * power[:, None]
+    # sRGB has negative lobes and a sensor has none, so a sensor needs no colour tables.
+    if not is_concrete(camera.response) or np.min(camera.response) < 0:
+        xyz = _band_xyz("E", bands) * power[:, None] if name is None else _band_xyz(name, bands)
+        lit = adapt_if_srgb(lit, response, xyz, _band_xyz("D65", bands))
+    white = lit.sum(axis=0)
+    if is_concrete(white) and not (white > 0).all():
+        raise InputError("A channel of the camera sees nothing under this light. Use another.")
+    return lit / white
+
+
 def lit_observer(light: Light, viewer: str) -> np.ndarray:
     """Returns the XYZ of each nm of `SEEN`, with Y = 1 for a perfect white."""
     power = band_means(light.power, light.wavelengths, SEEN)
@@ -118,6 +142,24 @@ def warn_if_extended(name: object, light: Light, grid: np.ndarray) -> None:
     if not covered(light.wavelengths, grid).all():
         message = "The illuminant %s covers only %g-%g nm, and is taken as constant beyond that."
         logger.warning(message, name, *light.wavelengths[[0, -1]])
+
+
+def _check_power(power: jax.Array, bands: int) -> None:
+    if power.shape != (bands,):
+        raise InputError(
+            f"The light has shape {power.shape}. Give a power for each of the {bands} bands."
+        )
+    if is_concrete(power) and not (jnp.isfinite(power) & (power >= 0)).all():
+        raise InputError("The light has a power that is negative or not finite. Mend it.")
+
+
+def _band_xyz(name: str, wavelengths: jax.typing.ArrayLike) -> jax.Array:
+    """Returns the XYZ of each band. For a smooth illuminant, the wavelengths may be traced."""
+    grid = np.asarray(wavelengths, float) if is_concrete(wavelengths) else SEEN
+    light = read_light(name, grid)
+    if light.smooth:
+        return sample_at_centres(SEEN, lit_observer(light, "cie1931"), wavelengths)
+    return as_float(integrated_weights(light, "cie1931", grid))
 
 
 def _find(name: str) -> Light:

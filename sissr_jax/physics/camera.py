@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Real
+from jaxtyping import Array, ArrayLike, Float, PyTree, Real
 
 from sissr_jax.errors import InputError
 
@@ -31,9 +31,10 @@ class Camera(NamedTuple):
             light: A CIE name, a temperature in kelvin, a file, or the power in each band. Powers
                 may be traced, and so may the camera with them.
         """
-        from sissr_jax.physics.lighting import lit_response  # It imports this module.
+        # Only `optics` can look up a name or read a file, and it imports this module.
+        from sissr_jax.optics.illuminants import response_under
 
-        return Camera(self.wavelengths, lit_response(self, light))
+        return Camera(self.wavelengths, response_under(self, light))
 
 
 def project(
@@ -53,3 +54,8 @@ def as_float(x: Real[ArrayLike, "*shape"]) -> Float[Array, "*shape"]:
     """Returns `x` with its values unchanged, in float32 or wider."""
     x = jnp.asarray(x)
     return x if x.dtype == jnp.float64 else x.astype(jnp.float32)
+
+
+def is_concrete(tree: PyTree) -> bool:
+    """Returns whether no array in a pytree is being traced."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
