@@ -21,6 +21,7 @@ from sissr_jax.physics.bands import SAME_BAND_NM, VISIBLE, band_means, covered, 
 from sissr_jax.physics.camera import Camera, as_float, is_concrete
 from sissr_jax.physics.colour import xyz_weights
 from sissr_jax.physics.lighting import adapt_if_srgb, sample_at_centres
+from sissr_jax.physics.standards import planck
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +32,6 @@ _CORE = np.array([410.0, 690.0])  # A light's table may stop outside this range,
 _SMOOTH = re.compile(r"[ABCE]|I?D\d\d")
 _PHOTON_FLUX = re.compile(r"\bphotons?\b|mol\b.*nm", re.IGNORECASE)
 _KELVIN = re.compile(r"(\d+\.?\d*) ?k?", re.IGNORECASE)
-_SECOND_RADIATION_CONSTANT = 1.4388e7  # In nm K, as the CIE takes it.
 
 
 class Light(NamedTuple):
@@ -184,7 +184,7 @@ def _of_temperature(kelvin: float) -> Light:
     if kelvin >= 5000:
         return Light(*colour_tables.daylight(kelvin))
     nm = np.arange(200.0, 15_001.0)
-    return Light(nm, (560 / nm) ** 5 / np.expm1(_SECOND_RADIATION_CONSTANT / (nm * kelvin)))
+    return Light(nm, planck(nm, kelvin))
 
 
 def _from_file(path: Path, choice: str) -> Light:

@@ -7,13 +7,11 @@ from jaxtyping import Array, Float
 
 from sissr_jax.physics.camera import as_float, project
 from sissr_jax.physics.colour import XYZ_TO_SRGB
+from sissr_jax.physics.standards import BRADFORD
 
 Response = Float[Array, "bands 3"]
 
-_XYZ_TO_BRADFORD = np.array(
-    [[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]]
-).T
-_BRADFORD_TO_SRGB = np.linalg.inv(_XYZ_TO_BRADFORD) @ XYZ_TO_SRGB
+_BRADFORD_TO_SRGB = np.linalg.inv(BRADFORD.T) @ XYZ_TO_SRGB
 
 
 @jax.jit
@@ -29,7 +27,7 @@ def adapt_if_srgb(lit: Response, response: Response, xyz: Response, d65_xyz: Res
         xyz: The XYZ of each band under the illuminant.
         d65_xyz: The same under D65.
     """
-    cones, d65_cones = project(xyz, _XYZ_TO_BRADFORD), project(d65_xyz, _XYZ_TO_BRADFORD)
+    cones, d65_cones = project(xyz, BRADFORD.T), project(d65_xyz, BRADFORD.T)
     adapted = project(_balanced(cones) * d65_cones.sum(axis=0), _BRADFORD_TO_SRGB)
     srgb = _balanced(project(d65_xyz, XYZ_TO_SRGB))
     return jnp.where(jnp.abs(_balanced(response) - srgb).sum() < 0.01, adapted, lit)

@@ -9,6 +9,7 @@ import sissr_jax as sj
 from sissr_jax import colour_tables
 from sissr_jax.optics.illuminants import load_light
 from sissr_jax.physics.bands import VISIBLE
+from sissr_jax.physics.standards import planck
 
 SURFACES = colour_tables.reflectances()[190:]
 
@@ -49,6 +50,13 @@ def test_powers_and_the_camera_may_be_traced(name):
         np.testing.assert_allclose(SURFACES @ response, SURFACES @ named, atol=0.01)
     slope = jax.jit(jax.grad(lambda power: camera.under(power).response[20, 0]))(powers[0])
     assert np.isfinite(slope).all() and slope[20] > 0
+
+
+def test_plancks_law_broadcasts_and_agrees_with_colour_science():
+    found = planck(np.float32(VISIBLE), [[2500], [10_000]])
+    expected = np.array([colour.sd_blackbody(kelvin)[VISIBLE] for kelvin in (2500, 10_000)])
+    assert found.dtype == np.float64
+    np.testing.assert_allclose(found / found[:, :1], expected / expected[:, :1], rtol=1e-9)
 
 
 def test_curves_that_merely_dip_below_zero_are_not_taken_for_srgb(camera):
