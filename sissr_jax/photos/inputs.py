@@ -16,7 +16,7 @@ from sissr_jax.files.images.linear import recorded_camera
 from sissr_jax.files.images.spaces import LINEAR
 from sissr_jax.models.model import Model
 from sissr_jax.physics.bands import same_bands
-from sissr_jax.physics.camera import Camera
+from sissr_jax.physics.camera import Camera, same_camera
 from sissr_jax.runs.model_encodings import encoding_of, guarded
 
 Name = str | os.PathLike[str]
@@ -113,7 +113,9 @@ def read_shot(
     if light is not None:
         is_srgb = np.min(source.response) < 0
         return shot if is_srgb else _as_recorded(shot, model, source, light)
-    return shot if _are_alike(source, setup.camera) else _as_recorded(shot, model, source, None)
+    # A camera that differs only by an overall gain gives the same image at another exposure.
+    unit = (c._replace(response=c.response / np.sum(c.response)) for c in (source, setup.camera))
+    return shot if same_camera(*unit) else _as_recorded(shot, model, source, None)
 
 
 def _as_recorded(
@@ -164,13 +166,6 @@ def _overruled(rule: Encoding, linear: bool | None, camera: Name | None) -> Enco
     if linear:
         return ENCODINGS["linear"]._replace(raw=rule.raw)
     return ENCODINGS["srgb"]._replace(raw=rule.raw if camera else "srgb")
-
-
-def _are_alike(first: Camera, second: Camera) -> bool:
-    if not same_bands(first.wavelengths, second.wavelengths):
-        return False
-    one, other = (np.asarray(c.response) / np.sum(c.response) for c in (first, second))
-    return np.allclose(one, other, rtol=0, atol=1e-5)
 
 
 def _conversion(source: Camera, target: Camera) -> np.ndarray:

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PyTree, Real
 
 from sissr_jax.errors import InputError
+from sissr_jax.physics.bands import same_bands
 
 
 class Camera(NamedTuple):
@@ -35,6 +37,18 @@ class Camera(NamedTuple):
         from sissr_jax.optics.illuminants import response_under
 
         return Camera(self.wavelengths, response_under(self, light))
+
+
+def same_camera(first: Camera, second: Camera, *, tolerance: float = 1e-4) -> bool:
+    """Returns whether the bands agree, and the responses to `tolerance` of each channel's peak.
+
+    The default allows for the rounding by which a fitted camera differs between machines.
+    """
+    if not same_bands(first.wavelengths, second.wavelengths):
+        return False
+    one, other = np.asarray(first.response), np.asarray(second.response)
+    peaks = np.abs([one, other]).max(axis=(0, 1))
+    return bool((np.abs(one - other) <= tolerance * peaks).all())
 
 
 def project(

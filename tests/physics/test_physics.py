@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sissr_jax as sj
+from sissr_jax.physics.camera import same_camera
 
 KEY = jax.random.key(0)
 seeds = st.integers(0, 2**16)
@@ -116,3 +117,15 @@ def test_scenarios_are_made_of_their_stages(camera):
 def test_a_misspelt_scenario_gets_a_suggestion(camera):
     with pytest.raises(sj.InputError, match="Did you mean 'real'"):
         sj.simulate(KEY, np.ones((2, 2, 31)), camera, "reel")
+
+
+def test_cameras_are_the_same_up_to_rounding_in_every_channel(camera):
+    weak_blue = camera._replace(response=camera.response * [1, 1, 1e-3])
+    peaks = weak_blue.response.max(axis=0)
+    for change, is_same in [(5e-5 * peaks, True), ([0, 0, 2e-4] * peaks, False), (np.nan, False)]:
+        other = weak_blue._replace(response=weak_blue.response + change)
+        assert same_camera(weak_blue, other) is same_camera(other, weak_blue) is is_same
+    brighter = camera._replace(response=1.01 * camera.response)
+    assert not same_camera(camera, brighter) and same_camera(camera, brighter, tolerance=0.015)
+    assert not same_camera(camera, camera._replace(wavelengths=camera.wavelengths + 1))
+    assert not same_camera(camera, jax.tree.map(lambda x: x[1:], camera))
