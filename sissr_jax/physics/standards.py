@@ -11,7 +11,7 @@ BRADFORD = np.array(
 _SECOND_RADIATION_CONSTANT = 1.4388e7  # The CIE's value, in nm K.
 
 
-def planck(wavelengths: ArrayLike, kelvin: ArrayLike) -> np.ndarray:
+def planck(wavelengths: ArrayLike, kelvin: float | ArrayLike) -> np.ndarray:
     """Returns a black body's relative power at wavelengths in nm. The arguments broadcast."""
     nm = np.asarray(wavelengths, float)
     return (560 / nm) ** 5 / np.expm1(_SECOND_RADIATION_CONSTANT / (nm * np.asarray(kelvin, float)))
