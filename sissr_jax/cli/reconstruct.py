@@ -1,7 +1,6 @@
 """Turn photos into spectral cubes."""
 
 import argparse
-import collections
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -78,11 +77,14 @@ def run(args: argparse.Namespace) -> int:
         _submit(args)
         return 0
 
-    from sissr_jax.photos.reconstruction import reconstruct_photo
+    from sissr_jax.photos.inputs import input_files
+    from sissr_jax.photos.reconstruction import checked_outputs, reconstruct_photo
 
     outputs = _outputs(args.photos, args.output, args.format)
-    _guard(outputs, args)
     model = _model(args)
+    inputs = input_files(model, [*args.photos, args.camera, args.light, args.chart_reference])
+    # The whole batch is checked first, but a cube that already exists stops only its own photo.
+    checked_outputs(outputs, inputs, interval=args.interval, force=True)
     options = arguments.picked(args, *_FOR_CUBES, "linear", "force")
     failures: list[str] = []
     for path, output in zip(args.photos, outputs, strict=True):
@@ -106,7 +108,6 @@ def _model(args: argparse.Namespace) -> "Model":
 
 
 def _submit(args: argparse.Namespace) -> None:
-    from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.photos.submission import write_submission
 
     given = [
@@ -118,7 +119,6 @@ def _submit(args: argparse.Namespace) -> None:
         given.append("no-linear")
     if given:
         raise InputError(f"The challenge fixes its images and files. Leave out --{given[0]}.")
-    refuse_outputs([Path(args.output)], _inputs(args), args.force)
     model = _model(args)
     names = write_submission(args.photos, args.output, model, args.submission, force=args.force)
     print(f"Wrote {args.output} for {args.submission}, with {len(names)} of the model's cubes.")
@@ -153,31 +153,6 @@ def _report(
     if fit.unknown:
         lines.append(f"Pixels that are not finite, and so NaN in the cube: {fit.unknown}.")
     return lines
-
-
-def _guard(outputs: list[Path], args: argparse.Namespace) -> None:
-    """Keeps each cube from replacing an input, or the cube of another photo."""
-    from sissr_jax.files.atomic import refuse_outputs
-    from sissr_jax.files.cubes import cube_files
-    from sissr_jax.photos.reconstruction import output_paths
-
-    paths = [path for output in outputs for path in output_paths(output, args.interval)]
-    name, count = collections.Counter(path.name.lower() for path in paths).most_common(1)[0]
-    if count > 1:
-        raise InputError(
-            f"{count} photos would be written to {name}. Rename them, or go one by one."
-        )
-    written = [file for path in paths for file in cube_files(path)]
-    refuse_outputs(written, _inputs(args), force=True)  # A cube that exists stops only its photo.
-
-
-def _inputs(args: argparse.Namespace) -> list[Path]:
-    """Returns the photos, the model, and the files of the user's own code."""
-    from sissr_jax.models.loading import SHIPPED
-
-    code = (name.rpartition(":")[0] for name in (args.method, args.backbone) if name)
-    named = [Path(name) for name in (args.model, *code) if name]
-    return [*args.photos, *named, *SHIPPED.values()]
 
 
 def _outputs(photos: list[Path], output: str, chosen: str | None) -> list[Path]:

@@ -1,6 +1,7 @@
 """Reads a photo for a model, and settles which camera and light its values are of."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -14,9 +15,11 @@ from sissr_jax.files.images.encodings import AS_SHOT, ENCODINGS, Encoding, parse
 from sissr_jax.files.images.formats import read_stored
 from sissr_jax.files.images.linear import recorded_camera
 from sissr_jax.files.images.spaces import LINEAR
+from sissr_jax.models.loading import SHIPPED
 from sissr_jax.models.model import Model
 from sissr_jax.physics.bands import same_bands
 from sissr_jax.physics.camera import Camera, same_camera
+from sissr_jax.registry import names_code
 from sissr_jax.runs.model_encodings import encoding_of, guarded
 
 Name = str | os.PathLike[str]
@@ -46,6 +49,12 @@ class PhotoInput(NamedTuple):
     photo: Photo
     setup: Setup
     clipped: np.ndarray
+
+
+def input_files(model: Model, names: Iterable[Name | float | None]) -> list[Path]:
+    """Returns what no output may replace: the model, its custom code, and any file in `names`."""
+    code = filter(names_code, (model.config.method, model.config.backbone))
+    return [Path(str(name)) for name in (*names, model.source, *code, *SHIPPED.values()) if name]
 
 
 def setup_for(model: Model, camera: Name | None = None, light: Name | float | None = None) -> Setup:

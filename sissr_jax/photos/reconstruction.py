@@ -1,5 +1,6 @@
 """Writes the cube of a photo, and measures how well it explains the photo."""
 
+import collections
 import dataclasses
 import hashlib
 from collections.abc import Callable, Sequence
@@ -21,7 +22,7 @@ from sissr_jax.models.loading import load_model
 from sissr_jax.models.model import Model
 from sissr_jax.photos.absolute import make_absolute
 from sissr_jax.photos.chart import ChartScore
-from sissr_jax.photos.inputs import Name, read_shot
+from sissr_jax.photos.inputs import Name, input_files, read_shot
 
 _ESTIMATES = {
     "spectra": "These spectra were estimated from three colour channels.",
@@ -103,11 +104,11 @@ def reconstruct_photo(
         raise InputError("A chart sets the white too. Give --white or --chart, not both.")
     if chart is None and chart_reference is not None:
         raise InputError("--chart-reference describes a chart. Give --chart too, or leave it out.")
-    path, paths, model = Path(photo), output_paths(Path(output), interval), model or load_model()
+    path, model = Path(photo), model or load_model()
     if interval and not model.has_intervals:
         raise InputError("This model gives no intervals. Leave out --interval, or use photo.")
-    inputs = [path, model.source, *_table_files(camera, light, chart_reference)]
-    refuse_outputs([file for each in paths for file in cube_files(each)], inputs, force)
+    inputs = input_files(model, [path, camera, light, chart_reference])
+    paths = checked_outputs([Path(output)], inputs, interval=interval, force=force)
     outdated = [] if interval else interval_files(paths[0])
     refuse_outputs(outdated, inputs, force)
 
@@ -133,19 +134,18 @@ def reconstruct_photo(
     return Reconstruction(paths, cube.data.shape, notes, decoding, clipped, meter.misfit(), score)
 
 
-def output_paths(output: Path, interval: bool) -> list[Path]:
-    """Returns the path of a cube, and those of its bounds if they are wanted."""
-    return [output, *interval_paths(output)] if interval else [output]
-
-
-def _table_files(*names: Name | float | None) -> list[Path]:
-    """Returns the files that the names of cameras and lights may stand for."""
-    texts = [str(name).removeprefix("srgb:") for name in names if name is not None]
-    if not texts:
-        return []
-    from sissr_jax.files.tables import split_choice  # Its readers are slow to import.
-
-    return [split_choice(text)[0] for text in texts]
+def checked_outputs(
+    cubes: Sequence[Path], inputs: Sequence[Path], *, interval: bool, force: bool
+) -> list[Path]:
+    """Returns the paths of cubes and their bounds, if none would replace another or an input."""
+    paths = [path for cube in cubes for path in (cube, *(interval_paths(cube) if interval else ()))]
+    name, count = collections.Counter(path.name.lower() for path in paths).most_common(1)[0]
+    if count > 1:
+        raise InputError(
+            f"{count} photos would be written to {name}. Rename them, or go one by one."
+        )
+    refuse_outputs([file for path in paths for file in cube_files(path)], inputs, force)
+    return paths
 
 
 def _remove(files: Sequence[Path]) -> None:

@@ -16,6 +16,7 @@ from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.atomic import refuse_outputs, replacing
 from sissr_jax.files.images import read_photo
 from sissr_jax.models.model import Model
+from sissr_jax.photos.inputs import input_files
 from sissr_jax.physics.bands import VISIBLE, describe, same_bands
 
 CHALLENGES = ("ntire2022", "ntire2020")
@@ -51,7 +52,7 @@ def write_submission(
             f"{describe(model.camera.wavelengths)}. Use a model for the challenge's bands."
         )
     names = _names(paths, challenge)
-    refuse_outputs([archive], [*paths, model.source], force)
+    refuse_outputs([archive], input_files(model, paths), force)
 
     with replacing(archive) as partial, tempfile.TemporaryDirectory() as folder:
         one_cube = Path(folder, "cube.mat")

@@ -125,6 +125,19 @@ def test_one_bad_file_does_not_stop_a_batch(sissr, refusal, tmp_path):
     assert "is the input" in refusal("reconstruct", photos[2], "-o", photos[2], "--force")
 
 
+def test_a_batch_that_would_replace_an_input_writes_nothing(refusal, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("out").mkdir()
+    for name in ("a.png", "b.png", "out/c.tif"):
+        Image.new("RGB", (5, 4), "teal").save(name)
+    Path("lamp.csv").write_text("400,1\n550,2\n700,1")
+    Path("out/b.tif").symlink_to("../lamp.csv")
+    command = "reconstruct", "-o", "out", "--format=tif", "--force", "a.png"
+    assert "is the input out/c.tif" in refusal(*command, "out/c.tif")
+    assert "is the input lamp.csv" in refusal(*command, "b.png", "--light=lamp.csv")
+    assert not Path("out/a.tif").exists()
+
+
 def test_an_exported_run_is_the_same_model_and_takes_linear_photos(sissr, trained, tmp_path):
     assert sissr("export", trained, "-o", tmp_path / "model.npz")[0] == 0
     levels = np.random.default_rng(0).integers(0, 255, (7, 8, 3), np.uint8)
