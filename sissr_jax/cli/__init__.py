@@ -9,14 +9,15 @@ import contextlib
 import importlib
 import logging
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 import sissr_jax
 from sissr_jax.cli.compile_cache import keeping_compiled_programs
-from sissr_jax.cli.signals import unwinding_on_signals
 from sissr_jax.errors import InputError, needing_memory
 from sissr_jax.files.atomic import refuse_url
 
@@ -26,6 +27,7 @@ COMMANDS += ("info", "convert", "extract", "simulate", "fit_camera", "compare", 
 _TRAINING = ("train", "sweep")
 _COMPUTING = (*_TRAINING, "demo", "evaluate", "report", "reconstruct", "compare")
 _LESS_MEMORY = "Use smaller images, or free memory that other programs hold."
+_STOPS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -104,3 +106,37 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         if isinstance(value, Path):
             refuse_url(value)
     return args
+
+
+@contextlib.contextmanager
+def unwinding_on_signals() -> Iterator[None]:
+    """Has SIGTERM and SIGHUP raise `SystemExit`, as SIGINT raises `KeyboardInterrupt`."""
+    report = sys.unraisablehook
+
+    def ask_again(lost: "sys.UnraisableHookArgs") -> None:
+        # Python drops what is raised inside a callback of the garbage collector, and JAX has one.
+        if isinstance(lost.exc_value, _Stopped | KeyboardInterrupt):
+            number = getattr(lost.exc_value, "number", signal.SIGINT)
+            threading.Timer(0.05, signal.raise_signal, [number]).start()
+        else:
+            report(lost)
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in _STOPS:
+                if signal.getsignal(number) == signal.SIG_DFL:  # `nohup`, for one, has its say.
+                    signal.signal(number, _stop)
+                    stack.callback(signal.signal, number, signal.SIG_DFL)
+            sys.unraisablehook = ask_again
+            stack.callback(setattr, sys, "unraisablehook", report)
+        yield
+
+
+class _Stopped(SystemExit):
+    def __init__(self, number: int) -> None:
+        super().__init__(128 + number)
+        self.number = number
+
+
+def _stop(number: int, frame: object) -> NoReturn:
+    raise _Stopped(number)

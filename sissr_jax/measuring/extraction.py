@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,16 +12,24 @@ from numpy.typing import ArrayLike
 from sissr_jax.cube import Cube
 from sissr_jax.errors import InputError
 from sissr_jax.files.cubes import as_cube
+from sissr_jax.files.tables.spectra import LARGEST_FRACTION
 from sissr_jax.files.wavelengths import known_or_assumed
-from sissr_jax.measuring.contents import check_contents, content_of
 from sissr_jax.measuring.masks import Mask, read_mask
 from sissr_jax.measuring.points import Points, around, read_points
-from sissr_jax.measuring.regions import Regions, moments
-from sissr_jax.physics.bands import describe, same_bands
+from sissr_jax.measuring.statistics import Regions, moments
+from sissr_jax.physics.bands import covered, describe, same_bands
 
 logger = logging.getLogger(__name__)
 
 Source = Cube | str | os.PathLike[str] | np.ndarray
+
+_CALIBRATED = "calibrated reflectance"
+_RELATIVE = "uncalibrated reflectance, relative to a photo's white"
+_COUNTS = "uncalibrated counts"
+_UNKNOWN = "values of an unknown quantity"
+_ALIKE = ({_CALIBRATED, "reflectance"}, {_COUNTS, _UNKNOWN})
+_PERHAPS_ALIKE = ({_UNKNOWN, "reflectance"}, {_UNKNOWN, _COUNTS, "radiance"})
+_LAB_RANGE = np.array([420.0, 680.0])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -91,11 +99,9 @@ def extract(
             if tables:
                 _check_bands(cube, tables[0])
             table = _measured(name, cube, regions_for(*cube.data.shape[:2]), spread, split)
-            contents.setdefault(content_of(cube, table.mean), name)
+            contents.setdefault(_content_of(cube, table.mean), name)
             if lab:
-                from sissr_jax.measuring.region_colours import lab_of
-
-                table = dataclasses.replace(table, lab=lab_of(table.mean, cube, light, observer))
+                table = dataclasses.replace(table, lab=_lab_of(table.mean, cube, light, observer))
         except InputError as error:
             raise InputError(f"Cube {name}: {error}") from None
         if bad := np.count_nonzero(~cube.good):
@@ -103,7 +109,7 @@ def extract(
         tables.append(table)
     if not tables:
         raise InputError("There is no cube to measure. Give at least one.")
-    check_contents(contents)
+    _check_contents(contents)
     return _joined(tables)
 
 
@@ -183,4 +189,63 @@ def _joined(tables: list[RegionSpectra]) -> RegionSpectra:
         names=[name for table in tables for name in table.names],
         wavelengths=tables[0].wavelengths,
         **arrays,
+    )
+
+
+def _content_of(cube: Cube, means: np.ndarray) -> str:
+    """Says in words what a cube holds, given the mean spectra of some of its regions."""
+    calibration = cube.notes.get("calibration", "")
+    if cube.quantity == "reflectance" and calibration:
+        return _RELATIVE if calibration.startswith("none") else _CALIBRATED
+    if cube.quantity != "unknown":
+        return cube.quantity
+    return _COUNTS if np.mean(means > LARGEST_FRACTION) > 0.5 else _UNKNOWN
+
+
+def _check_contents(cubes: Mapping[str, str]) -> None:
+    """Refuses a mix of quantities. `cubes` maps each `_content_of` to the name of one such cube."""
+    if len(cubes) < 2 or any(cubes.keys() <= group for group in _ALIKE):
+        return
+    mix = "; ".join(f"{name} holds {content}" for content, name in cubes.items())
+    if not any(cubes.keys() <= group for group in _PERHAPS_ALIKE):
+        raise InputError(
+            f"These spectra cannot be compared: {mix}. Calibrate all cubes in the same way, or "
+            "extract them separately."
+        )
+    logger.warning("Check that these spectra can be compared: %s.", mix)
+
+
+def _lab_of(
+    spectra: np.ndarray, cube: Cube, light: str | float | os.PathLike[str], observer: str
+) -> np.ndarray:
+    """Returns CIELAB of spectra from a cube, with a flat 1 as white."""
+    from sissr_jax.physics.colour import xyz_to_lab  # JAX is slow to import.
+
+    if cube.quantity == "radiance" and str(light).upper() != "E":
+        raise InputError("Radiance has its light in it already. For its CIELAB, add --light E.")
+    weights = _xyz_weights(cube.wavelengths, light, observer)
+    means = Cube(spectra[None], cube.wavelengths, good_bands=cube.good_bands)
+    spectra = means.interpolated("the spectra for CIELAB", weights).data[:][0]
+    visible = weights.any(axis=1)  # A NaN in any other band does no harm.
+    xyz = spectra[:, visible] @ weights[visible]
+    if np.mean(xyz[:, 1] > LARGEST_FRACTION) >= 0.5:
+        raise InputError(
+            f"CIELAB needs white at 1, but the regions reach {np.nanmax(xyz[:, 1]):.4g}. Use "
+            "`sissr convert` with --white or --divide first."
+        )
+    return np.asarray(xyz_to_lab(xyz, weights.sum(axis=0)), float)
+
+
+def _xyz_weights(
+    grid: np.ndarray | None, light: str | float | os.PathLike[str], observer: str
+) -> np.ndarray:
+    from sissr_jax.optics.illuminants import load_conditions
+
+    if grid is not None and covered(grid, _LAB_RANGE).all():
+        weights = load_conditions(grid, light=light, viewer=observer).xyz_weights
+        if weights is not None:
+            return np.asarray(weights, float)
+    raise InputError(
+        f"CIELAB needs bands on {_LAB_RANGE[0]:g}-{_LAB_RANGE[1]:g} nm at least. Leave out --lab, or "
+        "give the cube's --wavelengths."
     )

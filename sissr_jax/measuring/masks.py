@@ -11,7 +11,7 @@ from sissr_jax.cube import MAX_VALUES_IN_MEMORY, check_size
 from sissr_jax.errors import InputError
 from sissr_jax.files.cubes import FORMATS, read_cube
 from sissr_jax.files.damage import reading
-from sissr_jax.measuring.regions import Regions
+from sissr_jax.measuring.statistics import Regions
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from sissr_jax.errors import InputError
 from sissr_jax.files.tables import read_table
 from sissr_jax.files.tables.cells import SUMMARY, Grid, OtherContentError, Table, to_array
-from sissr_jax.measuring.regions import Regions
+from sissr_jax.measuring.statistics import Regions
 
 logger = logging.getLogger(__name__)
 

@@ -1,5 +1,6 @@
 """What a cube holds, gathered a few rows at a time."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,9 @@ from sissr_jax.cube import Cube
 
 DARK = 0.01
 """A pixel is dark if all its bands are under this share of the cube's largest value."""
+
+_PIECE_VALUES = 2**17  # As float64, a piece stays in the CPU's cache.
+_ROWS_WORTH_SKIPPING = 64
 
 
 class Statistics(NamedTuple):
@@ -45,3 +49,90 @@ def statistics(cube: Cube) -> Statistics:
     return Statistics(
         float(low), float(high), zeros, negatives, nan, float(dark / (height * width))
     )
+
+
+class Regions(NamedTuple):
+    """Regions, which may overlap, as a list of their members.
+
+    Attributes:
+        names: One for each region.
+        pixel: Each member's `row * width + column`, in rising order.
+        region: Each member's index into `names`.
+    """
+
+    names: list[str]
+    pixel: np.ndarray
+    region: np.ndarray
+
+    def sizes(self) -> np.ndarray:
+        """Returns the number of pixels in each region."""
+        return np.bincount(self.region, minlength=len(self.names))
+
+    def centres(self, width: int) -> np.ndarray:
+        """Returns each region's mean x and y."""
+        y, x = np.divmod(self.pixel, width)
+        sums = [np.bincount(self.region, along, len(self.names)) for along in (x, y)]
+        return np.column_stack(sums) / self.sizes()[:, None]
+
+
+class Moments(NamedTuple):
+    """For each region and band: the number of finite values, their mean and their deviation.
+
+    A band that is marked as bad has no values.
+    """
+
+    known: np.ndarray
+    mean: np.ndarray
+    spread: np.ndarray | None
+
+
+def moments(cube: Cube, regions: Regions, spread: bool = False) -> Moments:
+    """Reads the rows that hold a region once, however many regions there are."""
+    shape = (len(regions.names), cube.data.shape[-1])
+    known, mean, squares = np.zeros(shape), np.zeros(shape), np.zeros(shape)
+    for region, values in _pieces(cube, regions):
+        present, starts = np.unique(region, return_index=True)
+        new_known, new_mean, new_squares = _sums(starts, values, spread)
+        # Chan, Golub and LeVeque's update, which stays exact where the mean dwarfs the spread.
+        share = new_known / np.maximum(known[present] + new_known, 1)
+        shift = new_mean - mean[present]
+        squares[present] += new_squares + shift**2 * known[present] * share
+        mean[present] += shift * share
+        known[present] += new_known
+    known[:, ~cube.good] = 0
+    mean[known == 0] = squares[known == 0] = np.nan
+    with np.errstate(invalid="ignore"):
+        return Moments(known.astype(int), mean, np.sqrt(squares / known) if spread else None)
+
+
+def _pieces(cube: Cube, regions: Regions) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yields a few members at a time, in order of region: the region and the spectrum of each."""
+    height, width, bands = cube.data.shape
+    first_of_row = np.searchsorted(regions.pixel, np.arange(height + 1) * width)
+    used = np.flatnonzero(np.diff(first_of_row))
+    step = _PIECE_VALUES // bands + 1
+    for run in np.split(used, np.flatnonzero(np.diff(used) > _ROWS_WORTH_SKIPPING) + 1):
+        for top, block in cube.blocks(slice(run[0], run[-1] + 1)):
+            spectra, stop = block.reshape(-1, bands), first_of_row[top + len(block)]
+            for start in range(first_of_row[top], stop, step):
+                end = min(start + step, stop)
+                members = start + np.argsort(regions.region[start:end], kind="stable")
+                yield regions.region[members], spectra[regions.pixel[members] - top * width]
+
+
+def _sums(
+    starts: np.ndarray, values: np.ndarray, spread: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | float]:
+    """For each run of spectra: its finite values' number, mean and sum of squared deviations."""
+    lengths = np.diff(starts, append=len(values))
+    missing, values = ~np.isfinite(values), values.astype(float)
+    known = lengths[:, None]
+    if missing.any():
+        values[missing] = 0
+        known = known - np.add.reduceat(missing, starts, dtype=int)
+    mean = np.add.reduceat(values, starts) / np.maximum(known, 1)
+    if not spread:
+        return known, mean, 0.0
+    values -= np.repeat(mean, lengths, axis=0)
+    values[missing] = 0
+    return known, mean, np.add.reduceat(np.square(values, out=values), starts)

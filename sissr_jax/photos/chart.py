@@ -1,12 +1,14 @@
 """Corrects a photo by the 24-patch ColorChecker in it, and tells how well that works."""
 
+import os
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sissr_jax.colour_tables import colour_checker
-from sissr_jax.errors import InputError
+from sissr_jax.colour_tables import colour_checker, new_checker_colours
+from sissr_jax.errors import InputError, unknown
+from sissr_jax.methods.least_change import linear_match
 from sissr_jax.models.model import Model
 from sissr_jax.photos.white import MOST_CLIPPED, typical
 from sissr_jax.physics.camera import Camera
@@ -28,6 +30,8 @@ _MOST_MISPLACED = 7
 _UNEVEN = 0.3
 _NO_CHART = 0.25  # The median patch of a chart misses by 0.1 or less, and in another order by 0.5.
 _REMEDY = "Give the centres of its dark skin, bluish green, black and white patches, in this order."
+BEFORE_2014, AFTER_2014 = "before2014", "after2014"
+_MEASURED_BANDS = np.arange(380.0, 731, 10)
 
 
 class Chart(NamedTuple):
@@ -197,3 +201,33 @@ def _are_even(pixels: np.ndarray) -> np.ndarray:
     third = _SAMPLES // 3
     ninths = np.abs(pixels).reshape(len(pixels), 3, third, 3, third, 3).mean(axis=(2, 4, 5))
     return ninths.std(axis=(1, 2)) < _UNEVEN * np.abs(_colours(pixels)).mean(axis=-1)
+
+
+def reference_spectra(name: str | os.PathLike[str], wavelengths: ArrayLike) -> np.ndarray:
+    """Returns the 24 patches in reading order, from dark skin to black."""
+    edition = os.fspath(name).lower()
+    if edition == BEFORE_2014:
+        return colour_checker(wavelengths)[1]
+    if edition == AFTER_2014:
+        grid = np.asarray(wavelengths)
+        return np.array([np.interp(grid, _MEASURED_BANDS, patch) for patch in _after_2014()])
+
+    from sissr_jax.files.tables import split_choice
+    from sissr_jax.files.tables.spectra_sets import read_sets  # Its readers are slow to import.
+
+    if not split_choice(name)[0].is_file():
+        raise unknown("chart reference", os.fspath(name), [BEFORE_2014, AFTER_2014, "or a table"])
+    (spectra,) = read_sets(name, wavelengths).values()
+    if len(spectra) != 24 or not (spectra > 0).all():
+        raise InputError(
+            f"{name} has {len(spectra)} spectra. A chart reference needs 24 with positive values, "
+            "row by row from dark skin to black."
+        )
+    return spectra
+
+
+def _after_2014() -> np.ndarray:
+    """Only colours are published for the new pigments, so the old spectra are adjusted to them."""
+    spectra = colour_checker(_MEASURED_BANDS)[1]
+    weights, colours = new_checker_colours(_MEASURED_BANDS)
+    return np.asarray(linear_match(spectra, spectra, colours, weights))

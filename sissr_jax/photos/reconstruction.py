@@ -20,15 +20,23 @@ from sissr_jax.files.cubes.intervals import interval_files, interval_paths
 from sissr_jax.methods.consistency import MATCH_TOLERANCE
 from sissr_jax.models.loading import load_model
 from sissr_jax.models.model import Model
-from sissr_jax.photos.absolute import make_absolute
-from sissr_jax.photos.chart import ChartScore
-from sissr_jax.photos.inputs import Name, input_files, read_shot
+from sissr_jax.photos.chart import (
+    BEFORE_2014,
+    ChartScore,
+    read_chart,
+    reference_spectra,
+    score_chart,
+)
+from sissr_jax.photos.chart_search import find_chart
+from sissr_jax.photos.inputs import Name, PhotoInput, input_files, read_shot
+from sissr_jax.photos.white import parse_white, white_gains
 
 _ESTIMATES = {
     "spectra": "These spectra were estimated from three colour channels.",
     "low": "The lower bound of a 90% interval, which leaves out noise and errors of colour.",
     "high": "The upper bound of a 90% interval, which leaves out noise and errors of colour.",
 }
+_STRIP_PIXELS = 2**15
 
 
 class Misfit(NamedTuple):
@@ -117,7 +125,7 @@ def reconstruct_photo(
         kind = "chart" if white is None else "white"
     shot = read_shot(model, path, camera, light, linear=linear, calibration=kind)
     try:
-        calibration, score = make_absolute(shot, model, white, chart, chart_reference)
+        calibration, score = _make_absolute(shot, model, white, chart, chart_reference)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     (rgb, decoding, clipped), setup = shot.photo, shot.setup
@@ -218,3 +226,33 @@ def _write(
     with tqdm(desc=path.name, total=shape[0], unit="row", leave=False, disable=None) as bar:
         watched = dataclasses.replace(cube, data=Rows(shape, cube.data.dtype, read))
         write_cube(path, watched, force=force, mat_version=mat_version)
+
+
+def _make_absolute(
+    shot: PhotoInput,
+    model: Model,
+    white: Sequence[float] | None,
+    chart: str | ArrayLike | None,
+    reference: Name | None,
+) -> tuple[str, ChartScore | None]:
+    """Changes the photo in place, to spare memory, and says how."""
+    rgb, camera = shot.photo.rgb, shot.setup.camera
+    if white is not None:
+        patch = parse_white(white)
+        np.multiply(rgb, white_gains(rgb, shot.clipped, patch, camera), out=rgb)
+        return f"absolute, by {patch} with a reflectance of {patch.reflectance:g}", None
+    if chart is None:
+        return "none, so values are relative to the photo's white", None
+    reference = BEFORE_2014 if reference is None else reference
+    spectra = reference_spectra(reference, camera.wavelengths)
+    if isinstance(chart, str) and chart == "auto":
+        found = find_chart(rgb, shot.clipped, camera, spectra)
+    else:
+        found = read_chart(rgb, shot.clipped, chart, camera, spectra)
+    step = max(_STRIP_PIXELS // rgb.shape[1], 1)
+    with np.errstate(invalid="ignore"):
+        for start in range(0, len(rgb), step):
+            rgb[start : start + step] = found.correction(rgb[start : start + step])
+    corners = ",".join(f"{number:g}" for number in found.corners.ravel())
+    note = f"absolute, by the ColorChecker ({Path(reference).name}) at {corners}"
+    return note, score_chart(found, model, camera)

@@ -53,8 +53,8 @@ def test_a_calibrated_line_scan_agrees_with_numpy(seed, regions, block, piece):
     mask[0, 2] = 1000  # A region that is one dead pixel.
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("sissr_jax.cube._BLOCK_VALUES", block)
-        patch.setattr("sissr_jax.measuring.regions._PIECE_VALUES", piece)
-        patch.setattr("sissr_jax.measuring.regions._ROWS_WORTH_SKIPPING", 1)
+        patch.setattr("sissr_jax.measuring.statistics._PIECE_VALUES", piece)
+        patch.setattr("sissr_jax.measuring.statistics._ROWS_WORTH_SKIPPING", 1)
         table = extract(calibrate(counts, white), mask, spread=True)
     reflectance = counts / np.where(white.any(axis=0), white.mean(axis=0), np.nan)
     members = {str(label): reflectance[mask == label] for label in np.unique(mask[mask > 0])}

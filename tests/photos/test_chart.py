@@ -13,8 +13,7 @@ from skimage import transform
 
 import sissr_jax as sj
 from sissr_jax import colour_tables
-from sissr_jax.photos.chart import read_chart, score_chart
-from sissr_jax.photos.chart_reference import reference_spectra
+from sissr_jax.photos.chart import read_chart, reference_spectra, score_chart
 from sissr_jax.photos.chart_search import find_chart
 from sissr_jax.photos.inputs import read_shot
 from sissr_jax.physics.bands import VISIBLE
