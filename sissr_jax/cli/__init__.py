@@ -64,8 +64,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if command not in _TRAINING:  # So it can share a GPU with a training.
             os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         # Several hosts use no cache, and need XLA's log, which the cache would hide.
-        is_joint = command == "train" and (args.distributed or args.coordinator)
-        cache = contextlib.nullcontext() if is_joint else keeping_compiled_programs()
+        is_multi_host = command == "train" and (args.distributed or args.coordinator)
+        cache = contextlib.nullcontext() if is_multi_host else keeping_compiled_programs()
         with unwinding_on_signals(), cache, needing_memory(_LESS_MEMORY):
             return args.run(args) or 0
     except (InputError, FloatingPointError, OSError) as error:
@@ -113,7 +113,7 @@ def unwinding_on_signals() -> Iterator[None]:
     """Has SIGTERM and SIGHUP raise `SystemExit`, as SIGINT raises `KeyboardInterrupt`."""
     report = sys.unraisablehook
 
-    def ask_again(lost: "sys.UnraisableHookArgs") -> None:
+    def signal_again(lost: "sys.UnraisableHookArgs") -> None:
         # Python drops what is raised inside a callback of the garbage collector, and JAX has one.
         if isinstance(lost.exc_value, _Stopped | KeyboardInterrupt):
             number = getattr(lost.exc_value, "number", signal.SIGINT)
@@ -127,7 +127,7 @@ def unwinding_on_signals() -> Iterator[None]:
                 if signal.getsignal(number) == signal.SIG_DFL:  # `nohup`, for one, has its say.
                     signal.signal(number, _stop)
                     stack.callback(signal.signal, number, signal.SIG_DFL)
-            sys.unraisablehook = ask_again
+            sys.unraisablehook = signal_again
             stack.callback(setattr, sys, "unraisablehook", report)
         yield
 

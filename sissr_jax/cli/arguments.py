@@ -64,7 +64,7 @@ def picked(args: argparse.Namespace, *options: str) -> dict[str, Any]:
     return {option: getattr(args, option) for option in options}
 
 
-def add_reading(parser: argparse.ArgumentParser, only: str = "") -> None:
+def add_cube_options(parser: argparse.ArgumentParser, only: str = "") -> None:
     """Adds the options that settle what a cube file leaves open, or a set for `only` one file."""
     title = f"for the {only} alone" if only else "where a cube file does not say"
     add, start = parser.add_argument_group(title).add_argument, f"--{only}-" if only else "--"
@@ -73,11 +73,11 @@ def add_reading(parser: argparse.ArgumentParser, only: str = "") -> None:
     add(f"{start}wavelengths", metavar="NM", help="its bands: 400:700:10, FIRST,LAST or a list")
 
 
-def reading(args: argparse.Namespace, only: str = "") -> dict[str, Any]:
+def cube_options(args: argparse.Namespace, only: str = "") -> dict[str, Any]:
     """Returns those options as arguments of `read_cube`."""
     names, given = ("variable", "band_axis", "wavelengths"), vars(args)
-    own = {name: given.get(f"{only}_{name}") for name in names}
-    return {name: given[name] if own[name] is None else own[name] for name in names}
+    specific = {name: given.get(f"{only}_{name}") for name in names}
+    return {name: given[name] if specific[name] is None else specific[name] for name in names}
 
 
 def add_precision(parser: argparse._ActionsContainer) -> None:

@@ -29,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print JSON")
     add("-o", "--output", metavar="DIR", type=Path, help="write error maps and errors by band")
     arguments.add_force(parser)
-    arguments.add_reading(parser)
-    arguments.add_reading(parser, only="estimate")
+    arguments.add_cube_options(parser)
+    arguments.add_cube_options(parser, only="estimate")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -44,8 +44,8 @@ def run(args: argparse.Namespace) -> None:
     outputs = [args.output / name for name in report.FILES if args.output]
     inputs = [*cube_files(args.reference), *cube_files(args.estimate), Path(args.illuminant)]
     refuse_outputs(outputs, inputs, args.force)
-    reference = read_cube(args.reference, **arguments.reading(args))
-    estimate = read_cube(args.estimate, **arguments.reading(args, only="estimate"))
+    reference = read_cube(args.reference, **arguments.cube_options(args))
+    estimate = read_cube(args.estimate, **arguments.cube_options(args, only="estimate"))
     options = arguments.picked(args, "resample", "illuminant", "observer", "ssim_window")
     comparison, wavelengths = compare(
         reference, estimate, peak=args.peak, floor=args.floor, **options

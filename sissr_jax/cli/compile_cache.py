@@ -9,7 +9,9 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-_COMPLAINT = re.compile(r"Error (reading|writing) persistent compilation cache entry for '(.*?)':")
+_CACHE_WARNING = re.compile(
+    r"Error (reading|writing) persistent compilation cache entry for '(.*?)':"
+)
 
 
 @contextlib.contextmanager
@@ -28,13 +30,13 @@ def keeping_compiled_programs() -> Iterator[None]:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     show = warnings.showwarning
 
-    def mend_or_show(message: Warning | str, *details: object, **more: object) -> None:
-        if complaint := _COMPLAINT.match(str(message)):
-            _drop_cut_entries(folder, program=complaint[2])
+    def repair_or_show(message: Warning | str, *details: object, **more: object) -> None:
+        if match := _CACHE_WARNING.match(str(message)):
+            _drop_truncated_entries(folder, program=match[2])
         else:
             show(message, *details, **more)  # type: ignore[arg-type]
 
-    warnings.showwarning = mend_or_show
+    warnings.showwarning = repair_or_show
     try:
         yield
     finally:
@@ -61,7 +63,7 @@ def _is_open_to_others(status: os.stat_result) -> bool:
     return status.st_uid != os.getuid() or bool(status.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
 
 
-def _drop_cut_entries(folder: Path, program: str) -> None:
+def _drop_truncated_entries(folder: Path, program: str) -> None:
     """Removes a program's entries, which JAX never replaces, and any whose write did not end."""
     with contextlib.suppress(OSError):
         for path in folder.glob(f"{glob.escape(program)}-*"):

@@ -37,9 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the tile's own reflectance (default: 1)",
     )
     add("--average-lines", action="store_true", help="even of a reference as long as the cube")
-    arguments.add_reading(parser)
-    arguments.add_reading(parser, only="white")
-    arguments.add_reading(parser, only="dark")
+    arguments.add_cube_options(parser)
+    arguments.add_cube_options(parser, only="white")
+    arguments.add_cube_options(parser, only="dark")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
     paths = [split_choice(name)[0] for name in named if isinstance(name, Path)]
     inputs = [file for path in paths for file in cube_files(path)]
     refuse_outputs(cube_files(args.output), inputs, force=True)
-    cube = open_cube(args.input, **arguments.reading(args))
+    cube = open_cube(args.input, **arguments.cube_options(args))
     if args.white:
         cube = _calibrated(cube, args)
     elif args.dark or args.white_reflectance is not None or args.average_lines:
@@ -84,8 +84,8 @@ def _calibrated(counts: "Cube", args: argparse.Namespace) -> "Cube":
 
     if args.quantity not in (None, "reflectance"):
         raise InputError(f"--white gives reflectance. Leave out --quantity {args.quantity}.")
-    white = open_reference(args.white, counts, **arguments.reading(args, "white"))
-    dark = args.dark and open_reference(args.dark, counts, **arguments.reading(args, "dark"))
+    white = open_reference(args.white, counts, **arguments.cube_options(args, "white"))
+    dark = args.dark and open_reference(args.dark, counts, **arguments.cube_options(args, "dark"))
     tile = 1.0 if args.white_reflectance is None else args.white_reflectance
     return calibrate(counts, white, dark, white_reflectance=tile, average_lines=args.average_lines)
 

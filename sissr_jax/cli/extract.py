@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--light", default="D65", help="for --lab: a name, kelvin or a file (default: %(default)s)")
     add("--observer", default="cie1931", choices=("cie1931", "cie1964"), help="for --lab")
     arguments.add_force(parser)
-    arguments.add_reading(parser)
+    arguments.add_cube_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     check_name(args.output)
     where = arguments.picked(args, "mask", "points", "split", "size", "radius")
     extras = arguments.picked(args, "spread", "lab", "light", "observer")
-    table = extract(args.cubes, **where, **extras, **arguments.reading(args))
+    table = extract(args.cubes, **where, **extras, **arguments.cube_options(args))
     write_regions(args.output, table, force=args.force)
     rows, bands = table.mean.shape
     print(f"Wrote {args.output}: {rows} {'spectrum' if rows == 1 else 'spectra'} of {bands} bands")

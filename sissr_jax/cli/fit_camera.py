@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--smoothness", type=arguments.positive, default=0.01, help="default: %(default)s")
     add("--auto-exposed", action="store_true", help="each image has an exposure of its own")
     arguments.add_force(parser)
-    arguments.add_reading(parser)
+    arguments.add_cube_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
         _, wavelengths, spectra = read_chart_spectra(args.chart[0])
         pairs = [Pair(spectra, read_patches(args.chart[1]))]
     else:
-        opened = functools.partial(read_cube, **arguments.reading(args))
+        opened = functools.partial(read_cube, **arguments.cube_options(args))
         pairs, wavelengths = read_pairs(args.pair, opened, args.encoding)
     fit = fit_camera(pairs, wavelengths, **arguments.picked(args, "smoothness", "auto_exposed"))
     save_camera(args.output, fit.camera)

@@ -9,7 +9,7 @@ from sissr_jax.cli import arguments
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, help="a cube, or a folder of band images")
     parser.add_argument("--json", action="store_true", help="print JSON")
-    arguments.add_reading(parser)
+    arguments.add_cube_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -18,7 +18,7 @@ def run(args: argparse.Namespace) -> None:
     from sissr_jax.physics.bands import describe
     from sissr_jax.reports import text
 
-    cube = open_cube(args.file, **arguments.reading(args))
+    cube = open_cube(args.file, **arguments.cube_options(args))
     values, grid = statistics(cube), cube.wavelengths
     lists = {"fwhm": cube.fwhm, "good_bands": cube.good_bands, "band_names": cube.band_names}
     if args.json:

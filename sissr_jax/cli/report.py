@@ -14,9 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--split", default="test", choices=("test", "validation"))
     add("--baseline", metavar="NAME", default="", help="test each row against this, such as ssr")
     arguments.add_force(parser)
-    own = parser.add_argument_group("code of your own that may run, if a run has to be scored")
+    custom = parser.add_argument_group("code of your own that may run, if a run has to be scored")
     for option in ("--backbone", "--method", "--data"):
-        own.add_argument(
+        custom.add_argument(
             option, metavar="FILE.py:NAME", action="append", default=[], help="repeatable"
         )
 

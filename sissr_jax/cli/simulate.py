@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dark-noise", type=float, default=5.0, help="in electrons (default: 5)")
     add("--seed", type=int, default=0, help="of the noise (default: 0)")
     arguments.add_force(parser)
-    arguments.add_reading(parser)
+    arguments.add_cube_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
     if args.display and args.output.suffix.lower() == ".npy":
         raise InputError("An .npy would be read back as linear. Use .png or .tif with --display.")
     refuse_outputs([args.output], [*cube_files(args.cube), Path(name)], args.force)
-    cube = open_cube(args.cube, **arguments.reading(args))
+    cube = open_cube(args.cube, **arguments.cube_options(args))
     camera = load_camera(name, required(cube, args.cube), balance=not args.no_balance)
     scenario = Scenario(args.scenario, electrons=args.electrons, dark_noise=args.dark_noise)
     clips = args.display or args.output.suffix.lower() == ".png"

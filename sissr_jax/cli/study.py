@@ -27,11 +27,11 @@ def run(args: argparse.Namespace) -> None:
     outputs = [args.output / name for name in report.FILES if args.output]
     refuse_outputs(outputs, [args.spectra], args.force)
     spectra = similarity.read_reflectances(args.spectra)
-    own_tables = published_tables if args.as_published else None
-    cells, wrong = similarity.study(spectra, args.components, own_tables)
+    make_tables = published_tables if args.as_published else None
+    cells, estimates = similarity.study(spectra, args.components, make_tables)
 
     if args.output:
-        report.write(cells, VISIBLE, spectra, wrong, args.output)
+        report.write(cells, VISIBLE, spectra, estimates, args.output)
     if args.json:
         print(text.to_json([cell._asdict() for cell in cells]))
     else:

@@ -13,8 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", required=True, type=Path, metavar="PAGE.html")
     add("--reference", type=Path, help="the true cube, for an error map")
     arguments.add_force(parser)
-    arguments.add_reading(parser)
-    arguments.add_reading(parser, only="reference")
+    arguments.add_cube_options(parser)
+    arguments.add_cube_options(parser, only="reference")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -27,10 +27,12 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"{args.output} is no name for a page. End it with .html.")
     inputs = [file for path in (args.cube, args.reference) if path for file in cube_files(path)]
     refuse_outputs([args.output], inputs, args.force)
-    reading = arguments.reading(args)
-    cube = open_cube(args.cube, **reading)
-    reference = args.reference and open_cube(args.reference, **arguments.reading(args, "reference"))
-    interval = find_interval(args.cube, cube, lambda bound: open_cube(bound, **reading))
+    options = arguments.cube_options(args)
+    cube = open_cube(args.cube, **options)
+    reference = args.reference and open_cube(
+        args.reference, **arguments.cube_options(args, "reference")
+    )
+    interval = find_interval(args.cube, cube, lambda bound: open_cube(bound, **options))
     title, reference_name = args.cube.resolve().name, ""
     if args.reference:
         path = args.reference.resolve()

@@ -25,9 +25,9 @@ logger = logging.getLogger(__name__)
 
 _AS_A_FRAME = "pixel by pixel"
 _ROWS, _COLUMNS = 16, 64
-_LEAST_COUNTS = 30  # A white or a scan above this is in counts, not in fractions.
-_MOST_SATURATED = 0.25
-_BRIGHTEST_SCENE = 2.0
+_MIN_COUNTS = 30  # A white or a scan above this is in counts, not in fractions.
+_MAX_SATURATED = 0.25
+_MAX_REFLECTANCE = 2.0
 
 
 def calibrate(
@@ -185,7 +185,7 @@ def _check_levels(counts: np.ndarray, white: np.ndarray, dark: np.ndarray, *, ti
         )
     roles = {"cube": counts, "white reference": white}
     for divided, raw in (roles, reversed(roles)):
-        if _are_fractions(roles[divided]) and np.mean(roles[raw] > _LEAST_COUNTS) > 0.5:
+        if _are_fractions(roles[divided]) and np.mean(roles[raw] > _MIN_COUNTS) > 0.5:
             raise InputError(
                 f"The {divided} has been divided or calibrated already, but the {raw} holds "
                 "counts. Use the raw counts of both."
@@ -195,9 +195,9 @@ def _check_levels(counts: np.ndarray, white: np.ndarray, dark: np.ndarray, *, ti
             "Most of the cube lies below the dark reference. Use the raw scan, and a dark taken "
             "at the same exposure."
         )
-    if np.sum(result * tile > _BRIGHTEST_SCENE) > 0.5 * result.size:
+    if np.sum(result * tile > _MAX_REFLECTANCE) > 0.5 * result.size:
         raise InputError(
-            f"Most of the cube would have a reflectance above {_BRIGHTEST_SCENE:g}. Use a white "
+            f"Most of the cube would have a reflectance above {_MAX_REFLECTANCE:g}. Use a white "
             "taken at the same exposure, or give a grey tile's --white-reflectance."
         )
 
@@ -220,7 +220,7 @@ def _saturation_level(values: np.ndarray, divisor: float, role: str) -> float | 
     message = f"About {100 * share:.2g}% of the {role} is saturated, at {float(top) * divisor:g}."
     if role == "cube":
         logger.warning("%s The reflectance is too low there.", message)
-    elif share > _MOST_SATURATED:
+    elif share > _MAX_SATURATED:
         raise InputError(f"{message} Take it again with a shorter exposure.")
     else:
         logger.warning("%s The reflectance is NaN there.", message)

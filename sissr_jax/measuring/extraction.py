@@ -139,7 +139,7 @@ def _region_finder(
         raise InputError("--size and --radius are for points. Leave them out for a mask.")
     regions, shape = read_mask(mask, split)
 
-    def if_it_fits(height: int, width: int) -> Regions:
+    def checked_regions(height: int, width: int) -> Regions:
         if shape != (height, width):
             raise InputError(
                 f"The mask is {shape[1]} wide and {shape[0]} high, but the cube is {width} wide "
@@ -147,7 +147,7 @@ def _region_finder(
             )
         return regions
 
-    return if_it_fits
+    return checked_regions
 
 
 def _check_bands(cube: Cube, first: RegionSpectra) -> None:
@@ -155,12 +155,15 @@ def _check_bands(cube: Cube, first: RegionSpectra) -> None:
         return f"{bands} bands without wavelengths" if grid is None else describe(grid)
 
     ours, theirs = cube.wavelengths, first.wavelengths
-    own, other = in_words(ours, cube.data.shape[-1]), in_words(theirs, first.mean.shape[-1])
-    agree = own == other if ours is None or theirs is None else same_bands(ours, theirs)
+    described, expected = (
+        in_words(ours, cube.data.shape[-1]),
+        in_words(theirs, first.mean.shape[-1]),
+    )
+    agree = described == expected if ours is None or theirs is None else same_bands(ours, theirs)
     if not agree:
         raise InputError(
-            f"Its {own} are not the {other} of {first.cubes[0]}. Extract it alone, or bring both "
-            "to one grid with `sissr convert --resample`."
+            f"Its {described} are not the {expected} of {first.cubes[0]}. Extract it alone, or "
+            "bring both to one grid with `sissr convert --resample`."
         )
 
 
@@ -246,6 +249,6 @@ def _xyz_weights(
         if weights is not None:
             return np.asarray(weights, float)
     raise InputError(
-        f"CIELAB needs bands on {_LAB_RANGE[0]:g}-{_LAB_RANGE[1]:g} nm at least. Leave out --lab, or "
-        "give the cube's --wavelengths."
+        f"CIELAB needs bands on {_LAB_RANGE[0]:g}-{_LAB_RANGE[1]:g} nm at least. Leave out --lab, "
+        "or give the cube's --wavelengths."
     )

@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 Mask = str | os.PathLike[str] | ArrayLike
 
 MAX_REGIONS = 2**20
-_MOST_THIN_SHADES = 16
+_MAX_EDGE_SHADES = 16
 _JPEG = "It is a JPEG, which blurs regions into false ones. Export the mask again as a PNG."
 
 
@@ -137,7 +137,7 @@ def _refuse_soft_edges(labels: np.ndarray, count: int) -> None:
     corner = labels[:-1, :-1]
     filled = (corner == labels[1:, :-1]) & (corner == labels[:-1, 1:]) & (corner == labels[1:, 1:])
     solid = int(np.count_nonzero(np.unique(corner[filled])))
-    if solid and count - solid > max(_MOST_THIN_SHADES, solid):
+    if solid and count - solid > max(_MAX_EDGE_SHADES, solid):
         raise InputError(
             f"The mask has {count} shades, most of them only along soft edges. Paint it without "
             "anti-aliasing, or threshold it."
@@ -153,10 +153,10 @@ def _parts(regions: Regions, shape: tuple[int, ...]) -> Regions:
     names: list[str] = []
     for index, box in enumerate(ndimage.find_objects(numbered)):
         inside = numbered[box] == index + 1
-        own, count = ndimage.label(inside, structure=np.ones((3, 3)))
+        components, count = ndimage.label(inside, structure=np.ones((3, 3)))
         _check_count(len(names) + count)
-        place = np.argsort(_reading_order(ndimage.find_objects(own)))
-        parts[box][inside] = len(names) + place[own[inside] - 1]
+        place = np.argsort(_reading_order(ndimage.find_objects(components)))
+        parts[box][inside] = len(names) + place[components[inside] - 1]
         prefix = f"{regions.names[index]}_" if len(regions.names) > 1 else ""
         names += [f"{prefix}{number}" for number in range(1, count + 1)]
     return Regions(names, regions.pixel, parts.flat[regions.pixel])

@@ -71,7 +71,7 @@ def around(points: list[Point], height: int, width: int) -> Regions:
         if total > MAX_PIXELS:
             raise InputError(f"The points cover over {MAX_PIXELS:,} pixels. Use a mask.")
     pixel = np.concatenate(members)
-    region = np.repeat(np.arange(len(points)), [len(own) for own in members])
+    region = np.repeat(np.arange(len(points)), [len(pixels) for pixels in members])
     order = np.argsort(pixel, kind="stable")
     return Regions([point.name for point in points], pixel[order], region[order])
 

@@ -61,11 +61,11 @@ def open_reference(
 def check_fit(reference: Cube, counts: Cube, role: str) -> None:
     """Refuses a reference that was not taken with the same columns and bands."""
     lines, columns, bands = reference.data.shape
-    _, width, own_bands = counts.data.shape
+    _, width, cube_bands = counts.data.shape
     remedy = "Use one taken with the same binning and crop."
-    if bands != own_bands:
+    if bands != cube_bands:
         raise InputError(
-            f"The {role} reference has {bands} bands, but the cube has {own_bands}. {remedy}"
+            f"The {role} reference has {bands} bands, but the cube has {cube_bands}. {remedy}"
         )
     if columns != width and (lines, columns) != (1, 1):
         raise InputError(

@@ -99,13 +99,13 @@ def _config(stored: Config, given: Mapping[str, object], source: object) -> Conf
     """Returns the config with the given code under its name, if the weights suit that."""
     names = {}
     for field, code in given.items():
-        own = getattr(stored, field)
-        if code is None and names_code(own):
+        name = getattr(stored, field)
+        if code is None and names_code(name):
             raise InputError(
-                f"{source} uses the {field} {own!r}, and opening a model never runs code that it "
+                f"{source} uses the {field} {name!r}, and opening a model never runs code that it "
                 f"names. If you trust that code, pass it as {field}= or --{field}."
             )
-        names[field] = own if code is None else _name_of(code)
+        names[field] = name if code is None else _name_of(code)
     if stored.method in STANDALONE and names["backbone"] != stored.backbone:
         raise InputError(f"The method {stored.method} has no backbone. Leave out the backbone.")
     if names["method"] == "sissr" and trained_as(stored.method) == "ssr":

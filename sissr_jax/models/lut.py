@@ -10,14 +10,14 @@ from collections.abc import Callable
 import numpy as np
 from jaxtyping import Float
 
-LEAST_PIXELS = 2**19
+MIN_PIXELS = 2**19
 """Smaller inputs go through the network itself."""
 
 _STEPS = 128  # From a share of 0 to a share of 1.
 _MARGIN = 16  # Wide-gamut photos have negative shares.
 _SIDE = _STEPS + 2 * _MARGIN + 1
-_AT_ONCE = 2**13  # Their spectra stay in the CPU's cache.
-_MOST_BEND = 0.03  # Of a spectrum's peak. Interpolation misses by under half a second difference.
+_CHUNK = 2**13  # Their spectra stay in the CPU's cache.
+_MAX_BEND = 0.03  # Of a spectrum's peak. Interpolation misses by under half a second difference.
 
 Lookup = Callable[[np.ndarray], np.ndarray]
 """A function from a list of colours to their spectra."""
@@ -50,7 +50,7 @@ def where_smooth(values: np.ndarray) -> np.ndarray:
         before, after = padded[row:, column:], padded[2 - row :, 2 - column :]
         difference = before[:_SIDE, :_SIDE] + after[:_SIDE, :_SIDE] - 2 * grid
         np.maximum(bend, np.abs(difference), out=bend)
-    is_smooth = bend.max(axis=-1) <= _MOST_BEND * grid.max(axis=-1)
+    is_smooth = bend.max(axis=-1) <= _MAX_BEND * grid.max(axis=-1)
     return np.where(is_smooth.reshape(-1, 1), values, np.nan)
 
 
@@ -75,31 +75,31 @@ class Lut:
 
         colours, bands = rgb.reshape(-1, 3), self.values.shape[-1]
         # A cube's few rows are on their way to a file, which most often stores band after band.
-        is_block = len(colours) < LEAST_PIXELS
+        is_block = len(colours) < MIN_PIXELS
         result = np.empty((len(colours), bands), np.float32, "F" if is_block else "C")
         is_missed = np.empty(len(result), bool)
-        starts = 3 * np.arange(_AT_ONCE + 1, dtype=np.int32)
+        starts = 3 * np.arange(_CHUNK + 1, dtype=np.int32)
         to_shares = np.linalg.inv(self.primaries).astype(np.float32)
-        for start in range(0, len(colours), _AT_ONCE):
-            own = slice(start, start + _AT_ONCE)
-            weights, places = _locate(colours[own], to_shares)
+        for start in range(0, len(colours), _CHUNK):
+            chunk = slice(start, start + _CHUNK)
+            weights, places = _locate(colours[chunk], to_shares)
             entries = weights.ravel(), places.ravel(), starts[: len(places) + 1]
             found = csr_array(entries, (len(places), len(self.values))) @ self.values
-            result[own], is_missed[own] = found, np.isnan(found[:, 0])
+            result[chunk], is_missed[chunk] = found, np.isnan(found[:, 0])
 
         missed = np.flatnonzero(is_missed)
         missed = missed[np.isfinite(colours[missed]).all(axis=-1)]
         is_black = ~colours[missed].any(axis=-1)
         result[missed[is_black]], missed = 0, missed[~is_black]
         for lookup in (self.uncompiled, self._compiled_in_one_shape):
-            for start in range(0, len(missed), _AT_ONCE):
-                some = missed[start : start + _AT_ONCE]
+            for start in range(0, len(missed), _CHUNK):
+                some = missed[start : start + _CHUNK]
                 result[some] = lookup(colours[some])
             missed = missed[np.isnan(result[missed, 0])]
         return result.reshape(*rgb.shape[:-1], bands)
 
     def _compiled_in_one_shape(self, colours: np.ndarray) -> np.ndarray:
-        filled = np.pad(colours, [(0, _AT_ONCE - len(colours)), (0, 0)])
+        filled = np.pad(colours, [(0, _CHUNK - len(colours)), (0, 0)])
         return self.compiled(filled)[: len(colours)]
 
 

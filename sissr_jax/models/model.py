@@ -86,9 +86,9 @@ class Model:
         is not finite gets NaN, and no other does.
         """
         rgb = self._checked(jnp.asarray(linear_rgb))
-        if tables := self._tables(rgb, camera, Prediction._fields):
+        if tables := self._luts(rgb, camera, Prediction._fields):
             colours = np.asarray(rgb, np.float32)
-            return Prediction(*(jnp.asarray(own(colours)) for own in tables.values()))
+            return Prediction(*(jnp.asarray(table(colours)) for table in tables.values()))
         return self._compiled(self.variables, rgb, camera, None)
 
     def reconstruct(self, linear_rgb: ArrayLike, camera: Camera | None = None) -> Array:
@@ -97,7 +97,7 @@ class Model:
         One image goes in tiles where those give the same result and save memory or compilation.
         """
         rgb = self._checked(jnp.asarray(linear_rgb))
-        if tables := self._tables(rgb, camera, ["spectra"]):
+        if tables := self._luts(rgb, camera, ["spectra"]):
             return jnp.asarray(tables["spectra"](np.asarray(rgb, np.float32)))
         is_large = self.method.reach is not None and rgb.size > 3 * tiling.whole_pixels()
         is_one_image = rgb.ndim == 3 and is_concrete((rgb, camera, self.variables))
@@ -121,16 +121,16 @@ class Model:
         if rgb.ndim != 3:
             raise InputError(f"A cube is made of one image, not of shape {rgb.shape}.")
         wavelengths = np.asarray((camera or self.camera).wavelengths)
-        tables = self._tables(rgb, camera, [part])
+        tables = self._luts(rgb, camera, [part])
         read = (lambda rows: tables[part](rgb[rows])) if tables else self._tiled(rgb, camera, part)
         data = Rows((*rgb.shape[:2], len(wavelengths)), np.dtype(np.float32), read)
         return Cube(data, wavelengths, self.quantity)
 
-    def _tables(
+    def _luts(
         self, rgb: Array | np.ndarray, camera: Camera | None, parts: Sequence[str]
     ) -> dict[str, lut.Lut]:
         """Returns a table for each part, if the method has them and there are enough pixels."""
-        if rgb.size < 3 * lut.LEAST_PIXELS or not is_concrete((rgb, camera, self.variables)):
+        if rgb.size < 3 * lut.MIN_PIXELS or not is_concrete((rgb, camera, self.variables)):
             return {}
         chosen = camera or self.camera
         primaries = lut.primaries_of(np.asarray(chosen.response, np.float32))

@@ -11,13 +11,13 @@ import numpy as np
 
 from sissr_jax.devices import memory_bytes
 
-_BYTES_A_PIXEL = 2**15
+_BYTES_PER_PIXEL = 2**15
 """More than the widest of our networks needs."""
 
 
 def whole_pixels() -> int:
     """Returns the size up to which an image need not be cut."""
-    return max((memory_bytes() or 0) // _BYTES_A_PIXEL, 2**19)
+    return max((memory_bytes() or 0) // _BYTES_PER_PIXEL, 2**19)
 
 
 class Tiles(NamedTuple):

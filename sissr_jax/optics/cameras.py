@@ -15,9 +15,9 @@ from sissr_jax.files.tables.sensitivities import read_curves
 from sissr_jax.optics.illuminants import (
     SEEN,
     integrated_weights,
-    lit_observer,
-    read_light,
+    read_illuminant,
     warn_if_extended,
+    weighted_observer,
 )
 from sissr_jax.physics.bands import VISIBLE, covered, resample, widths
 from sissr_jax.physics.camera import Camera
@@ -90,12 +90,12 @@ def _shares(grid: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def _srgb(name: str, grid: np.ndarray) -> np.ndarray:
-    light = read_light(name, grid)
+    light = read_illuminant(name, grid)
     warn_if_extended(name, light, grid[covered(SEEN, grid)])
     if not light.smooth:
         return integrated_weights(light, "cie1931", grid) @ XYZ_TO_SRGB
-    curves = lit_observer(light, "cie1931") @ XYZ_TO_SRGB
-    return _on_bands(SEEN, curves, grid, integrate=False)
+    table = weighted_observer(light, "cie1931") @ XYZ_TO_SRGB
+    return _on_bands(SEEN, table, grid, integrate=False)
 
 
 def _measured(name: str, grid: np.ndarray) -> np.ndarray:
@@ -109,9 +109,9 @@ def _measured(name: str, grid: np.ndarray) -> np.ndarray:
 
 
 def _on_bands(
-    known: np.ndarray, curves: np.ndarray, grid: np.ndarray, *, integrate: bool
+    known: np.ndarray, table: np.ndarray, grid: np.ndarray, *, integrate: bool
 ) -> np.ndarray:
     inside, response = covered(known, grid), np.zeros((len(grid), 3))
     if inside.any():
-        response[inside] = resample(curves.T, known, grid[inside], integrate=integrate).T
+        response[inside] = resample(table.T, known, grid[inside], integrate=integrate).T
     return response * _shares(grid, known)[:, None]

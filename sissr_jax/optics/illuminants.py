@@ -34,7 +34,7 @@ _PHOTON_FLUX = re.compile(r"\bphotons?\b|mol\b.*nm", re.IGNORECASE)
 _KELVIN = re.compile(r"(\d+\.?\d*) ?k?", re.IGNORECASE)
 
 
-class Light(NamedTuple):
+class Illuminant(NamedTuple):
     """Relative power on rising wavelengths. `smooth` marks the CIE's lights without spikes."""
 
     wavelengths: np.ndarray
@@ -54,7 +54,7 @@ def load_light(
         wavelengths: The band centres in nm. Beyond its table, a light keeps its end values.
     """
     grid = np.asarray(wavelengths, float)
-    light = read_light(name, grid)
+    light = read_illuminant(name, grid)
     warn_if_extended(name, light, grid)
     power = band_means(light.power, light.wavelengths, grid)
     if not power.mean() > 0:
@@ -78,7 +78,7 @@ def load_conditions(
     inside = seen == grid
     if np.count_nonzero(inside) < 3:
         return Conditions()
-    source = read_light(light, grid)
+    source = read_illuminant(light, grid)
     warn_if_extended(light, source, grid[inside])
     if source.smooth and np.diff(np.sort(grid[inside])).max() <= 10 + SAME_BAND_NM:
         # Published colour differences read these tables at the band centres.
@@ -109,7 +109,7 @@ def response_under(camera: Camera, light: object) -> jax.Array:
     return lit / white
 
 
-def lit_observer(light: Light, viewer: str) -> np.ndarray:
+def weighted_observer(light: Illuminant, viewer: str) -> np.ndarray:
     """Returns the XYZ of each nm of `SEEN`, with Y = 1 for a perfect white."""
     power = band_means(light.power, light.wavelengths, SEEN)
     xyz = colour_tables.observer(viewer, SEEN) * power[:, None]
@@ -118,15 +118,15 @@ def lit_observer(light: Light, viewer: str) -> np.ndarray:
     return xyz / xyz[:, 1].sum()
 
 
-def integrated_weights(light: Light, viewer: str, grid: np.ndarray) -> np.ndarray:
+def integrated_weights(light: Illuminant, viewer: str, grid: np.ndarray) -> np.ndarray:
     """Returns the XYZ of each band. They sum to the light's white point on any grid."""
     inside, weights = covered(SEEN, grid), np.zeros((len(grid), 3))
     if inside.any():
-        weights[inside] = share_out(lit_observer(light, viewer), SEEN, grid[inside])
+        weights[inside] = share_out(weighted_observer(light, viewer), SEEN, grid[inside])
     return weights
 
 
-def read_light(name: str | float | os.PathLike[str], grid: np.ndarray) -> Light:
+def read_illuminant(name: str | float | os.PathLike[str], grid: np.ndarray) -> Illuminant:
     """Returns a light on its own wavelengths, if they reach far enough for these bands."""
     light = _find(str(name).strip())
     if not covered(light.wavelengths, grid[covered(_CORE, grid)]).all():
@@ -137,7 +137,7 @@ def read_light(name: str | float | os.PathLike[str], grid: np.ndarray) -> Light:
     return light
 
 
-def warn_if_extended(name: object, light: Light, grid: np.ndarray) -> None:
+def warn_if_extended(name: object, light: Illuminant, grid: np.ndarray) -> None:
     """Warns if an illuminant has no data for some of these bands."""
     if not covered(light.wavelengths, grid).all():
         message = "The illuminant %s covers only %g-%g nm, and is taken as constant beyond that."
@@ -156,38 +156,38 @@ def _check_power(power: jax.Array, bands: int) -> None:
 def _band_xyz(name: str, wavelengths: jax.typing.ArrayLike) -> jax.Array:
     """Returns the XYZ of each band. For a smooth illuminant, the wavelengths may be traced."""
     grid = np.asarray(wavelengths, float) if is_concrete(wavelengths) else SEEN
-    light = read_light(name, grid)
+    light = read_illuminant(name, grid)
     if light.smooth:
-        return sample_at_centres(SEEN, lit_observer(light, "cie1931"), wavelengths)
+        return sample_at_centres(SEEN, weighted_observer(light, "cie1931"), wavelengths)
     return as_float(integrated_weights(light, "cie1931", grid))
 
 
-def _find(name: str) -> Light:
+def _find(name: str) -> Illuminant:
     if not name:
         raise InputError("The illuminant's name is empty. Give one such as D65, 3200K or a file.")
     if kelvin := _KELVIN.fullmatch(name):
         return _of_temperature(float(kelvin[1]))
     tables = colour_tables.illuminants()
-    standard = {own.lower(): own for own in tables if covered(tables[own][0], _CORE).all()}
+    standard = {key.lower(): key for key in tables if covered(tables[key][0], _CORE).all()}
     spelled = re.sub(r"^f(?=\d)", "fl", name.lower())  # FL2 was long called F2.
     if spelled in standard:
-        return Light(*tables[standard[spelled]], bool(_SMOOTH.fullmatch(standard[spelled])))
+        return Illuminant(*tables[standard[spelled]], bool(_SMOOTH.fullmatch(standard[spelled])))
     path, choice = split_choice(name)
     if path.exists() or path.suffix[1:2].isalpha():
         return _from_file(path, choice)
     raise unknown("light", name, [*standard.values(), "a temperature such as 3200K", "or a file"])
 
 
-def _of_temperature(kelvin: float) -> Light:
+def _of_temperature(kelvin: float) -> Illuminant:
     if not 1000 <= kelvin <= 25_000:
         raise InputError(f"There is no light of {kelvin:g} K on offer. Give 1000 to 25000 K.")
     if kelvin >= 5000:
-        return Light(*colour_tables.daylight(kelvin))
+        return Illuminant(*colour_tables.daylight(kelvin))
     nm = np.arange(200.0, 15_001.0)
-    return Light(nm, planck(nm, kelvin))
+    return Illuminant(nm, planck(nm, kelvin))
 
 
-def _from_file(path: Path, choice: str) -> Light:
+def _from_file(path: Path, choice: str) -> Illuminant:
     """The choice is a light's name, its sheet's name, or its number in the file."""
     blocks = parse_each(read_tables(path), read_block)
     lights = [
@@ -208,6 +208,6 @@ def _from_file(path: Path, choice: str) -> Light:
     return chosen[0]
 
 
-def _as_power(name: str, nm: np.ndarray, values: np.ndarray) -> Light:
+def _as_power(name: str, nm: np.ndarray, values: np.ndarray) -> Illuminant:
     """Converts a spectrum that is headed as a photon flux, since photons differ in energy."""
-    return Light(nm, values / nm if _PHOTON_FLUX.search(name) else values)
+    return Illuminant(nm, values / nm if _PHOTON_FLUX.search(name) else values)

@@ -10,7 +10,7 @@ from sissr_jax.colour_tables import colour_checker, new_checker_colours
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.methods.least_change import linear_match
 from sissr_jax.models.model import Model
-from sissr_jax.photos.white import MOST_CLIPPED, typical
+from sissr_jax.photos.white import MAX_CLIPPED, interquartile_mean
 from sissr_jax.physics.camera import Camera
 from sissr_jax.physics.correction import Correction, fit_correction, misses
 
@@ -23,10 +23,10 @@ CORNERS = [0, 5, 23, 18]
 FAR_OFF = 0.4
 """A patch that misses the fit by more than this share has almost no say in it."""
 
-_REACH = 0.2  # From a patch's centre, as a share of the way to the next.
+_HALF_SIDE = 0.2  # From a patch's centre, as a share of the way to the next.
 _SAMPLES = 24  # Along each side of a patch.
-_FEWEST = 16
-_MOST_MISPLACED = 7
+_MIN_PATCHES = 16
+_MAX_MISPLACED = 7
 _UNEVEN = 0.3
 _NO_CHART = 0.25  # The median patch of a chart misses by 0.1 or less, and in another order by 0.5.
 _REMEDY = "Give the centres of its dark skin, bluish green, black and white patches, in this order."
@@ -102,16 +102,16 @@ def read_chart(
     spectra = colour_checker(camera.wavelengths)[1] if spectra is None else spectra
     corners = parse_corners(corners)
     _require_inside(corners, *rgb.shape[:2])
-    rows, columns = _places(CELLS, corners, *rgb.shape[:2])
+    rows, columns = _sample_grid(CELLS, corners, *rgb.shape[:2])
     pixels = rgb[rows, columns].astype(float)
     colours = _colours(pixels)
-    is_clipped = clipped[rows, columns].mean(axis=(1, 2)) > MOST_CLIPPED
+    is_clipped = clipped[rows, columns].mean(axis=(1, 2)) > MAX_CLIPPED
     is_even = _are_even(pixels)
     misplaced = int(np.sum(~is_even)) + _missing_bars(rgb, corners, colours)
-    if misplaced > _MOST_MISPLACED:
+    if misplaced > _MAX_MISPLACED:
         raise InputError(f"These corners hold no ColorChecker of even patches. {_REMEDY}")
     used = is_even & ~is_clipped
-    if used.sum() < _FEWEST:
+    if used.sum() < _MIN_PATCHES:
         raise InputError(
             f"{is_clipped.sum()} of the chart's 24 places are clipped. Check the corners, or "
             "expose less."
@@ -167,11 +167,11 @@ def _require_inside(corners: np.ndarray, height: int, width: int) -> None:
         )
 
 
-def _places(
+def _sample_grid(
     centres: np.ndarray, corners: np.ndarray, height: int, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the rows and the columns of a square of samples around points of the chart."""
-    steps = np.linspace(-_REACH, _REACH, _SAMPLES)
+    steps = np.linspace(-_HALF_SIDE, _HALF_SIDE, _SAMPLES)
     on_chart = centres[:, None, None] + np.stack(np.meshgrid(steps, steps), axis=-1)
     places = in_perspective(on_chart, CELLS[CORNERS], corners)
     places = np.clip(places, 0, (width - 1, height - 1)).round().astype(int)
@@ -186,14 +186,16 @@ def _missing_bars(rgb: np.ndarray, corners: np.ndarray, colours: np.ndarray) -> 
     levels, is_missing = colours.mean(axis=-1), []
     for axis, step in ((0, 1), (1, 6)):
         first = np.flatnonzero(CELLS[:, axis] < CELLS[-1, axis])
-        between = rgb[_places((CELLS[first] + CELLS[first + step]) / 2, corners, *rgb.shape[:2])]
+        between = rgb[
+            _sample_grid((CELLS[first] + CELLS[first + step]) / 2, corners, *rgb.shape[:2])
+        ]
         darkest = between.mean(axis=(1 + axis, 3)).min(axis=-1)
         is_missing += list(darkest > 0.9 * np.minimum(levels[first], levels[first + step]))
     return int(np.sum(is_missing)) if np.mean(is_missing) < 0.5 else 0
 
 
 def _colours(pixels: np.ndarray) -> np.ndarray:
-    return typical(pixels.reshape(len(pixels), -1, 3))
+    return interquartile_mean(pixels.reshape(len(pixels), -1, 3))
 
 
 def _are_even(pixels: np.ndarray) -> np.ndarray:

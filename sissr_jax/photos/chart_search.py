@@ -15,9 +15,9 @@ _WIDTH = 1440  # The library works on landscape images of this width.
 _OUTLINE = np.array([(-0.5, -0.5), (5.5, -0.5), (5.5, 3.5), (-0.5, 3.5)])
 _SIDES = (10, 240)  # Of a patch, at that width.
 _SLANT = 0.15  # The library's distance from a square. One of 2 by 1 has 0.1.
-_SWELLING = (1.35, 1.7)  # Squares that touch after growing by this much are one cluster.
-_FEWEST, _MOST = 8, 100
-_MOST_MISPLACED = 4  # A proposal must fit more closely than corners that a user gives.
+_DILATIONS = (1.35, 1.7)  # Squares that touch after growing by this much are one cluster.
+_MIN_SQUARES, _MAX_SQUARES = 8, 100
+_MAX_MISPLACED = 4  # A proposal must fit more closely than corners that a user gives.
 
 
 def find_chart(
@@ -28,7 +28,7 @@ def find_chart(
     for corners in np.unique(list(_proposals(rgb)), axis=0):
         with contextlib.suppress(InputError):
             charts.append(read_chart(rgb, clipped, corners, camera, spectra))
-    charts = [chart for chart in charts if chart.misplaced <= _MOST_MISPLACED]
+    charts = [chart for chart in charts if chart.misplaced <= _MAX_MISPLACED]
     if not charts:
         raise InputError(
             "No ColorChecker was found with all its patches in the frame. Give the centres of its "
@@ -67,8 +67,8 @@ def _proposals(rgb: np.ndarray) -> Iterator[np.ndarray]:
     small = np.nan_to_num(landscape[::step, ::step]).clip(0)
     scale = small.shape[1] / _WIDTH
     for outline, centres in _clusters(small):
-        for turn in range(4):
-            corners = _snapped(np.roll(outline, turn, axis=0), centres)
+        for rotation in range(4):
+            corners = _snapped(np.roll(outline, rotation, axis=0), centres)
             in_photo = np.round(((corners + 0.5) * scale - 0.5) * step)
             # A transposed chart is a mirrored one, so its rows are in the other order.
             yield in_photo[::-1, ::-1] if is_portrait else in_photo
@@ -86,8 +86,8 @@ def _clusters(rgb: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     if not np.ptp(brightest) or len(rgb) * _WIDTH < _SIDES[0] * rgb.shape[1]:
         return
     image = library.reformat_image(brightest, _WIDTH, cv2.INTER_AREA)[..., None]
-    least, most = np.square(_SIDES)
-    shapes = [c for c in library.detect_contours(image) if least < cv2.contourArea(c) < most]
+    smallest, largest = np.square(_SIDES)
+    shapes = [c for c in library.detect_contours(image) if smallest < cv2.contourArea(c) < largest]
     squares = [
         four
         for shape, four in zip(shapes, library.quadrilateralise_contours(shapes), strict=True)
@@ -96,9 +96,9 @@ def _clusters(rgb: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         and library.is_square(four, _SLANT)
     ]
     swatches = np.reshape(library.remove_stacked_contours(squares), (-1, 4, 2))
-    for swelling in _SWELLING:
-        clusters = library.cluster_swatches(image, swatches, swelling)
-        for box in library.filter_clusters(clusters, swatches, _FEWEST, _MOST):
+    for dilation in _DILATIONS:
+        clusters = library.cluster_swatches(image, swatches, dilation)
+        for box in library.filter_clusters(clusters, swatches, _MIN_SQUARES, _MAX_SQUARES):
             yield from _outlines(box, swatches)
 
 
@@ -109,7 +109,7 @@ def _outlines(box: np.ndarray, swatches: np.ndarray) -> Iterator[tuple[np.ndarra
     centres = swatches.mean(axis=1).tolist()
     inside = swatches[[cv2.pointPolygonTest(box, centre, False) >= 0 for centre in centres]]
     areas = np.array([cv2.contourArea(square) for square in inside])
-    patches = inside[areas > np.sort(areas)[-_FEWEST:][0] / 4]
+    patches = inside[areas > np.sort(areas)[-_MIN_SQUARES:][0] / 4]
     hull = cv2.convexHull(patches.reshape(-1, 2))
     for outline in (cv2.boxPoints(cv2.minAreaRect(hull)), _library().approximate_contour(hull)):
         if outline.shape == (4, 2):
@@ -123,7 +123,7 @@ def _snapped(outline: np.ndarray, centres: np.ndarray) -> np.ndarray:
         distances = np.linalg.norm(grid[:, None] - centres, axis=-1)
         pitch = min(np.linalg.norm(np.diff(grid[[1, 0, 6]], axis=0), axis=-1))
         near = distances.min(axis=1) < 0.4 * pitch
-        if near.sum() < _FEWEST:
+        if near.sum() < _MIN_SQUARES:
             break
         grid = in_perspective(CELLS, CELLS[near], centres[distances.argmin(axis=1)[near]])
     return grid[CORNERS]

@@ -72,16 +72,16 @@ def setup_for(model: Model, camera: Name | None = None, light: Name | float | No
             "This model was trained for one camera and light. Leave out --camera and --light, or "
             "use a model that takes any, as the shipped one does."
         )
-    kind, _, own_light = os.fspath(camera or "srgb").partition(":")
+    kind, _, camera_light = os.fspath(camera or "srgb").partition(":")
     grid = np.asarray(model.camera.wavelengths)
     if camera and kind != "srgb":
         return _sensor_setup(os.fspath(camera), light, grid)
-    if own_light and light is not None:
+    if camera_light and light is not None:
         raise InputError(f"The camera {camera} has a light already. Leave out --light.")
 
     from sissr_jax.optics.cameras import load_camera  # Its readers are slow to import.
 
-    light = own_light or light
+    light = camera_light or light
     lit = load_camera("srgb" if light is None else f"srgb:{light}", grid)
     rule = ENCODINGS["srgb"]._replace(illuminant=_white_of(light, grid))
     return Setup(lit, rule, "sRGB", _light_note(light))
@@ -133,13 +133,13 @@ def _as_recorded(
     """Tells the model of a simulated image's own camera, or else converts the image."""
     photo, setup = shot.photo, shot.setup
     white = np.sum(source.response, axis=0)
-    own = Camera(source.wavelengths, source.response / white)
-    own, rgb = own if light is None else own.under(light), photo.rgb / white
+    simulated = Camera(source.wavelengths, source.response / white)
+    simulated, rgb = simulated if light is None else simulated.under(light), photo.rgb / white
     light_note = _AS_RECORDED if light is None else setup.light_note
-    if model.method.any_camera and same_bands(own.wavelengths, setup.camera.wavelengths):
-        recorded = Setup(own, setup.encoding, _AS_RECORDED, light_note)
+    if model.method.any_camera and same_bands(simulated.wavelengths, setup.camera.wavelengths):
+        recorded = Setup(simulated, setup.encoding, _AS_RECORDED, light_note)
         return shot._replace(photo=photo._replace(rgb=rgb), setup=recorded)
-    rgb = rgb @ _conversion(own, setup.camera).astype(np.float32)
+    rgb = rgb @ _conversion(simulated, setup.camera).astype(np.float32)
     decoding = "another camera's linear RGB, converted to the model's"
     return shot._replace(photo=Photo(rgb, decoding, photo.clipped))
 

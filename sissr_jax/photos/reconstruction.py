@@ -129,11 +129,11 @@ def reconstruct_photo(
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     (rgb, decoding, clipped), setup = shot.photo, shot.setup
-    notes = {"model": _in_words(model), "camera": setup.camera_note, "light": setup.light_note}
+    notes = {"model": _model_note(model), "camera": setup.camera_note, "light": setup.light_note}
     notes |= {"calibration": calibration, "photo": _digest(path)}
     quantity = "reflectance" if kind else model.quantity
 
-    meter = _Meter(rgb, np.asarray(setup.camera.response))
+    meter = _MisfitMeter(rgb, np.asarray(setup.camera.response))
     for place, (part, estimate) in zip(paths, _ESTIMATES.items(), strict=False):
         cube = model.cube(rgb, setup.camera, part)
         cube = dataclasses.replace(cube, quantity=quantity, notes={"estimate": estimate} | notes)
@@ -171,7 +171,7 @@ def _digest(path: Path) -> str:
         return f"SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
 
 
-def _in_words(model: Model) -> str:
+def _model_note(model: Model) -> str:
     """Names a model without the user's folders, which the name of their own code may have too."""
     name = model.source.absolute().name if model.source else "unnamed"
     method = Path(model.config.method).name
@@ -179,7 +179,7 @@ def _in_words(model: Model) -> str:
     return f"{name} ({method}, step {model.step}{precision}) in sissr {sissr_jax.__version__}"
 
 
-class _Meter:
+class _MisfitMeter:
     """Sums, row by row, how a cube misses its photo."""
 
     def __init__(self, rgb: np.ndarray, response: np.ndarray) -> None:

@@ -8,12 +8,12 @@ import numpy as np
 from sissr_jax.errors import InputError
 from sissr_jax.physics.camera import Camera
 
-MOST_CLIPPED = 0.1
+MAX_CLIPPED = 0.1
 """A patch with a larger share of clipped pixels tells nothing."""
 
 _BLACK = 0.004  # Of the photo's bright values. There, one step of 8-bit sRGB is 8%.
-_MOST_UNEVEN = 1.5  # The ratio between the brightest and the darkest quarter of a patch.
-_LEAST_CHECKED = 6  # The quarters of a smaller square may differ by noise alone.
+_MAX_CONTRAST = 1.5  # The ratio between the brightest and the darkest quarter of a patch.
+_MIN_CHECKED_SIDE = 6  # The quarters of a smaller square may differ by noise alone.
 
 
 class White(NamedTuple):
@@ -55,15 +55,15 @@ def white_gains(rgb: np.ndarray, clipped: np.ndarray, white: White, camera: Came
             "the patch's centre, with X from the left and Y from the top."
         )
     square = np.s_[top : top + size, left : left + size]
-    if (share := clipped[square].mean()) > MOST_CLIPPED:
+    if (share := clipped[square].mean()) > MAX_CLIPPED:
         raise InputError(
             f"{share:.0%} of {white} is clipped. Use a grey patch and give its reflectance, or "
             "expose less."
         )
-    colour = typical(rgb[square].reshape(-1, 3))
+    colour = interquartile_mean(rgb[square].reshape(-1, 3))
     if not (colour > _BLACK * _bright_level(rgb)).all():
         raise InputError(f"A channel is black or unknown in {white}. Use a white or grey patch.")
-    if size >= _LEAST_CHECKED and not _is_even(rgb[square]):
+    if size >= _MIN_CHECKED_SIDE and not _is_even(rgb[square]):
         raise InputError(
             f"The brightness is uneven in {white}, so it does not lie on one surface. Give the "
             "patch's centre, and a side that fits inside it."
@@ -75,7 +75,7 @@ def _is_even(patch: np.ndarray) -> bool:
     """Compares the medians of the quarters, which neither noise nor specks move."""
     halves = np.array_split(np.nan_to_num(patch.sum(axis=-1)), 2)
     levels = [np.median(part) for half in halves for part in np.array_split(half, 2, axis=1)]
-    return bool(max(levels) <= _MOST_UNEVEN * min(levels))
+    return bool(max(levels) <= _MAX_CONTRAST * min(levels))
 
 
 def _bright_level(rgb: np.ndarray) -> float:
@@ -84,7 +84,7 @@ def _bright_level(rgb: np.ndarray) -> float:
     return min(float(np.percentile(np.nan_to_num(rgb[::step, ::step]), 99)), 1)
 
 
-def typical(pixels: np.ndarray) -> np.ndarray:
+def interquartile_mean(pixels: np.ndarray) -> np.ndarray:
     """Returns the mean of the middle half of (..., pixels, 3), which specks do not move."""
     count = pixels.shape[-2]
     middle = np.sort(pixels, axis=-2)[..., count // 4 : count - count // 4, :]

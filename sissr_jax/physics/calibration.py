@@ -66,8 +66,8 @@ def fit_camera(
         if auto_exposed:
             gains /= np.exp(np.mean(np.log(gains)))
         rgb = np.concatenate([pair.rgb / gain for pair, gain in zip(pairs, gains, strict=True)])
-        curves = [scipy.optimize.nnls(r, column)[0] for column in (q[: len(rgb)].T @ rgb).T]
-        response = np.stack(curves, axis=-1) * share[:, None]
+        channels = [scipy.optimize.nnls(r, column)[0] for column in (q[: len(rgb)].T @ rgb).T]
+        response = np.stack(channels, axis=-1) * share[:, None]
         if auto_exposed:
             gains = np.array([p.rgb.sum() / (p.spectra @ response).sum() for p in pairs])
     return score_camera(Camera(wavelengths, response.astype(np.float32)), design / share, rgb)

@@ -8,7 +8,7 @@ from sissr_jax.physics.camera import Camera
 
 # These were chosen on simulated cameras, lights and tone curves.
 _SEGMENTS = 4
-_DOUBTFUL = 0.2  # A patch that misses by more than this share counts less and less.
+_OUTLIER_SCALE = 0.2  # A patch that misses by more than this share counts less and less.
 _BEND_COST, _SLOPE_COST, _SATURATION_COST = 0.6, 0.01, 0.1
 _FLARE_COST, _FLARE_TINT_COST = 2.0, 12.0
 
@@ -26,7 +26,7 @@ class Correction(NamedTuple):
         top: The patches' largest value. The photo is divided by it first.
         knots: The logs of the values at which the tone curve's segments meet; the last is 0.
         powers: The exponent of each segment, which acts on each channel alone.
-        level_power: The exponent of a pixel's level, which leaves its saturation as it is.
+        brightness_power: The exponent of a pixel's brightness, which leaves its saturation as it is.
         matrix: Then mixes the channels.
         flare: Is then taken off, but less of it in deep shadow, so that black stays black.
         white: The camera's RGB of a perfect white.
@@ -35,19 +35,19 @@ class Correction(NamedTuple):
     top: float
     knots: np.ndarray
     powers: np.ndarray
-    level_power: float
+    brightness_power: float
     matrix: np.ndarray
     flare: np.ndarray
     white: np.ndarray
 
     def __call__(self, rgb: np.ndarray) -> np.ndarray:
         """Returns corrected colours, in the precision that they came in."""
-        mixed = self.straightened(rgb) @ self.matrix.astype(rgb.dtype)
+        mixed = self.linearised(rgb) @ self.matrix.astype(rgb.dtype)
         knee = max(float(self.flare.mean()), 0) + _DEEP_SHADOW
         share = np.clip(mixed @ _THIRDS / knee, 0, 1)[..., None]
         return (mixed - share * self.flare.astype(rgb.dtype)) * self.white.astype(rgb.dtype)
 
-    def straightened(self, rgb: np.ndarray) -> np.ndarray:
+    def linearised(self, rgb: np.ndarray) -> np.ndarray:
         """Returns the colours after the two curves alone."""
         values, knots = rgb / self.top, self.knots.tolist()
         logs, log_gain = np.log(np.maximum(np.abs(values), _TINY)), np.zeros_like(values)
@@ -55,23 +55,23 @@ class Correction(NamedTuple):
             log_gain += (power - 1) * (np.clip(logs, low, high) - high)
         values *= np.exp(log_gain)
         lowest = float(np.exp(-self.powers @ np.diff(self.knots)))
-        level = np.clip(np.abs(values) @ _THIRDS, max(lowest, _TINY), 1)
-        return values * (level ** (self.level_power - 1))[..., None]
+        brightness = np.clip(np.abs(values) @ _THIRDS, max(lowest, _TINY), 1)
+        return values * (brightness ** (self.brightness_power - 1))[..., None]
 
 
 def fit_correction(rgb: np.ndarray, spectra: np.ndarray, camera: Camera) -> Correction:
     """Fits to patches that are not black. A few may be wrong, as in a shadow."""
     import scipy.optimize  # It is slow to import.
 
-    start = _first_guess(rgb, spectra, camera)
+    start = _initial_estimate(rgb, spectra, camera)
     targets, weights = spectra @ np.asarray(camera.response), _to_relative(spectra, camera)
 
     def unpacked(numbers: np.ndarray) -> Correction:
         matrix, flare, logs = np.split(numbers, [9, 12])
-        level_power, *powers = np.exp(np.clip(logs, -2, 2)).tolist()
+        brightness_power, *powers = np.exp(np.clip(logs, -2, 2)).tolist()
         return start._replace(
             powers=np.array(powers),
-            level_power=level_power,
+            brightness_power=brightness_power,
             matrix=matrix.reshape(3, 3),
             flare=flare,
         )
@@ -79,9 +79,9 @@ def fit_correction(rgb: np.ndarray, spectra: np.ndarray, camera: Camera) -> Corr
     def costs(numbers: np.ndarray) -> np.ndarray:
         trial = unpacked(numbers)
         errors = np.einsum("pc,pcb->pb", trial(rgb) - targets, weights)
-        size = np.mean(errors**2, axis=-1, keepdims=True) / _DOUBTFUL**2 + _TINY
+        size = np.mean(errors**2, axis=-1, keepdims=True) / _OUTLIER_SCALE**2 + _TINY
         robust = errors * np.sqrt(np.log1p(size) / size)  # Squared, it is Cauchy's loss.
-        return np.concatenate([robust.ravel(), _oddness(trial)])
+        return np.concatenate([robust.ravel(), _penalties(trial)])
 
     first = np.r_[start.matrix.ravel(), start.flare, 0, np.log(start.powers)]
     return unpacked(scipy.optimize.least_squares(costs, first, ftol=1e-5, max_nfev=30).x)
@@ -94,13 +94,13 @@ def misses(corrected: np.ndarray, spectra: np.ndarray, camera: Camera) -> np.nda
     return np.sqrt(np.mean(errors**2, axis=-1))
 
 
-def _oddness(correction: Correction) -> np.ndarray:
+def _penalties(correction: Correction) -> np.ndarray:
     """Returns the costs that hold what 24 patches leave open near to a plain power and matrix."""
     log_powers, flare = np.log(correction.powers), correction.flare
     costs = [
         _BEND_COST * np.diff(log_powers),
         _SLOPE_COST * log_powers,
-        [_SATURATION_COST * np.log(correction.level_power), _FLARE_COST * flare.mean()],
+        [_SATURATION_COST * np.log(correction.brightness_power), _FLARE_COST * flare.mean()],
         _FLARE_TINT_COST * (flare - flare.mean()),
     ]
     return np.concatenate(costs)
@@ -116,7 +116,7 @@ def _to_relative(spectra: np.ndarray, camera: Camera) -> np.ndarray:
     return np.linalg.pinv(np.einsum("bw,pw,wc->pbc", thirds, spectra, np.asarray(camera.response)))
 
 
-def _first_guess(rgb: np.ndarray, spectra: np.ndarray, camera: Camera) -> Correction:
+def _initial_estimate(rgb: np.ndarray, spectra: np.ndarray, camera: Camera) -> Correction:
     """One power for all segments, and the best matrix for it."""
     response = np.asarray(camera.response, float)
     top, white = float(rgb.max()), response.sum(axis=0)
@@ -124,9 +124,9 @@ def _first_guess(rgb: np.ndarray, spectra: np.ndarray, camera: Camera) -> Correc
     knots = 3 * np.log(np.linspace(np.cbrt(levels.min() / 5), 1, _SEGMENTS + 1))
     spread = np.std(np.log(np.mean(targets / white, axis=-1))) / (np.std(np.log(levels)) + _TINY)
     powers = np.full(_SEGMENTS, np.clip(spread, 0.3, 3))
-    guess = Correction(top, knots, powers, 1.0, np.eye(3), np.zeros(3), white)
+    estimate = Correction(top, knots, powers, 1.0, np.eye(3), np.zeros(3), white)
 
     weights = _to_relative(spectra, camera)
-    design = np.einsum("pa,c,pcb->pbac", guess.straightened(rgb), white, weights).reshape(-1, 9)
+    design = np.einsum("pa,c,pcb->pbac", estimate.linearised(rgb), white, weights).reshape(-1, 9)
     wanted = np.einsum("pc,pcb->pb", targets, weights).ravel()
-    return guess._replace(matrix=np.linalg.lstsq(design, wanted)[0].reshape(3, 3))
+    return estimate._replace(matrix=np.linalg.lstsq(design, wanted)[0].reshape(3, 3))

@@ -86,12 +86,12 @@ def _photo(key: PRNGKeyArray, rgb: Array, scenario: Scenario) -> Array:
     """
     if rgb.ndim > 3:  # Each image has its own draw.
         keys = jax.random.split(key, len(rgb))
-        return jax.vmap(lambda own, image: _photo(own, image, scenario))(keys, rgb)
+        return jax.vmap(lambda subkey, image: _photo(subkey, image, scenario))(keys, rgb)
     choice_key, noise_key = jax.random.split(key)
-    kind, light, quality = jax.random.uniform(choice_key, (3,))
-    electrons = scenario.electrons * 30**light / 3
-    spread = jnp.sqrt(jnp.maximum(rgb, 0) * electrons + scenario.dark_noise**2) / electrons
-    noisy = rgb + spread * jax.random.normal(noise_key, rgb.shape)
+    kind, exposure, quality = jax.random.uniform(choice_key, (3,))
+    electrons = scenario.electrons * 30**exposure / 3
+    deviation = jnp.sqrt(jnp.maximum(rgb, 0) * electrons + scenario.dark_noise**2) / electrons
+    noisy = rgb + deviation * jax.random.normal(noise_key, rgb.shape)
     stored = quantize(encode_srgb(noisy), scenario.bits, truncate=scenario.truncate)
     stored = jnp.where(kind < 0.6, stored, compress(stored, 75 + 23 * quality))
     return jnp.where(kind < 0.4, rgb, decode_srgb(stored))
