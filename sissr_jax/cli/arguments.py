@@ -2,10 +2,12 @@
 
 import argparse
 import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from sissr_jax.errors import InputError
+from sissr_jax.files.atomic import refuse_outputs, split_choice
 
 
 def add_config(parser: argparse.ArgumentParser, default: str | None = None) -> None:
@@ -78,6 +80,14 @@ def cube_options(args: argparse.Namespace, only: str = "") -> dict[str, Any]:
     names, given = ("variable", "band_axis", "wavelengths"), vars(args)
     specific = {name: given.get(f"{only}_{name}") for name in names}
     return {name: given[name] if specific[name] is None else specific[name] for name in names}
+
+
+def check_outputs(outputs: list[Path], inputs: Iterable[str | Path | None], force: bool) -> None:
+    """Calls `refuse_outputs` with every file of each input, such as an ENVI header's data."""
+    from sissr_jax.files.cubes import cube_files
+
+    files = [file for name in inputs if name for file in cube_files(split_choice(name)[0])]
+    refuse_outputs(outputs, files, force)
 
 
 def add_precision(parser: argparse._ActionsContainer) -> None:

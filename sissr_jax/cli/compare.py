@@ -35,15 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sissr_jax.evaluation.comparison import compare
-    from sissr_jax.files.atomic import refuse_outputs
-    from sissr_jax.files.cubes import cube_files, read_cube
+    from sissr_jax.files.cubes import read_cube
     from sissr_jax.measures import MEASURES
     from sissr_jax.reports import comparison as report
     from sissr_jax.reports import text
 
     outputs = [args.output / name for name in report.FILES if args.output]
-    inputs = [*cube_files(args.reference), *cube_files(args.estimate), Path(args.illuminant)]
-    refuse_outputs(outputs, inputs, args.force)
+    arguments.check_outputs(outputs, [args.reference, args.estimate, args.illuminant], args.force)
     reference = read_cube(args.reference, **arguments.cube_options(args))
     estimate = read_cube(args.estimate, **arguments.cube_options(args, only="estimate"))
     options = arguments.picked(args, "resample", "illuminant", "observer", "ssim_window")

@@ -50,17 +50,13 @@ def _private_folder() -> Path | None:
         folder = caches / "sissr" / "compiled"
         for level in (folder.parent, folder):
             level.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if _is_open_to_others(level.stat()):
+            status = level.stat()
+            others_can_write = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+            if os.name == "posix" and (status.st_uid != os.getuid() or others_can_write):
                 return None
     except (OSError, RuntimeError):  # There is no home, or it is read-only.
         return None
     return folder
-
-
-def _is_open_to_others(status: os.stat_result) -> bool:
-    if os.name != "posix":
-        return False
-    return status.st_uid != os.getuid() or bool(status.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
 
 
 def _drop_truncated_entries(folder: Path, program: str) -> None:

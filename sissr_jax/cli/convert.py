@@ -4,13 +4,10 @@ import argparse
 import dataclasses
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import sissr_jax
 from sissr_jax.cli import arguments
 from sissr_jax.errors import InputError
-
-if TYPE_CHECKING:
-    from sissr_jax.cube import Cube
 
 logger = logging.getLogger(__name__)
 
@@ -43,16 +40,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.cubes import cube_files, open_cube, write_cube
     from sissr_jax.files.cubes.facts import in_words
-    from sissr_jax.files.tables import split_choice
     from sissr_jax.files.wavelengths import parse_grid, required
 
     named = (args.input, args.white, args.dark, args.white_reflectance)
-    paths = [split_choice(name)[0] for name in named if isinstance(name, Path)]
-    inputs = [file for path in paths for file in cube_files(path)]
-    refuse_outputs(cube_files(args.output), inputs, force=True)
+    inputs = [name for name in named if isinstance(name, Path)]
+    arguments.check_outputs(cube_files(args.output), inputs, force=True)
     cube = open_cube(args.input, **arguments.cube_options(args))
     if args.white:
         cube = _calibrated(cube, args)
@@ -78,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
     print(line)
 
 
-def _calibrated(counts: "Cube", args: argparse.Namespace) -> "Cube":
+def _calibrated(counts: "sissr_jax.Cube", args: argparse.Namespace) -> "sissr_jax.Cube":
     from sissr_jax.measuring.counts import calibrate
     from sissr_jax.measuring.references import open_reference
 

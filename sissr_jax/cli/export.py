@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+import sissr_jax
 from sissr_jax.cli import arguments
 
 
@@ -17,9 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax import export_model
-
     options = arguments.picked(args, "checkpoint", "consistent", "notice", "force")
-    model = export_model(args.folder, args.output, **options)
+    model = sissr_jax.export_model(args.folder, args.output, **options)
     size = args.output.expanduser().stat().st_size / 1e6
     print(f"Wrote {args.output} ({size:.2f} MB), for photos in the encoding {model.encoding}")

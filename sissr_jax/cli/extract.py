@@ -29,15 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax.files.atomic import refuse_outputs
-    from sissr_jax.files.cubes import cube_files
-    from sissr_jax.files.tables import split_choice
     from sissr_jax.measuring.extraction import extract
     from sissr_jax.reports.regions import check_name, write_regions
 
-    named = (*args.cubes, args.mask or args.points, args.light)
-    inputs = [file for name in named for file in cube_files(split_choice(name)[0])]
-    refuse_outputs([args.output], inputs, args.force)
+    inputs = [*args.cubes, args.mask, args.points, args.light]
+    arguments.check_outputs([args.output], inputs, args.force)
     check_name(args.output)
     where = arguments.picked(args, "mask", "points", "split", "size", "radius")
     extras = arguments.picked(args, "spread", "lab", "light", "observer")

@@ -22,16 +22,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax.files.atomic import refuse_outputs
-    from sissr_jax.files.cubes import cube_files, read_cube
+    from sissr_jax.files.cubes import read_cube
     from sissr_jax.files.images.linear import read_pairs
     from sissr_jax.files.tables.sensitivities import read_patches
     from sissr_jax.files.tables.spectra import read_chart_spectra
     from sissr_jax.optics.cameras import save_camera
     from sissr_jax.physics.calibration import Pair, fit_camera
 
-    inputs = [file for cube, image in args.pair or () for file in (*cube_files(cube), image)]
-    refuse_outputs([args.output], args.chart or inputs, args.force)
+    inputs = args.chart or [path for pair in args.pair for path in pair]
+    arguments.check_outputs([args.output], inputs, args.force)
     if args.chart:
         _, wavelengths, spectra = read_chart_spectra(args.chart[0])
         pairs = [Pair(spectra, read_patches(args.chart[1]))]

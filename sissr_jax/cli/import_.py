@@ -1,6 +1,7 @@
 """Turn an author's PyTorch checkpoint into a run."""
 
 import argparse
+import dataclasses
 from pathlib import Path
 
 from sissr_jax.cli import arguments
@@ -20,8 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    import dataclasses
-
     from sissr_jax.backbones import from_torch
     from sissr_jax.backbones.torch_weights import CONVENTIONS, VARIANTS, authors_convention
     from sissr_jax.config_files import build_config, find_config, parse_config

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+import sissr_jax
 from sissr_jax.cli import arguments
 
 
@@ -22,8 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax import report
-
     options = ("measures", "split", "baseline", "backbone", "method", "data", "force")
-    found = report(args.folder, args.output, **arguments.picked(args, *options))
+    found = sissr_jax.report(args.folder, args.output, **arguments.picked(args, *options))
     print(f"{found}\n\nThe report is {found.page}")

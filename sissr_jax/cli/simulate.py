@@ -35,8 +35,7 @@ def run(args: argparse.Namespace) -> None:
     import numpy as np
 
     from sissr_jax.data.photography import photograph
-    from sissr_jax.files.atomic import refuse_outputs
-    from sissr_jax.files.cubes import cube_files, open_cube
+    from sissr_jax.files.cubes import open_cube
     from sissr_jax.files.images.linear import write_image
     from sissr_jax.files.wavelengths import required
     from sissr_jax.optics.cameras import load_camera
@@ -48,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--display shows sRGB. Use --camera srgb:LIGHT with it, or no camera.")
     if args.display and args.output.suffix.lower() == ".npy":
         raise InputError("An .npy would be read back as linear. Use .png or .tif with --display.")
-    refuse_outputs([args.output], [*cube_files(args.cube), Path(name)], args.force)
+    arguments.check_outputs([args.output], [args.cube, name], args.force)
     cube = open_cube(args.cube, **arguments.cube_options(args))
     camera = load_camera(name, required(cube, args.cube), balance=not args.no_balance)
     scenario = Scenario(args.scenario, electrons=args.electrons, dark_noise=args.dark_noise)

@@ -17,7 +17,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.physics.bands import VISIBLE
     from sissr_jax.reports import similarity as report
     from sissr_jax.reports import text
@@ -25,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
     from sissr_jax.studies.as_published import published_tables
 
     outputs = [args.output / name for name in report.FILES if args.output]
-    refuse_outputs(outputs, [args.spectra], args.force)
+    arguments.check_outputs(outputs, [args.spectra], args.force)
     spectra = similarity.read_reflectances(args.spectra)
     make_tables = published_tables if args.as_published else None
     cells, estimates = similarity.study(spectra, args.components, make_tables)

@@ -18,15 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax.files.atomic import refuse_outputs
-    from sissr_jax.files.cubes import cube_files, open_cube
+    from sissr_jax.files.cubes import open_cube
     from sissr_jax.files.cubes.intervals import find_interval
     from sissr_jax.reports.viewer import write_viewer
 
     if args.output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{args.output} is no name for a page. End it with .html.")
-    inputs = [file for path in (args.cube, args.reference) if path for file in cube_files(path)]
-    refuse_outputs([args.output], inputs, args.force)
+    arguments.check_outputs([args.output], [args.cube, args.reference], args.force)
     options = arguments.cube_options(args)
     cube = open_cube(args.cube, **options)
     reference = args.reference and open_cube(

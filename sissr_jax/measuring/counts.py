@@ -121,14 +121,11 @@ def _unsaturated(level: Cube, white: Cube, good: np.ndarray) -> Cube:
 def _reflectance(counts: Cube, white: Cube, dark: Cube, tile: np.ndarray) -> Rows:
     dtype = np.promote_types(counts.data.dtype, np.float32)
 
-    def levels(rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        high, low = (x.data if x.data.shape[0] == 1 else x.data[rows] for x in (white, dark))
-        return high, low
-
     def read(rows: slice) -> np.ndarray:
         result = np.empty((rows.stop - rows.start, *counts.data.shape[1:]), np.float32)
         for start, block in counts.blocks(rows):
-            high, low = levels(slice(start, start + len(block)))
+            lines = slice(start, start + len(block))
+            high, low = (x.data if x.data.shape[0] == 1 else x.data[lines] for x in (white, dark))
             with np.errstate(invalid="ignore", over="ignore"):
                 signal = np.subtract(block, low, dtype=dtype)
                 place = result[start - rows.start :][: len(block)]

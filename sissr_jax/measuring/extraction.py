@@ -168,16 +168,19 @@ def _check_bands(cube: Cube, first: RegionSpectra) -> None:
 
 
 def _measured(name: str, cube: Cube, regions: Regions, spread: bool, split: bool) -> RegionSpectra:
-    pixels, found = regions.sizes(), moments(cube, regions, spread)
-    if missing := (pixels[:, None] - found.known)[:, cube.good].sum():
+    pixels = regions.sizes()
+    known, mean, deviation = moments(cube, regions, spread)
+    if missing := (pixels[:, None] - known)[:, cube.good].sum():
         logger.warning("Cube %s: %d NaN or infinite values are left out.", name, missing)
     return RegionSpectra(
         cubes=[name] * len(pixels),
         names=regions.names,
         pixels=pixels,
         wavelengths=cube.wavelengths,
+        mean=mean,
+        known=known,
+        spread=deviation,
         centres=regions.centres(cube.data.shape[1]) if split else None,
-        **found._asdict(),
     )
 
 
@@ -222,12 +225,21 @@ def _lab_of(
     spectra: np.ndarray, cube: Cube, light: str | float | os.PathLike[str], observer: str
 ) -> np.ndarray:
     """Returns CIELAB of spectra from a cube, with a flat 1 as white."""
-    from sissr_jax.physics.colour import xyz_to_lab  # JAX is slow to import.
+    from sissr_jax.optics.illuminants import load_conditions  # JAX is slow to import.
+    from sissr_jax.physics.colour import xyz_to_lab
 
     if cube.quantity == "radiance" and str(light).upper() != "E":
         raise InputError("Radiance has its light in it already. For its CIELAB, add --light E.")
-    weights = _xyz_weights(cube.wavelengths, light, observer)
-    means = Cube(spectra[None], cube.wavelengths, good_bands=cube.good_bands)
+    grid, weights = cube.wavelengths, None
+    if grid is not None and covered(grid, _LAB_RANGE).all():
+        weights = load_conditions(grid, light=light, viewer=observer).xyz_weights
+    if weights is None:
+        raise InputError(
+            f"CIELAB needs bands on {_LAB_RANGE[0]:g}-{_LAB_RANGE[1]:g} nm at least. Leave out "
+            "--lab, or give the cube's --wavelengths."
+        )
+    weights = np.asarray(weights, float)
+    means = Cube(spectra[None], grid, good_bands=cube.good_bands)
     spectra = means.interpolated("the spectra for CIELAB", weights).data[:][0]
     visible = weights.any(axis=1)  # A NaN in any other band does no harm.
     xyz = spectra[:, visible] @ weights[visible]
@@ -237,18 +249,3 @@ def _lab_of(
             "`sissr convert` with --white or --divide first."
         )
     return np.asarray(xyz_to_lab(xyz, weights.sum(axis=0)), float)
-
-
-def _xyz_weights(
-    grid: np.ndarray | None, light: str | float | os.PathLike[str], observer: str
-) -> np.ndarray:
-    from sissr_jax.optics.illuminants import load_conditions
-
-    if grid is not None and covered(grid, _LAB_RANGE).all():
-        weights = load_conditions(grid, light=light, viewer=observer).xyz_weights
-        if weights is not None:
-            return np.asarray(weights, float)
-    raise InputError(
-        f"CIELAB needs bands on {_LAB_RANGE[0]:g}-{_LAB_RANGE[1]:g} nm at least. Leave out --lab, "
-        "or give the cube's --wavelengths."
-    )

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,15 +26,8 @@ Reference = Cube | str | os.PathLike[str] | ArrayLike
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 
 
-def open_reference(
-    reference: Reference,
-    counts: Cube,
-    *,
-    variable: str | None = None,
-    band_axis: int | None = None,
-    wavelengths: ArrayLike | None = None,
-) -> Cube:
-    """Returns a reference as a cube. A line has one row, and a spectrum has one pixel."""
+def open_reference(reference: Reference, counts: Cube, **options: Any) -> Cube:
+    """Opens a reference with `open_cube`'s options. A line has one row, a spectrum one pixel."""
     if isinstance(reference, Cube):
         return reference
     if not isinstance(reference, str | os.PathLike):
@@ -49,13 +43,8 @@ def open_reference(
             array = _line_or_spectrum(path)
             if array is not None:
                 return Cube(np.array(array, ndmin=3))
-    return open_cube(
-        path,
-        variable=variable,
-        band_axis=band_axis,
-        wavelengths=wavelengths,
-        bands=counts.data.shape[-1],  # A scan often has fewer lines than bands.
-    )
+    # A scan often has fewer lines than bands, so its shape alone would suggest the wrong axis.
+    return open_cube(path, bands=counts.data.shape[-1], **options)
 
 
 def check_fit(reference: Cube, counts: Cube, role: str) -> None:

@@ -75,19 +75,13 @@ class Regions(NamedTuple):
         return np.column_stack(sums) / self.sizes()[:, None]
 
 
-class Moments(NamedTuple):
-    """For each region and band: the number of finite values, their mean and their deviation.
+def moments(
+    cube: Cube, regions: Regions, spread: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Returns the count, mean and standard deviation of the finite values, by region and band.
 
-    A band that is marked as bad has no values.
+    A bad band has no values. Each row is read at most once, however many regions there are.
     """
-
-    known: np.ndarray
-    mean: np.ndarray
-    spread: np.ndarray | None
-
-
-def moments(cube: Cube, regions: Regions, spread: bool = False) -> Moments:
-    """Reads the rows that hold a region once, however many regions there are."""
     shape = (len(regions.names), cube.data.shape[-1])
     known, mean, squares = np.zeros(shape), np.zeros(shape), np.zeros(shape)
     for region, values in _pieces(cube, regions):
@@ -102,7 +96,7 @@ def moments(cube: Cube, regions: Regions, spread: bool = False) -> Moments:
     known[:, ~cube.good] = 0
     mean[known == 0] = squares[known == 0] = np.nan
     with np.errstate(invalid="ignore"):
-        return Moments(known.astype(int), mean, np.sqrt(squares / known) if spread else None)
+        return known.astype(int), mean, np.sqrt(squares / known) if spread else None
 
 
 def _pieces(cube: Cube, regions: Regions) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -64,7 +64,8 @@ def load_model(
     wrap = None if isinstance(method, str) or config.method in WRAPPERS else method
     module = None if isinstance(backbone, str) else backbone
     built: Method = assemble(config, np.size(stored.camera.wavelengths), wrap, module)
-    if isinstance(built, Network) and (module or _may_differ(config, stored.config)):
+    may_differ = module or config.backbone != stored.config.backbone or names_code(config.backbone)
+    if isinstance(built, Network) and may_differ:
         _require_fit(built, stored, run)
     if precision != "float32" and not isinstance(built, Network):
         logger.warning("This model has no backbone, so it computes in float32.")
@@ -117,10 +118,6 @@ def _config(stored: Config, given: Mapping[str, object], source: object) -> Conf
     if new != old and (is_other_training or STANDALONE.keys() & {old, new}):
         raise InputError(f"{source} was trained as {old}, and {new} needs other weights. Train it.")
     return stored.changed(names | {"computed_as": ""})
-
-
-def _may_differ(config: Config, trained: Config) -> bool:
-    return config.backbone != trained.backbone or names_code(config.backbone)
 
 
 def _require_fit(network: Network, stored: ModelFile, source: object) -> None:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from sissr_jax.colour_tables import colour_checker, new_checker_colours
 from sissr_jax.errors import InputError, unknown
+from sissr_jax.files.atomic import split_choice
 from sissr_jax.methods.least_change import linear_match
 from sissr_jax.models.model import Model
 from sissr_jax.photos.white import MAX_CLIPPED, interquartile_mean
@@ -101,8 +102,13 @@ def read_chart(
     """
     spectra = colour_checker(camera.wavelengths)[1] if spectra is None else spectra
     corners = parse_corners(corners)
-    _require_inside(corners, *rgb.shape[:2])
-    rows, columns = _sample_grid(CELLS, corners, *rgb.shape[:2])
+    height, width = rgb.shape[:2]
+    if (corners < 0).any() or (corners >= (width, height)).any():
+        raise InputError(
+            f"It is {width} pixels wide and {height} high, so a corner of the chart is outside. "
+            "Give X from the left and Y from the top of the upright photo."
+        )
+    rows, columns = _sample_grid(CELLS, corners, height, width)
     pixels = rgb[rows, columns].astype(float)
     colours = _colours(pixels)
     is_clipped = clipped[rows, columns].mean(axis=(1, 2)) > MAX_CLIPPED
@@ -159,14 +165,6 @@ def in_perspective(points: np.ndarray, source: np.ndarray, target: np.ndarray) -
     return moved[..., :2] / moved[..., 2:] * size + centre
 
 
-def _require_inside(corners: np.ndarray, height: int, width: int) -> None:
-    if (corners < 0).any() or (corners >= (width, height)).any():
-        raise InputError(
-            f"It is {width} pixels wide and {height} high, so a corner of the chart is outside. "
-            "Give X from the left and Y from the top of the upright photo."
-        )
-
-
 def _sample_grid(
     centres: np.ndarray, corners: np.ndarray, height: int, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -214,7 +212,6 @@ def reference_spectra(name: str | os.PathLike[str], wavelengths: ArrayLike) -> n
         grid = np.asarray(wavelengths)
         return np.array([np.interp(grid, _MEASURED_BANDS, patch) for patch in _after_2014()])
 
-    from sissr_jax.files.tables import split_choice
     from sissr_jax.files.tables.spectra_sets import read_sets  # Its readers are slow to import.
 
     if not split_choice(name)[0].is_file():

@@ -26,7 +26,7 @@ class Correction(NamedTuple):
         top: The patches' largest value. The photo is divided by it first.
         knots: The logs of the values at which the tone curve's segments meet; the last is 0.
         powers: The exponent of each segment, which acts on each channel alone.
-        brightness_power: The exponent of a pixel's brightness, which leaves its saturation as it is.
+        brightness_power: The exponent of a pixel's brightness. It does not change saturation.
         matrix: Then mixes the channels.
         flare: Is then taken off, but less of it in deep shadow, so that black stays black.
         white: The camera's RGB of a perfect white.

@@ -16,7 +16,7 @@ _NORMAL_FROM = 30_000.0
 def mosaic(rgb: Real[ArrayLike, "*batch height width 3"]) -> Float[Array, "*batch height width"]:
     """Keeps one channel a pixel, in the RGGB pattern: red at the top left."""
     rgb = as_float(rgb)
-    channel = _bayer(*rgb.shape[-3:-1])
+    channel = np.sum(np.indices(rgb.shape[-3:-1]) % 2, axis=0)
     return jnp.where(channel == 0, rgb[..., 0], jnp.where(channel == 1, rgb[..., 1], rgb[..., 2]))
 
 
@@ -80,8 +80,3 @@ def demosaic(raw: Real[ArrayLike, "*batch height width"]) -> Float[Array, "*batc
     return jnp.stack(
         [from_sites(odd_row, odd_column), green, from_sites(~odd_row, ~odd_column)], -1
     )
-
-
-def _bayer(height: int, width: int) -> np.ndarray:
-    """Returns the channel that each pixel measures."""
-    return np.sum(np.indices((height, width)) % 2, axis=0)
