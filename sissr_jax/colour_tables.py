@@ -28,7 +28,7 @@ def observer(name: str = "cie1931", wavelengths: ArrayLike = VISIBLE) -> np.ndar
 
 
 def illuminants() -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Returns the wavelengths and the relative power of each standard light, by name."""
+    """Returns the wavelengths and the relative power of each standard illuminant, by name."""
     tables = colour_science().SDS_ILLUMINANTS
     return {name: (table.wavelengths, table.values) for name, table in tables.items()}
 
@@ -62,7 +62,7 @@ def reflectances(wavelengths: ArrayLike = VISIBLE) -> np.ndarray:
 
 
 def colour_checker(wavelengths: ArrayLike = VISIBLE) -> tuple[list[str], np.ndarray]:
-    """Returns the 24 patches' names and BabelColor's mean spectra, level outside 380-730 nm."""
+    """Returns the 24 patch names and BabelColor's mean spectra, constant beyond 380-730 nm."""
     tables = colour_science().SDS_COLOURCHECKERS["BabelColor Average"]
     grid = np.asarray(wavelengths)
     spectra = [np.interp(grid, table.wavelengths, table.values) for table in tables.values()]
@@ -72,7 +72,7 @@ def colour_checker(wavelengths: ArrayLike = VISIBLE) -> tuple[list[str], np.ndar
 def new_checker_colours(wavelengths: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Returns the weights from reflectance to XYZ under D50, and X-Rite's XYZ for the 24 patches.
 
-    They hold for charts made since November 2014.
+    The colours are those of charts made since November 2014.
     """
     colour = colour_science()
     power = _sample(*illuminants()["D50"], wavelengths)

@@ -26,7 +26,7 @@ COMMANDS += ("export", "import_")
 COMMANDS += ("info", "convert", "extract", "simulate", "fit_camera", "compare", "study")
 _TRAINING = ("train", "sweep")
 _COMPUTING = (*_TRAINING, "demo", "evaluate", "report", "reconstruct", "compare")
-_LESS_MEMORY = "Use smaller images, or free memory that other programs hold."
+_LESS_MEMORY = "Use smaller images, or close other programs to free memory."
 _STOPS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
@@ -36,9 +36,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def run() -> NoReturn:
-    """The program. On Linux it first starts itself again, with huge pages for large arrays.
+    """Runs the program. On Linux, it first restarts the process with huge pages enabled.
 
-    They spare a CPU most of its page faults, and glibc reads the setting only as a process starts.
+    Huge pages avoid most page faults on large arrays, and glibc reads the setting only at startup.
     """
     tunables = os.environ.get("GLIBC_TUNABLES", "")
     computes = sys.argv[1:2] and sys.argv[1] in _COMPUTING
@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO)
     # tfds and orbax warn of routine things, and log the errors that they also raise.
     logging.getLogger("absl").setLevel(logging.CRITICAL)
-    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # Damage gets a message of ours.
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # Our readers report the damage.
     if sys.unraisablehook is sys.__unraisablehook__:
         sys.unraisablehook = _show_unless_echo
     try:
@@ -77,13 +77,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show_unless_echo(lost: "sys.UnraisableHookArgs") -> None:
-    """When one array of a checkpoint fails, tensorstore prints a traceback for each of the rest."""
+    """Hides the tracebacks that tensorstore prints for other arrays after one fails to load."""
     if str(lost.exc_value) != "Event loop is closed":
         sys.__unraisablehook__(lost)
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = _Parser(prog="sissr", description="A spectrum for every pixel of an RGB image.")
+    parser = _Parser(prog="sissr", description="Estimate spectra from RGB images.")
     parser.add_argument("--version", action="version", version=f"sissr {sissr_jax.__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name in COMMANDS:
@@ -110,7 +110,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 @contextlib.contextmanager
 def unwinding_on_signals() -> Iterator[None]:
-    """Has SIGTERM and SIGHUP raise `SystemExit`, as SIGINT raises `KeyboardInterrupt`."""
+    """Makes SIGTERM and SIGHUP raise `SystemExit`, so that partial files are removed."""
     report = sys.unraisablehook
 
     def signal_again(lost: "sys.UnraisableHookArgs") -> None:
@@ -124,7 +124,7 @@ def unwinding_on_signals() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             for number in _STOPS:
-                if signal.getsignal(number) == signal.SIG_DFL:  # `nohup`, for one, has its say.
+                if signal.getsignal(number) == signal.SIG_DFL:  # Keep a handler such as nohup's.
                     signal.signal(number, _stop)
                     stack.callback(signal.signal, number, signal.SIG_DFL)
             sys.unraisablehook = signal_again

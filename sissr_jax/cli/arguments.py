@@ -9,6 +9,8 @@ from typing import Any
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import refuse_outputs, split_choice
 
+ILLUMINANT_HELP = "a CIE illuminant, a temperature such as 3200K, or FILE[:NAME] (default: D65)"
+
 
 def add_config(parser: argparse.ArgumentParser, default: str | None = None) -> None:
     """Adds --config and --workdir."""
@@ -17,7 +19,7 @@ def add_config(parser: argparse.ArgumentParser, default: str | None = None) -> N
         required=default is None,
         default=default,
         metavar="NAME[:k=v,...]",
-        help="a config file, or one that is shipped: demo, cave, ntire2020, arad_1k, folder, ...",
+        help="a config file, or a built-in config such as demo, cave, ntire2020, arad_1k or folder",
     )
     parser.add_argument("--workdir", required=True, type=Path, help="the folder to write to")
     parser.epilog = "Set any field of the config with --config.FIELD=VALUE, as in --config.seed=1."
@@ -52,12 +54,12 @@ def positive(text: str) -> float:
 
 
 def positives(text: str) -> list[float]:
-    """Reads such numbers, with commas between them."""
+    """Reads a comma-separated list of finite numbers above zero."""
     return [positive(word) for word in text.split(",")]
 
 
 def names(text: str) -> list[str]:
-    """Reads names, with commas between them."""
+    """Reads a comma-separated list of names."""
     return [word.strip() for word in text.split(",")]
 
 
@@ -67,12 +69,12 @@ def picked(args: argparse.Namespace, *options: str) -> dict[str, Any]:
 
 
 def add_cube_options(parser: argparse.ArgumentParser, only: str = "") -> None:
-    """Adds the options that settle what a cube file leaves open, or a set for `only` one file."""
-    title = f"for the {only} alone" if only else "where a cube file does not say"
+    """Adds the options for reading an ambiguous cube file, or a set for `only` one input."""
+    title = f"overrides for the {only} file" if only else "reading an ambiguous cube file"
     add, start = parser.add_argument_group(title).add_argument, f"--{only}-" if only else "--"
-    add(f"{start}variable", metavar="NAME", help="the array that is the cube")
-    add(f"{start}band-axis", type=int, metavar="AXIS", help="the stored axis of the bands")
-    add(f"{start}wavelengths", metavar="NM", help="its bands: 400:700:10, FIRST,LAST or a list")
+    add(f"{start}variable", metavar="NAME", help="the name of the array that holds the cube")
+    add(f"{start}band-axis", type=int, metavar="AXIS", help="the array's band axis, from 0")
+    add(f"{start}wavelengths", metavar="NM", help="band centres: 400:700:10, FIRST,LAST or a list")
 
 
 def cube_options(args: argparse.Namespace, only: str = "") -> dict[str, Any]:
@@ -97,8 +99,14 @@ def add_precision(parser: argparse._ActionsContainer) -> None:
         type=str.lower,
         default="float32",
         choices=("float32", "tf32", "bfloat16"),
-        help="of the backbone; the last two are faster on a GPU, and less exactly invariant",
+        help="backbone precision (default: float32); the others trade invariance for GPU speed",
     )
+
+
+def add_observer(parser: argparse.ArgumentParser) -> None:
+    """Adds --observer."""
+    text = "the CIE standard observer (default: cie1931)"
+    parser.add_argument("--observer", default="cie1931", choices=("cie1931", "cie1964"), help=text)
 
 
 def add_force(parser: argparse.ArgumentParser) -> None:

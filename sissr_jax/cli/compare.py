@@ -1,4 +1,4 @@
-"""Compare two cubes by all 15 measures."""
+"""Score an estimated cube against a reference, with all 15 measures."""
 
 import argparse
 import logging
@@ -8,26 +8,25 @@ from pathlib import Path
 from sissr_jax.cli import arguments
 
 logger = logging.getLogger(__name__)
-_LIGHTS = "a CIE name (E for radiance), kelvin as in 3200K, or a table as FILE or FILE:NAME"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("reference", type=Path, help="the true cube")
+    add, positive = parser.add_argument, arguments.positive
+    add("reference", type=Path, help="the ground-truth cube")
     add("estimate", type=Path, help="the reconstructed cube")
+    add("--peak", type=positive, default=1.0, help="the value of white, as for PSNR (default: 1)")
+    add("--floor", type=positive, default=0.0, help="exclude reference values below this from MRAE")
+    add("--illuminant", default="D65", help=f"{arguments.ILLUMINANT_HELP}; use E for radiance")
+    arguments.add_observer(parser)
     add(
-        "--peak",
-        type=arguments.positive,
-        default=1.0,
-        help="white, and the peak of PSNR (default: 1)",
+        "--ssim-window",
+        default="uniform",
+        choices=("uniform", "gaussian"),
+        help="MSSIM's window: uniform 7x7 (the default) or Gaussian 11x11",
     )
-    add("--floor", type=arguments.positive, default=0.0, help="MRAE skips references under it")
-    add("--illuminant", default="D65", help=f"{_LIGHTS} (default: %(default)s)")
-    add("--observer", default="cie1931", choices=("cie1931", "cie1964"))
-    add("--ssim-window", default="uniform", choices=("uniform", "gaussian"), help="7x7 or 11x11")
-    add("--resample", action="store_true", help="bring the estimate to the bands of the reference")
+    add("--resample", action="store_true", help="resample the estimate to the reference's bands")
     add("--json", action="store_true", help="print JSON")
-    add("-o", "--output", metavar="DIR", type=Path, help="write error maps and errors by band")
+    add("-o", "--output", metavar="DIR", type=Path, help="write error maps and per-band errors")
     arguments.add_force(parser)
     arguments.add_cube_options(parser)
     arguments.add_cube_options(parser, only="estimate")
@@ -51,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
     scores = comparison.scores()
     logger.info(report.scale(reference, estimate, args.peak))
     if math.isnan(scores["mssim"].value):
-        logger.warning("MSSIM needs at least one whole window of known values.")
+        logger.warning("MSSIM needs at least one whole window of finite values.")
     if args.output:
         report.write_details(comparison, wavelengths, args.output)
     entries = {

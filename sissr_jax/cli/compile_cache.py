@@ -16,7 +16,7 @@ _CACHE_WARNING = re.compile(
 
 @contextlib.contextmanager
 def keeping_compiled_programs() -> Iterator[None]:
-    """Turns the cache on, unless the user has set it. JAX reads these settings on import."""
+    """Turns the cache on, unless the user has set it. JAX reads the settings on import."""
     folder = None if "JAX_COMPILATION_CACHE_DIR" in os.environ else _private_folder()
     if folder is None:
         yield
@@ -44,7 +44,7 @@ def keeping_compiled_programs() -> Iterator[None]:
 
 
 def _private_folder() -> Path | None:
-    """Returns the folder of the cache, or None if others could put programs there to be run."""
+    """Returns the folder of the cache, or None if other users could plant programs in it."""
     try:
         caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
         folder = caches / "sissr" / "compiled"
@@ -60,7 +60,7 @@ def _private_folder() -> Path | None:
 
 
 def _drop_truncated_entries(folder: Path, program: str) -> None:
-    """Removes a program's entries, which JAX never replaces, and any whose write did not end."""
+    """Removes a program's entries, which JAX never replaces, and any unfinished entries."""
     with contextlib.suppress(OSError):
         for path in folder.glob(f"{glob.escape(program)}-*"):
             path.unlink(missing_ok=True)

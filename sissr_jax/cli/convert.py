@@ -1,4 +1,4 @@
-"""Write a cube in another format or on other bands, or turn counts into reflectance."""
+"""Convert a cube's format, resample its bands, or calibrate counts to reflectance."""
 
 import argparse
 import dataclasses
@@ -15,25 +15,23 @@ logger = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("input", type=Path, help="a cube, or a folder of band images")
-    add("output", type=Path, help=".mat, .hdr, .tif, .exr, .h5, .npz, .npy, or a new folder")
+    add("output", type=Path, help="a .mat, .hdr, .tif, .exr, .h5, .npz or .npy file, or a folder")
     add("--resample", metavar="BANDS", help="the new wavelengths, as 400:700:10 or a list")
-    add("--divide", type=arguments.positive, default=1.0, help="a divisor, which is recorded")
-    add("--quantity", choices=("radiance", "reflectance", "unknown"), help="what the cube holds")
+    add("--divide", type=arguments.positive, default=1.0, help="divide all values by this")
+    add("--quantity", choices=("radiance", "reflectance", "unknown"), help="relabel the values")
     add("--mat-version", choices=("5", "7.3"), help="for .mat (default: 5, if the cube fits)")
-    add(
-        "--interleave", choices=("bsq", "bil", "bip"), help="for ENVI (default: the suffix, or bsq)"
-    )
+    add("--interleave", choices=("bsq", "bil", "bip"), help="for ENVI (default: by suffix, or bsq)")
     arguments.add_force(parser)
-    add = parser.add_argument_group("from counts to reflectance").add_argument
+    add = parser.add_argument_group("calibration from counts to reflectance").add_argument
     add("--white", type=Path, metavar="CUBE", help="a frame, line scan or spectrum of a white tile")
-    add("--dark", type=Path, metavar="CUBE", help="the same with the shutter closed")
+    add("--dark", type=Path, metavar="CUBE", help="the same, taken with the shutter closed")
     add(
         "--white-reflectance",
         type=_number_or_path,
         metavar="NUMBER|TABLE",
-        help="the tile's own reflectance (default: 1)",
+        help="the reflectance of the white tile (default: 1)",
     )
-    add("--average-lines", action="store_true", help="even of a reference as long as the cube")
+    add("--average-lines", action="store_true", help="average even a full-size reference's lines")
     arguments.add_cube_options(parser)
     arguments.add_cube_options(parser, only="white")
     arguments.add_cube_options(parser, only="dark")
@@ -51,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
     if args.white:
         cube = _calibrated(cube, args)
     elif args.dark or args.white_reflectance is not None or args.average_lines:
-        raise InputError("Calibration needs a white reference. Name it with --white.")
+        raise InputError("Calibration needs a white reference. Pass one with --white.")
     cube = cube.divided(args.divide)
     cube = dataclasses.replace(cube, quantity=args.quantity or cube.quantity)
     if args.resample:
@@ -77,7 +75,7 @@ def _calibrated(counts: "sissr_jax.Cube", args: argparse.Namespace) -> "sissr_ja
     from sissr_jax.measuring.references import open_reference
 
     if args.quantity not in (None, "reflectance"):
-        raise InputError(f"--white gives reflectance. Leave out --quantity {args.quantity}.")
+        raise InputError(f"--white gives reflectance. Remove --quantity {args.quantity}.")
     white = open_reference(args.white, counts, **arguments.cube_options(args, "white"))
     dark = args.dark and open_reference(args.dark, counts, **arguments.cube_options(args, "dark"))
     tile = 1.0 if args.white_reflectance is None else args.white_reflectance

@@ -1,4 +1,4 @@
-"""Reconstruct a sample photo, then train three methods and compare them over gain."""
+"""Reconstruct a sample photo, then train three methods and compare them across gains."""
 
 import argparse
 from pathlib import Path
@@ -7,7 +7,8 @@ from sissr_jax.cli import arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--workdir", type=Path, default="runs/demo", help="default: %(default)s")
+    add = parser.add_argument
+    add("--workdir", type=Path, default="runs/demo", help="output folder (default: %(default)s)")
     arguments.add_force(parser)
     parser.set_defaults(config="demo")
 

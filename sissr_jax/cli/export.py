@@ -1,4 +1,4 @@
-"""Write the model of a run to one file, which needs no training data."""
+"""Export a run's model to a single file, which loads without the training data."""
 
 import argparse
 from pathlib import Path
@@ -9,11 +9,11 @@ from sissr_jax.cli import arguments
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", metavar="RUN", type=Path, help="the workdir of a training")
+    add("folder", metavar="RUN", type=Path, help="the workdir of a training run")
     add("-o", "--output", required=True, type=Path, help="the .npz file to write")
-    add("--checkpoint", default="best", choices=("best", "last"))
-    add("--consistent", action="store_true", help="by default, reproduce each pixel exactly")
-    add("--notice", type=Path, metavar="FILE", help="a text with the terms of the weights")
+    add("--checkpoint", default="best", choices=("best", "last"), help="default: best")
+    add("--consistent", action="store_true", help="turn the consistency projection on by default")
+    add("--notice", type=Path, metavar="FILE", help="a text file with the weights' licence terms")
     arguments.add_force(parser)
 
 

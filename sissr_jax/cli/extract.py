@@ -1,4 +1,4 @@
-"""Write the mean spectrum of each region of a mask, or of each point in a table."""
+"""Extract the mean spectrum of each region in a mask, or of each point in a table."""
 
 import argparse
 from pathlib import Path
@@ -7,23 +7,20 @@ from sissr_jax.cli import arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add, where = parser.add_argument, parser.add_mutually_exclusive_group(required=True)
-    add("cubes", nargs="+", type=Path, metavar="CUBE", help="one or more, on the same bands")
-    where.add_argument(
-        "--mask", type=Path, metavar="IMAGE", help="a number or colour for each region; 0 is none"
-    )
-    where.add_argument(
-        "--points", type=Path, metavar="TABLE", help="x and y, and perhaps name, size or radius"
-    )
+    add = parser.add_argument
+    add("cubes", nargs="+", type=Path, metavar="CUBE", help="one or more cubes with the same bands")
+    where = parser.add_mutually_exclusive_group(required=True).add_argument
+    where("--mask", type=Path, metavar="IMAGE", help="one label or colour per region; 0 is ignored")
+    where("--points", type=Path, metavar="TABLE", help="x, y and optionally name, size or radius")
     add("-o", "--output", required=True, type=Path, metavar="CSV", help="the table to write")
-    add("--split", action="store_true", help="number the separate parts of the mask")
-    extent = parser.add_mutually_exclusive_group()
-    extent.add_argument("--size", type=int, help="the side of a square around each point")
-    extent.add_argument("--radius", type=float, help="the radius of a disc around each point")
+    add("--split", action="store_true", help="make each connected part of the mask a region")
+    extent = parser.add_mutually_exclusive_group().add_argument
+    extent("--size", type=int, help="average a square of this side around each point")
+    extent("--radius", type=float, help="average a disc of this radius around each point")
     add("--spread", action="store_true", help="add the standard deviation in each band")
-    add("--lab", action="store_true", help="add CIELAB of each mean")
-    add("--light", default="D65", help="for --lab: a name, kelvin or a file (default: %(default)s)")
-    add("--observer", default="cie1931", choices=("cie1931", "cie1964"), help="for --lab")
+    add("--lab", action="store_true", help="add the CIELAB of each mean spectrum")
+    add("--light", default="D65", help=f"for --lab: {arguments.ILLUMINANT_HELP}")
+    arguments.add_observer(parser)
     arguments.add_force(parser)
     arguments.add_cube_options(parser)
 

@@ -10,13 +10,13 @@ from sissr_jax.cli import arguments
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     add_source = functools.partial(source.add_argument, nargs=2, type=Path)
-    add_source("--pair", action="append", metavar=("CUBE", "IMAGE"), help="repeatable")
-    add_source("--chart", metavar=("SPECTRA", "RGB"), help="two tables, patches in one order")
-    add = parser.add_argument
-    add("-o", "--output", required=True, type=Path, help="the CSV file of sensitivities")
-    add("--encoding", default="", choices=("linear", "srgb"), help="of untagged 8-bit images")
-    add("--smoothness", type=arguments.positive, default=0.01, help="default: %(default)s")
-    add("--auto-exposed", action="store_true", help="each image has an exposure of its own")
+    add_source("--pair", action="append", metavar=("CUBE", "IMAGE"), help="aligned, repeatable")
+    add_source("--chart", metavar=("SPECTRA", "RGB"), help="two tables of the patches, in order")
+    add, positive = parser.add_argument, arguments.positive
+    add("-o", "--output", required=True, type=Path, help="the CSV file of sensitivities to write")
+    add("--encoding", default="", choices=("linear", "srgb"), help="how to read untagged images")
+    add("--smoothness", type=positive, default=0.01, help="the curvature penalty (default: 0.01)")
+    add("--auto-exposed", action="store_true", help="fit a separate exposure for each image")
     arguments.add_force(parser)
     arguments.add_cube_options(parser)
 

@@ -1,4 +1,4 @@
-"""Turn an author's PyTorch checkpoint into a run."""
+"""Import a published network's PyTorch checkpoint as a run."""
 
 import argparse
 import dataclasses
@@ -11,13 +11,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("backbone", help="unet, hscnn_r, awan, awan_96, fmnet or mst_plus_plus")
     parser.add_argument("checkpoint", type=Path, help="a file that torch.save wrote")
     arguments.add_config(parser, default="ntire2020")
-    add = parser.add_argument_group("the input convention, if it is not the authors'").add_argument
+    add = parser.add_argument_group("data convention (default: the original authors')").add_argument
     switch = argparse.BooleanOptionalAction
-    add("--input-range", type=arguments.positive, help="the input value for white")
-    add("--output-range", type=arguments.positive, help="the output value for 1")
-    add("--min-max", action=switch, help="each image was stretched to [0, 1]")
-    add("--bgr", action=switch, help="blue came first")
-    add("--swap-axes", action=switch, help="images were (width, height)")
+    add("--input-range", type=arguments.positive, help="the network's input for white, such as 255")
+    add("--output-range", type=arguments.positive, help="its output for a value of 1, such as 4095")
+    add("--min-max", action=switch, help="the network takes each image stretched to [0, 1]")
+    add("--bgr", action=switch, help="the network takes BGR instead of RGB")
+    add("--swap-axes", action=switch, help="the network takes images as (width, height)")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""Turn photos into spectral cubes."""
+"""Estimate a spectral cube from each photo."""
 
 import argparse
 import logging
@@ -21,7 +21,7 @@ def numbers(text: str) -> list[float]:
     try:
         return [float(word) for word in text.split(",")]
     except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not numbers with commas between") from None
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list such as 10,20,5") from None
 
 
 def corners(text: str) -> str | list[float]:
@@ -32,29 +32,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
     add("photos", metavar="PHOTO", type=Path, nargs="+", help="JPEG, HEIC, PNG, TIFF, raw, ...")
     add("-o", "--output", required=True, help=".hdr, .mat, .tif, .exr, .h5, .npz, .npy or a folder")
-    add("--format", help="of the cubes in a folder, or bands (default: hdr, ENVI)")
+    add("--format", help="the cubes' suffix if -o is a folder, or bands for TIFFs (default: hdr)")
     add("--mat-version", choices=("5", "7.3"), help="for .mat (default: 5, if the cube fits)")
-    add("--interval", action="store_true", help="write 90%% bounds too, as NAME_low and NAME_high")
+    add("--interval", action="store_true", help="also write 90%% bounds: NAME_low and NAME_high")
     add("--submission", choices=("ntire2022", "ntire2020"), help="write a challenge's .zip instead")
     arguments.add_force(parser)
 
     photo = parser.add_argument_group("how the photo was taken")
     add = photo.add_argument
-    add("--camera", metavar="NAME|FILE", help="the sensor's curves, for raw or linear images")
-    add("--light", metavar="NAME|KELVIN|FILE", help="such as A, FL11 or 3200K (default: D65)")
-    add("--linear", action=switch, help="take the stored values as linear (default: as the model)")
+    add("--camera", metavar="NAME|FILE", help="spectral sensitivities, for raw or linear images")
+    add("--light", metavar="NAME|KELVIN|FILE", help=arguments.ILLUMINANT_HELP)
+    add("--linear", action=switch, help="treat stored values as linear (default: set by the model)")
     add = photo.add_mutually_exclusive_group().add_argument
     add(
         "--white",
         type=numbers,
         metavar="X,Y,SIZE[,REFLECTANCE]",
-        help="the centre and side of a neutral patch in pixels, and its reflectance (default: 1)",
+        help="calibrate on a grey patch: centre and side in pixels, and reflectance (default: 1)",
     )
     add(
         "--chart",
         type=corners,
         metavar="auto|X1,Y1,...,Y4",
-        help="the centres of a ColorChecker's dark skin, bluish green, black and white patches",
+        help="calibrate on a ColorChecker: auto, or the centres of its dark skin, bluish green, "
+        "black and white patches",
     )
     photo.add_argument(
         "--chart-reference",
@@ -64,11 +65,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     model = parser.add_argument_group("the model")
     add = model.add_argument
-    add("--model", metavar="NAME|FILE|RUN", help="default: photo, which is shipped")
-    add("--consistent", action=switch, help="reproduce each pixel exactly (default: as the model)")
-    add("--self-ensemble", action="store_true", help="average over the 8 flips and turns")
-    add("--method", help="wrap the same weights otherwise, or FILE.py:NAME")
-    add("--backbone", metavar="FILE.py:NAME", help="the model's backbone, if it is your own")
+    add("--model", metavar="NAME|FILE|RUN", help="default: the shipped model, photo")
+    add("--consistent", action=switch, help="consistency projection (default: set by the model)")
+    add("--self-ensemble", action="store_true", help="average over the 8 flips and rotations")
+    add("--method", help="another wrapper for the same weights, such as ssr_n, or FILE.py:NAME")
+    add("--backbone", metavar="FILE.py:NAME", help="the model's custom backbone, if it has one")
     arguments.add_precision(model)
 
 
@@ -118,7 +119,7 @@ def _submit(args: argparse.Namespace) -> None:
     if args.linear is False:
         given.append("no-linear")
     if given:
-        raise InputError(f"The challenge fixes its images and files. Leave out --{given[0]}.")
+        raise InputError(f"--{given[0]} does not apply to a challenge submission. Remove it.")
     model = _model(args)
     names = write_submission(args.photos, args.output, model, args.submission, force=args.force)
     print(f"Wrote {args.output} for {args.submission}, with {len(names)} of the model's cubes.")
@@ -138,7 +139,7 @@ def _report(
         f"{path} was read as {done.decoding}; {done.clipped:.2%} of its pixels are clipped."
     )
     lines.append(
-        "Camera: {camera}. Light: {light}. Calibration: {calibration}.".format(**done.notes)
+        "Camera: {camera}. Illuminant: {light}. Calibration: {calibration}.".format(**done.notes)
     )
     if done.chart:
         lines.append(
@@ -146,17 +147,17 @@ def _report(
             f"{done.chart.mrae:.1%}."
         )
         if done.chart.far_off:
-            lines.append(f"Far off, perhaps shaded or covered: {', '.join(done.chart.far_off)}.")
+            lines.append(f"Outliers, perhaps shaded or covered: {', '.join(done.chart.far_off)}.")
     fit = done.misfit
     inexact = f", and {fit.unmatched:.2%} of pixels are not reproduced" if model.consistent else ""
     lines.append(f"Projected back to RGB, the residual is {fit.residual:.2%}{inexact}.")
     if fit.unknown:
-        lines.append(f"Pixels that are not finite, and so NaN in the cube: {fit.unknown}.")
+        lines.append(f"Non-finite pixels, which are NaN in the cube: {fit.unknown}.")
     return lines
 
 
 def _outputs(photos: list[Path], output: str, chosen: str | None) -> list[Path]:
-    """Names each photo's cube."""
+    """Returns the path of each photo's cube."""
     from sissr_jax.files.cubes import FORMATS, READ_ONLY
 
     target, suffix = Path(output), (chosen or "hdr").lower().removeprefix(".")
@@ -172,5 +173,5 @@ def _outputs(photos: list[Path], output: str, chosen: str | None) -> list[Path]:
     if len(photos) > 1:
         raise InputError("Several photos need a folder for -o. Choose the format with --format.")
     if chosen and FORMATS.get(f".{suffix}") != FORMATS.get(target.suffix.lower()):
-        raise InputError(f"{target} does not suit --format {chosen}. Leave out --format.")
+        raise InputError(f"{target} does not match --format {chosen}. Remove --format.")
     return [target]

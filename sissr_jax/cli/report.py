@@ -1,4 +1,4 @@
-"""Turn a sweep or a run into a page, with CSV and LaTeX tables."""
+"""Write an HTML report of a sweep or a run, with CSV and LaTeX tables."""
 
 import argparse
 from pathlib import Path
@@ -10,16 +10,16 @@ from sissr_jax.cli import arguments
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", metavar="DIR", type=Path, help="the workdir of a sweep or a run")
-    add("-o", "--output", metavar="DIR", type=Path, help="default: DIR/report")
-    add("--measures", type=arguments.names, default=(), help="names, or all")
-    add("--split", default="test", choices=("test", "validation"))
-    add("--baseline", metavar="NAME", default="", help="test each row against this, such as ssr")
+    add(
+        "-o", "--output", metavar="OUT", type=Path, help="the folder to write (default: DIR/report)"
+    )
+    add("--measures", type=arguments.names, default=(), help="comma-separated measures, or all")
+    add("--split", default="test", choices=("test", "validation"), help="default: test")
+    add("--baseline", metavar="NAME", default="", help="test each row against a baseline, like ssr")
     arguments.add_force(parser)
-    custom = parser.add_argument_group("code of your own that may run, if a run has to be scored")
+    add = parser.add_argument_group("custom code that may be run to score a run").add_argument
     for option in ("--backbone", "--method", "--data"):
-        custom.add_argument(
-            option, metavar="FILE.py:NAME", action="append", default=[], help="repeatable"
-        )
+        add(option, metavar="FILE.py:NAME", action="append", default=[], help="can be repeated")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""Make the linear RGB image that a camera would take of a cube."""
+"""Simulate a camera's linear RGB image of a cube."""
 
 import argparse
 from pathlib import Path
@@ -14,19 +14,25 @@ def white(text: str) -> float | None:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("cube", type=Path, help="a cube, or a folder of band images")
-    add("-o", "--output", required=True, type=Path, help=".png, or .tif or .npy for floats")
+    add("-o", "--output", required=True, type=Path, help="a .png, or a .tif or .npy for floats")
     add(
         "--camera",
         default="srgb",
-        help="srgb[:LIGHT] (default), cie1964, cie1931, nikon5100, sigma, or a file",
+        help="srgb[:LIGHT] (default), cie1964, cie1931, nikon5100, sigma, or a sensitivities file",
     )
-    add("--no-balance", action="store_true", help="keep the scale of the camera's curves")
-    add("--scenario", default="ideal", choices=("ideal", "clean", "real"))
+    add("--no-balance", action="store_true", help="do not scale each sensitivity to sum to 1")
+    add(
+        "--scenario",
+        default="ideal",
+        choices=("ideal", "clean", "real"),
+        help="ideal (default) only projects, clean also quantises, real also adds mosaic and noise",
+    )
     add("--white", type=white, default=1.0, help="the cube's value for white, or auto (default: 1)")
-    add("--display", action="store_true", help="make a picture to look at: sRGB, with its curve")
-    add("--electrons", type=arguments.positive, default=10_000.0, help="at white (default: 10000)")
-    add("--dark-noise", type=float, default=5.0, help="in electrons (default: 5)")
-    add("--seed", type=int, default=0, help="of the noise (default: 0)")
+    add("--display", action="store_true", help="write gamma-encoded sRGB for viewing")
+    add = parser.add_argument_group("sensor noise, for --scenario real").add_argument
+    add("--electrons", type=arguments.positive, default=1e4, help="count at white (default: 10000)")
+    add("--dark-noise", type=float, default=5.0, help="RMS, in electrons (default: 5)")
+    add("--seed", type=int, default=0, help="the random seed (default: 0)")
     arguments.add_force(parser)
     arguments.add_cube_options(parser)
 
@@ -44,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
 
     name = args.camera
     if args.display and name.partition(":")[0] != "srgb":
-        raise InputError("--display shows sRGB. Use --camera srgb:LIGHT with it, or no camera.")
+        raise InputError("--display writes sRGB. Remove --camera, or pass --camera srgb:LIGHT.")
     if args.display and args.output.suffix.lower() == ".npy":
         raise InputError("An .npy would be read back as linear. Use .png or .tif with --display.")
     arguments.check_outputs([args.output], [args.cube, name], args.force)

@@ -1,4 +1,4 @@
-"""Study how the measures relate on a set of reflectances."""
+"""Study how similar the 15 measures are, on PCA reconstructions of a set of reflectances."""
 
 import argparse
 from pathlib import Path
@@ -9,10 +9,12 @@ from sissr_jax.cli import arguments
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--spectra", type=Path, help="a table of reflectances (default: those of colour-science)")
-    add("--components", type=int, default=6, help="of the PCA reconstruction (default: 6)")
+    add("--components", type=int, default=6, help="the number of PCA components (default: 6)")
     add("--as-published", action="store_true", help="use the paper's non-standard conventions")
     add("--json", action="store_true", help="print JSON")
-    add("-o", "--output", metavar="DIR", type=Path, help="write heat maps, plots and CSV")
+    add(
+        "-o", "--output", metavar="DIR", type=Path, help="write heat maps, plots and CSV files here"
+    )
     arguments.add_force(parser)
 
 

@@ -1,4 +1,4 @@
-"""Train and score a config's whole grid. Run it again to resume."""
+"""Train and evaluate every run in a config's grid. Repeat the command to resume."""
 
 import argparse
 
@@ -12,15 +12,15 @@ def seeds(text: str) -> list[int]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_config(parser)
     add = parser.add_argument
-    add("--seeds", type=seeds, default=[], help="repeat the grid for each, as in 0,1,2")
+    add("--seeds", type=seeds, default=[], help="repeat the grid for each seed, such as 0,1,2")
     add(
         "--together",
         action=argparse.BooleanOptionalAction,
-        help="train the seeds in one vmap (default: for narrowed networks on an accelerator)",
+        help="train the seeds in one vmap (default: on an accelerator, unless budget=paper)",
     )
     add("--count", type=int, default=1, help="the number of machines that share the grid")
-    add("--index", type=int, default=0, help="which of them this is, from 0")
-    add("--list", action="store_true", help="only print the runs")
+    add("--index", type=int, default=0, help="this machine's index among them, from 0")
+    add("--list", action="store_true", help="list the runs without training them")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,4 +1,4 @@
-"""Write one page on which to look at a cube and its spectra."""
+"""Write an interactive HTML page that shows a cube and its spectra."""
 
 import argparse
 from pathlib import Path
@@ -9,9 +9,9 @@ from sissr_jax.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("cube", type=Path, help="a cube or a folder of bands; NAME_low and NAME_high are shaded")
-    add("-o", "--output", required=True, type=Path, metavar="PAGE.html")
-    add("--reference", type=Path, help="the true cube, for an error map")
+    add("cube", type=Path, help="a cube; any NAME_low and NAME_high are shown as its interval")
+    add("-o", "--output", required=True, type=Path, metavar="PAGE.html", help="the page to write")
+    add("--reference", type=Path, help="the ground-truth cube, for an error map")
     arguments.add_force(parser)
     arguments.add_cube_options(parser)
     arguments.add_cube_options(parser, only="reference")
@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> None:
     from sissr_jax.reports.viewer import write_viewer
 
     if args.output.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{args.output} is no name for a page. End it with .html.")
+        raise InputError(f"{args.output} is not an HTML file name. End it with .html.")
     arguments.check_outputs([args.output], [args.cube, args.reference], args.force)
     options = arguments.cube_options(args)
     cube = open_cube(args.cube, **options)

@@ -1,4 +1,4 @@
-"""Turns a scanner's counts into reflectance, a few rows at a time."""
+"""Converts a scanner's counts to reflectance, after checking the scan and its references."""
 
 import dataclasses
 import logging
@@ -45,11 +45,11 @@ def calibrate(
 
     Args:
         counts: A cube, its path, or an array of shape (height, width, bands).
-        white: Likewise. One of the cube's size is used pixel by pixel. One with another number of
-            lines is averaged for each column and band. It may also be a line of shape
-            (width, bands), or a spectrum.
-        dark: Like `white`. Without it, dark is 0.
-        white_reflectance: The white tile's own: a number, one for each band, or a table's path.
+        white: The white reference, in the same forms. One of the cube's size is used pixel by
+            pixel. One with another number of lines is averaged over its lines. It may also be
+            a line of shape (width, bands), or a spectrum.
+        dark: The dark reference, like `white`. By default, it is 0.
+        white_reflectance: The tile's reflectance: a number, one for each band, or a table's path.
         average_lines: Whether to average a reference even if it has as many lines as the cube.
     """
     cube = as_cube(counts)
@@ -64,7 +64,7 @@ def calibrate(
     sources = [cube, *references.values()]
     good = np.all([source.good for source in sources], axis=0)
     if not good.any():
-        raise InputError("Every band is marked as bad in the cube or a reference. Fix the lists.")
+        raise InputError("Every band is marked as bad in the cube or a reference. Unmark some.")
 
     signal, *scaled = on_one_scale(sources)
     levels, uses = {"dark": Cube(np.zeros((1, 1, len(good)), np.float32))}, {}
@@ -96,7 +96,7 @@ def calibrate(
 
 
 def _level(reference: Cube, counts: Cube, average_lines: bool) -> tuple[Cube, str]:
-    """Returns a whole frame, or one row for all the cube's rows, and says which."""
+    """Returns a reference as a whole frame or as a single row, with a note of how it is used."""
     lines, columns, _ = reference.data.shape
     if lines == 1:
         return reference.loaded(), "one spectrum" if columns == 1 else "one line"
@@ -153,19 +153,19 @@ def _sample(cube: Cube, good: np.ndarray) -> np.ndarray:
 
 
 def _refuse_reflectance(counts: Cube, references: Mapping[str, Cube]) -> None:
-    """Refuses to calibrate reflectance by counts. A table of one spectrum cannot say what it is."""
+    """Refuses a cube that is already reflectance, if a reference holds counts."""
     if counts.quantity != "reflectance":
         return
     for role, reference in references.items():
         is_spectrum = reference.data.shape[:2] == (1, 1) and reference.divisor == 1
         if is_spectrum and _are_fractions(reference.data[:]):
-            continue
+            continue  # A table of one spectrum cannot record its quantity.
         # A header's `reflectance scale factor` marks the raw references of some scanners too.
         lacks_calibration = "calibration" in counts.notes.keys() - reference.notes.keys()
         if reference.quantity != "reflectance" or lacks_calibration:
             raise InputError(
                 f"The cube is reflectance already, but the {role} reference is not. "
-                "Calibrate the raw scan, or clear a wrong mark with `convert --quantity unknown`."
+                "Calibrate the raw scan, or relabel the cube with `convert --quantity unknown`."
             )
 
 
@@ -189,21 +189,21 @@ def _check_levels(counts: np.ndarray, white: np.ndarray, dark: np.ndarray, *, ti
             )
     if np.sum(result < -0.02) > 0.5 * result.size or np.sum(result < 0) > 0.99 * result.size:
         raise InputError(
-            "Most of the cube lies below the dark reference. Use the raw scan, and a dark taken "
-            "at the same exposure."
+            "Most of the cube is below the dark reference. Use the raw scan, and a dark reference "
+            "taken at the same exposure."
         )
     if np.sum(result * tile > _MAX_REFLECTANCE) > 0.5 * result.size:
         raise InputError(
             f"Most of the cube would have a reflectance above {_MAX_REFLECTANCE:g}. Use a white "
-            "taken at the same exposure, or give a grey tile's --white-reflectance."
+            "reference taken at the same exposure, or pass --white-reflectance for a grey tile."
         )
 
 
 def _saturation_level(values: np.ndarray, divisor: float, role: str) -> float | None:
-    """Returns the value at which a sample is clipped, if it is, and says how much of it is.
+    """Returns the value at which a sample is clipped, if any, and reports the clipped fraction.
 
-    That is a converter's full scale, or else a largest value that is far more frequent than those
-    just below it.
+    The maximum counts as clipped if it is a converter's full scale, or if it is far more frequent
+    than the values just below it.
     """
     values = values[np.isfinite(values)]
     if not values.size:
@@ -225,7 +225,7 @@ def _saturation_level(values: np.ndarray, divisor: float, role: str) -> float | 
 
 
 def _are_fractions(values: np.ndarray) -> bool:
-    """Allows for a few outliers, such as an earlier calibration leaves at weak pixels."""
+    """Returns whether values are fractions, apart from a few outliers such as weak pixels."""
     known = values[np.isfinite(values) & (values != 0)]
     is_low = known.size > 0 and np.mean(known > LARGEST_FRACTION) < 0.01
     return values.dtype.kind == "f" and bool(is_low)

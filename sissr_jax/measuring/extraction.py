@@ -1,4 +1,4 @@
-"""The mean spectrum of each region or point, in one cube or many."""
+"""Extracts the mean spectrum of each region or point, from one cube or several."""
 
 import dataclasses
 import functools
@@ -41,8 +41,8 @@ class RegionSpectra:
         names: Each row's region: its number or colour in the mask, or the point's name.
         pixels: The size of each region.
         wavelengths: The band centres in nm, or None if they are not known.
-        mean: Of shape (rows, bands), over the finite values. It is NaN where there is none, and in
-            bands that are marked as bad.
+        mean: The mean of the finite values, of shape (rows, bands). It is NaN where there are
+            none, and in bands that are marked as bad.
         known: How many finite values each mean has.
         spread: Their standard deviation, as `numpy.std` gives it, if it was asked for.
         lab: CIELAB of each mean, of shape (rows, 3), if it was asked for.
@@ -80,13 +80,13 @@ def extract(
 
     Args:
         cubes: A cube, its path or an array, or several with the same bands and quantity.
-        mask: An image or an array of the cubes' height and width, in which 0 is no region.
+        mask: An image or an array of the cubes' height and width, in which 0 is the background.
         points: Instead of a mask, a table's path or pairs of x and y.
-        split: Whether each connected part of the mask is a region of its own.
-        size: The side of the square around each point for which the table gives none.
-        radius: Likewise, for a disc.
-        spread: Whether to take the standard deviation too.
-        lab: Whether to give CIELAB of each mean, under the `light` and for the `observer`.
+        split: Whether each connected part of the mask is a separate region.
+        size: The side of the square around each point, where the table gives none.
+        radius: The radius of a disc, to use instead of a square.
+        spread: Whether to compute the standard deviation too.
+        lab: Whether to compute CIELAB of each mean, under the `light` and for the `observer`.
         variable: With `band_axis` and `wavelengths`, as for `read_cube`.
     """
     regions_for = _region_finder(mask, points, split, size, radius)
@@ -108,7 +108,7 @@ def extract(
             logger.warning("Cube %s: the bands that are marked as bad (%d) are NaN.", name, bad)
         tables.append(table)
     if not tables:
-        raise InputError("There is no cube to measure. Give at least one.")
+        raise InputError("There is no cube to measure. Pass at least one.")
     _check_contents(contents)
     return _joined(tables)
 
@@ -127,23 +127,23 @@ def _region_finder(
     """Reads the mask or the points, and returns the function from a cube's size to its regions."""
     if points is not None and mask is None:
         if split:
-            raise InputError("--split numbers the parts of a mask. Leave it out for points.")
+            raise InputError("--split applies only to a mask. Remove it when you use points.")
         places = [
             p._replace(size=size, radius=radius) if (p.size, p.radius) == (None, None) else p
             for p in read_points(points)
         ]
         return functools.lru_cache(maxsize=1)(functools.partial(around, places))
     if mask is None or points is not None:
-        raise InputError("Give either a mask or points.")
+        raise InputError("Pass either a mask or points.")
     if (size, radius) != (None, None):
-        raise InputError("--size and --radius are for points. Leave them out for a mask.")
+        raise InputError("--size and --radius are for points. Remove them when you use a mask.")
     regions, shape = read_mask(mask, split)
 
     def checked_regions(height: int, width: int) -> Regions:
         if shape != (height, width):
             raise InputError(
                 f"The mask is {shape[1]} wide and {shape[0]} high, but the cube is {width} wide "
-                f"and {height} high. Draw it on a picture of the cube's own size."
+                f"and {height} high. Draw it on an image of the cube's size."
             )
         return regions
 
@@ -162,8 +162,8 @@ def _check_bands(cube: Cube, first: RegionSpectra) -> None:
     agree = described == expected if ours is None or theirs is None else same_bands(ours, theirs)
     if not agree:
         raise InputError(
-            f"Its {described} are not the {expected} of {first.cubes[0]}. Extract it alone, or "
-            "bring both to one grid with `sissr convert --resample`."
+            f"Its {described} differ from the {expected} of {first.cubes[0]}. Extract it alone, "
+            "or resample both to one grid with `sissr convert --resample`."
         )
 
 
@@ -199,7 +199,7 @@ def _joined(tables: list[RegionSpectra]) -> RegionSpectra:
 
 
 def _content_of(cube: Cube, means: np.ndarray) -> str:
-    """Says in words what a cube holds, given the mean spectra of some of its regions."""
+    """Describes the quantity that a cube holds, given the mean spectra of some of its regions."""
     calibration = cube.notes.get("calibration", "")
     if cube.quantity == "reflectance" and calibration:
         return _RELATIVE if calibration.startswith("none") else _CALIBRATED
@@ -209,7 +209,7 @@ def _content_of(cube: Cube, means: np.ndarray) -> str:
 
 
 def _check_contents(cubes: Mapping[str, str]) -> None:
-    """Refuses a mix of quantities. `cubes` maps each `_content_of` to the name of one such cube."""
+    """Refuses a mix of quantities. `cubes` maps each quantity to the name of one such cube."""
     if len(cubes) < 2 or any(cubes.keys() <= group for group in _ALIKE):
         return
     mix = "; ".join(f"{name} holds {content}" for content, name in cubes.items())
@@ -229,14 +229,14 @@ def _lab_of(
     from sissr_jax.physics.colour import xyz_to_lab
 
     if cube.quantity == "radiance" and str(light).upper() != "E":
-        raise InputError("Radiance has its light in it already. For its CIELAB, add --light E.")
+        raise InputError("Radiance already includes its illuminant. For CIELAB, add --light E.")
     grid, weights = cube.wavelengths, None
     if grid is not None and covered(grid, _LAB_RANGE).all():
         weights = load_conditions(grid, light=light, viewer=observer).xyz_weights
     if weights is None:
         raise InputError(
-            f"CIELAB needs bands on {_LAB_RANGE[0]:g}-{_LAB_RANGE[1]:g} nm at least. Leave out "
-            "--lab, or give the cube's --wavelengths."
+            f"CIELAB needs bands on {_LAB_RANGE[0]:g}-{_LAB_RANGE[1]:g} nm at least. Remove "
+            "--lab, or pass the cube's --wavelengths."
         )
     weights = np.asarray(weights, float)
     means = Cube(spectra[None], grid, good_bands=cube.good_bands)

@@ -19,7 +19,7 @@ Mask = str | os.PathLike[str] | ArrayLike
 
 MAX_REGIONS = 2**20
 _MAX_EDGE_SHADES = 16
-_JPEG = "It is a JPEG, which blurs regions into false ones. Export the mask again as a PNG."
+_JPEG = "It is a JPEG, whose artefacts would become false regions. Export the mask again as a PNG."
 
 
 def read_mask(mask: Mask, split: bool = False) -> tuple[Regions, tuple[int, int]]:
@@ -32,7 +32,7 @@ def read_mask(mask: Mask, split: bool = False) -> tuple[Regions, tuple[int, int]
 
 def _stored(path: Path) -> np.ndarray:
     if path.is_dir():
-        raise InputError(f"{path} is a folder. Name one image as the mask.")
+        raise InputError(f"{path} is a folder. Pass one image as the mask.")
     suffix = path.suffix.lower()
     if suffix == ".npy":
         return np.load(path, allow_pickle=False)
@@ -65,7 +65,7 @@ def _from_picture(path: Path) -> np.ndarray:
     try:
         image = open_picture(path)
     except UnidentifiedImageError:
-        raise InputError("It is no image. Save the mask as PNG, TIFF or .npy.") from None
+        raise InputError("It is not an image. Save the mask as PNG, TIFF or .npy.") from None
     with image:
         if image.format in ("JPEG", "MPO"):
             raise InputError(_JPEG)
@@ -80,9 +80,9 @@ def _from_picture(path: Path) -> np.ndarray:
             return colours
     clear, black = colours[..., 3] == 0, _packed(colours) == 0
     if clear.any() and not clear[indices == 0].any():
-        return colours  # An editor's own palette, in which the background has another index.
+        return colours  # An editor's palette, in which the background is not index 0.
     if black.any() and not black[indices == 0].all():
-        logger.warning("In the palette of %s, black is a region: only index 0 is none.", path)
+        logger.warning("In %s, black is a region: only palette index 0 is the background.", path)
     return indices
 
 
@@ -133,7 +133,7 @@ def _packed(colours: np.ndarray) -> np.ndarray:
 
 
 def _refuse_soft_edges(labels: np.ndarray, count: int) -> None:
-    """A soft brush leaves many shades along the edges, which nowhere fill 2x2 pixels."""
+    """Refuses a mask with many shades that never fill 2x2 pixels, as a soft brush leaves."""
     corner = labels[:-1, :-1]
     filled = (corner == labels[1:, :-1]) & (corner == labels[:-1, 1:]) & (corner == labels[1:, 1:])
     solid = int(np.count_nonzero(np.unique(corner[filled])))
@@ -163,7 +163,7 @@ def _parts(regions: Regions, shape: tuple[int, ...]) -> Regions:
 
 
 def _reading_order(boxes: list[tuple[slice, slice]]) -> list[int]:
-    """Orders boxes like words. A line takes those whose middle is above its first box's foot."""
+    """Orders boxes in lines. A box joins a line if its middle is above the first box's bottom."""
     middles = [(rows.start + rows.stop) / 2 for rows, _ in boxes]
     foot, places = 0, {}
     for index in sorted(range(len(boxes)), key=middles.__getitem__):

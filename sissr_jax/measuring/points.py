@@ -50,7 +50,7 @@ def read_points(points: Points) -> list[Point]:
         return read_table(points, _points_of)
     pairs = np.asarray(points, float)
     if pairs.ndim != 2 or pairs.shape[1] != 2 or not pairs.size or not np.isfinite(pairs).all():
-        raise InputError("Points are pairs of numbers. Give them as [(x, y), (x, y), ...].")
+        raise InputError("Points must be pairs of numbers. Pass them as [(x, y), (x, y), ...].")
     return [Point(str(n), math.floor(x), math.floor(y)) for n, (x, y) in enumerate(pairs, 1)]
 
 
@@ -61,7 +61,7 @@ def around(points: list[Point], height: int, width: int) -> Regions:
         listed = ", ".join(f"{p.name!r} at ({p.x}, {p.y})" for p in outside[:5])
         more = f" and {len(outside) - 5} more" if len(outside) > 5 else ""
         raise InputError(
-            f"Points lie outside the image: {listed}{more}. Give x from 0 to {width - 1}, and y "
+            f"Points are outside the image: {listed}{more}. Use x from 0 to {width - 1}, and y "
             f"from 0 to {height - 1}."
         )
     members, total = [], 0
@@ -82,7 +82,7 @@ def _pixels(point: Point, height: int, width: int) -> np.ndarray:
         raise InputError(f"The point {point.name!r} has both a size and a radius. Keep one.")
     if size < 1 or size % 1 != 0 or not 0 <= (radius or 0) < math.inf:
         raise InputError(
-            f"The point {point.name!r} needs a whole size of 1 or more, or a radius of 0 or more."
+            f"The point {point.name!r} needs an integer size >= 1, or a finite radius >= 0."
         )
     side = int(size) if radius is None else 2 * int(radius) + 1
     top, left = point.y - side // 2, point.x - side // 2
@@ -127,7 +127,9 @@ def _points_of(table: Table) -> list[Point]:
         x, y = (math.floor(values[axis] + shift) for axis in axes)
         name = row[name_column].text if name_column is not None else ""
         points.append(Point(name or str(number), x, y, values.get("size"), values.get("radius")))
-    to_array(table.source, [[row[columns[axis]] for axis in axes] for row in body])  # As in 1,024.
+    to_array(
+        table.source, [[row[columns[axis]] for axis in axes] for row in body]
+    )  # Ambiguous 1,024.
     return points
 
 
@@ -139,7 +141,7 @@ def _header(table: Table) -> tuple[int, list[str], tuple[str, str]]:
             if set(axes) <= set(heads):
                 return index, heads, axes
     raise OtherContentError(
-        f"{table.source} has no points under a header that names their pixels. Head the columns "
+        f"{table.source} has no header with pixel coordinates. Name the columns of the points "
         "x and y, or column and row."
     )
 
@@ -166,7 +168,7 @@ def _body(table: Table, header: int, name_column: int | None, axes: list[int]) -
     body = []
     for row in rows:
         has_place = any(row[column].number is not None for column in axes)
-        # A name such as #12 is no comment.
+        # A name such as #12 is not a comment.
         if row[0].text.startswith("#") and not (name_column == 0 and has_place):
             continue
         if all(row[column].text in (heads[column].text, *_UNITS) for column in axes):

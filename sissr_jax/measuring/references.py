@@ -1,4 +1,4 @@
-"""The white and dark references of a scan, in the forms that scanners and their users keep."""
+"""Reads the white and dark references of a scan: frames, line scans or single spectra."""
 
 import dataclasses
 import os
@@ -64,19 +64,19 @@ def check_fit(reference: Cube, counts: Cube, role: str) -> None:
     if theirs is not None and ours is not None and not same_bands(theirs, ours):
         band = np.abs(theirs - ours).argmax()
         raise InputError(
-            f"The {role} reference has other wavelengths than the cube: band {band + 1} is at "
+            f"The {role} reference and the cube differ in wavelength: band {band + 1} is at "
             f"{theirs[band]:g} nm, not {ours[band]:g}. {remedy}"
         )
 
 
 def on_one_scale(cubes: list[Cube]) -> list[Cube]:
-    """Returns cubes as if the same number had divided the counts of each."""
+    """Rescales cubes so that all of them have the same divisor."""
     divisors = {cube.divisor for cube in cubes}
     if len(divisors) == 1 or all(cube.quantity == "reflectance" for cube in cubes):
         return cubes
     if divisors >= {2**8 - 1, 2**16 - 1}:
         raise InputError(
-            "The cube and its references are a mix of 8-bit and 16-bit images. Save them alike."
+            "The cube and its references mix 8-bit and 16-bit images. Save them at one bit depth."
         )
     return [
         cube if _lost_its_divisor(cube) else cube.divided(max(divisors) / cube.divisor)
@@ -85,7 +85,7 @@ def on_one_scale(cubes: list[Cube]) -> list[Cube]:
 
 
 def mean_line(scan: Cube) -> Cube:
-    """Returns the mean of a scan's lines for each column and band, without its NaN."""
+    """Returns the mean of a scan's lines for each column and band, ignoring NaN."""
     total, known = np.zeros(scan.data.shape[1:]), np.zeros(scan.data.shape[1:], int)
     for _, block in scan.blocks():
         finite = np.isfinite(block)
@@ -96,26 +96,26 @@ def mean_line(scan: Cube) -> Cube:
 
 
 def tile_reflectance(given: str | os.PathLike[str] | ArrayLike, counts: Cube) -> np.ndarray:
-    """Returns the white tile's own reflectance: one number, or one for each band of the cube."""
+    """Returns the white tile's reflectance: one number, or one for each band of the cube."""
     if isinstance(given, str | os.PathLike):
         if counts.wavelengths is None:
-            raise InputError(f"To use {given}, the cube needs wavelengths. Give --wavelengths.")
+            raise InputError(f"To use {given}, the cube needs wavelengths. Pass --wavelengths.")
         grid, values = _only_spectrum(given, read_reflectances(given, counts.wavelengths))
         try:
             given = resample(values, grid, counts.wavelengths)
         except InputError:
             raise InputError(
                 f"{given} covers {grid[0]:g}-{grid[-1]:g} nm, but the cube has "
-                f"{describe(counts.wavelengths)}. Extend the table, or give one number."
+                f"{describe(counts.wavelengths)}. Extend the table, or pass one number."
             ) from None
     reflectance = np.asarray(given, float).ravel()
     if reflectance.size not in (1, counts.data.shape[-1]):
         raise InputError(
-            f"The white's reflectance has {reflectance.size} values. Give one, or one for each of "
+            f"The tile's reflectance has {reflectance.size} values. Pass one, or one for each of "
             f"the {counts.data.shape[-1]} bands."
         )
     if not np.all((reflectance > 0) & (reflectance <= LARGEST_FRACTION)):
-        raise InputError("The white's reflectance is a fraction above 0. Write it like 0.99.")
+        raise InputError("The tile's reflectance must be a fraction above 0, such as 0.99.")
     return reflectance
 
 
@@ -135,7 +135,7 @@ def _line_or_spectrum(path: Path) -> np.ndarray | None:
 
 
 def _lost_its_divisor(cube: Cube) -> bool:
-    """Tells fractions from counts, where a table or an array cannot record a division."""
+    """Returns whether a cube holds fractions without a recorded divisor, as a table may."""
     if cube.divisor != 1 or cube.data.dtype.kind != "f":
         return False
     return not any((block > LARGEST_FRACTION).any() for _, block in cube.blocks())

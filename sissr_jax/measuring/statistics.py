@@ -1,4 +1,4 @@
-"""What a cube holds, gathered a few rows at a time."""
+"""Statistics of a whole cube or of its regions, computed a few rows at a time."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,14 +8,14 @@ import numpy as np
 from sissr_jax.cube import Cube
 
 DARK = 0.01
-"""A pixel is dark if all its bands are under this share of the cube's largest value."""
+"""A pixel is dark if all its bands are under this fraction of the cube's maximum."""
 
 _PIECE_VALUES = 2**17  # As float64, a piece stays in the CPU's cache.
 _ROWS_WORTH_SKIPPING = 64
 
 
 class Statistics(NamedTuple):
-    """The range of the finite values, and shares from 0 to 1. Infinities count as NaN."""
+    """The range of the finite values, and fractions from 0 to 1. Infinities count as NaN."""
 
     minimum: float
     maximum: float
@@ -32,7 +32,7 @@ class Statistics(NamedTuple):
 
 
 def statistics(cube: Cube) -> Statistics:
-    """Describes the good bands. It reads them twice, since what is dark depends on the maximum."""
+    """Returns statistics of the good bands, in two passes: darkness depends on the maximum."""
     good = cube.good
     if good.any() and not good.all():
         cube = cube.mapped(lambda x: x[..., good], wavelengths=None)
@@ -56,7 +56,7 @@ class Regions(NamedTuple):
 
     Attributes:
         names: One for each region.
-        pixel: Each member's `row * width + column`, in rising order.
+        pixel: Each member's `row * width + column`, in ascending order.
         region: Each member's index into `names`.
     """
 
@@ -117,7 +117,7 @@ def _pieces(cube: Cube, regions: Regions) -> Iterator[tuple[np.ndarray, np.ndarr
 def _sums(
     starts: np.ndarray, values: np.ndarray, spread: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | float]:
-    """For each run of spectra: its finite values' number, mean and sum of squared deviations."""
+    """Returns the count, mean and summed squared deviation of each run's finite values."""
     lengths = np.diff(starts, append=len(values))
     missing, values = ~np.isfinite(values), values.astype(float)
     known = lengths[:, None]

@@ -48,11 +48,11 @@ def load_model(
 
     Args:
         run: A run's folder, or a model file. By default, the shipped model, `photo`.
-        checkpoint: Of a run: `best` on validation, or `last`.
-        method: Another wrapper for the same weights, such as `ssr_n`, or your own function.
-        backbone: The module class, if the model was trained with one of your own.
-        consistent: Whether spectra are made to project back exactly. By default, as exported.
-        self_ensemble: Whether spectra are averaged over the eight flips and turns of an image.
+        checkpoint: Which of a run's checkpoints to use: `best` on validation, or `last`.
+        method: Another wrapper for the same weights, such as `ssr_n`, or a custom function.
+        backbone: The module class, if the model was trained with a custom backbone.
+        consistent: Whether to apply the consistency projection. By default, as exported.
+        self_ensemble: Whether to average over the eight flips and rotations of an image.
         precision: `tf32` or `bfloat16` run the backbone faster on an accelerator, at a cost in
             invariance. A method without a backbone always computes in `float32`.
     """
@@ -87,7 +87,7 @@ def open_model(source: str | os.PathLike[str] | None, checkpoint: str = "best") 
     else:
         path = Path(source).expanduser()
     if path.is_file() and checkpoint != "best":
-        raise InputError("A model file holds one set of weights. Leave out the checkpoint.")
+        raise InputError("A model file holds one set of weights. Remove --checkpoint.")
     if not path.exists():
         raise InputError(f"{source} is not a run, a model file or the name photo. Check the path.")
     stored = read_model(path) if path.is_file() else from_run(Run.open(path), checkpoint)
@@ -97,7 +97,7 @@ def open_model(source: str | os.PathLike[str] | None, checkpoint: str = "best") 
 
 
 def _config(stored: Config, given: Mapping[str, object], source: object) -> Config:
-    """Returns the config with the given code under its name, if the weights suit that."""
+    """Returns the config with the given method and backbone, if they fit the weights."""
     names = {}
     for field, code in given.items():
         name = getattr(stored, field)
@@ -108,9 +108,9 @@ def _config(stored: Config, given: Mapping[str, object], source: object) -> Conf
             )
         names[field] = name if code is None else _name_of(code)
     if stored.method in STANDALONE and names["backbone"] != stored.backbone:
-        raise InputError(f"The method {stored.method} has no backbone. Leave out the backbone.")
+        raise InputError(f"The method {stored.method} has no backbone. Remove --backbone.")
     if names["method"] == "sissr" and trained_as(stored.method) == "ssr":
-        names["method"] = "ssr_n_input"  # That is what it is called with these weights.
+        names["method"] = "ssr_n_input"  # That is the wrapper's name for `ssr` weights.
     if names["method"] == stored.method:
         return stored.changed(names)
     old, new = stored.computed_as or stored.method, names["method"]
@@ -135,7 +135,7 @@ def _name_of(code: object) -> str:
 
 
 def _edits(stored: ModelFile, given: Mapping[str, object]) -> tuple[str, ...]:
-    """Says where the given code is not what the weights were trained with."""
+    """Returns a caveat for each given piece of code that differs from that used in training."""
     caveats = []
     for field, code in given.items():
         trained = stored.provenance.code.get(field)

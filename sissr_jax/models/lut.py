@@ -1,7 +1,7 @@
-"""A model that follows each pixel's gain, tabulated over the chromaticities of one camera.
+"""A lookup table over chromaticity, for one camera and a scale-invariant, per-pixel model.
 
-Within a triangle of the table the spectrum is linear in the colour. So if the three corners project
-back exactly, every colour between them does. It is all numpy, so nothing has to be compiled.
+Within a triangle of the table, the spectrum is linear in the colour. If the three corners project
+back exactly, so does every colour between them. The lookup uses numpy, so it needs no compilation.
 """
 
 import dataclasses
@@ -17,7 +17,9 @@ _STEPS = 128  # From a share of 0 to a share of 1.
 _MARGIN = 16  # Wide-gamut photos have negative shares.
 _SIDE = _STEPS + 2 * _MARGIN + 1
 _CHUNK = 2**13  # Their spectra stay in the CPU's cache.
-_MAX_BEND = 0.03  # Of a spectrum's peak. Interpolation misses by under half a second difference.
+_MAX_BEND = (
+    0.03  # A second difference, relative to the peak. Interpolation errs by under half that.
+)
 
 Lookup = Callable[[np.ndarray], np.ndarray]
 """A function from a list of colours to their spectra."""
@@ -26,8 +28,8 @@ Lookup = Callable[[np.ndarray], np.ndarray]
 def primaries_of(response: np.ndarray) -> np.ndarray:
     """Returns three colours that add up to white, and between which most surfaces lie.
 
-    Each is that of a surface that reflects only the bands where one channel is the strongest. The
-    table is thus as fine for a camera whose channels overlap widely as it is for sRGB.
+    Each is the colour of a surface that reflects only the bands where one channel is strongest.
+    That makes the table as fine for a camera with widely overlapping channels as it is for sRGB.
     """
     white = response.sum(axis=0)
     is_strongest = np.argmax(response / white, axis=-1) == np.arange(3)[:, None]
@@ -56,13 +58,13 @@ def where_smooth(values: np.ndarray) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Lut:
-    """Called with colours of shape (..., 3), it returns (..., bands).
+    """A lookup table from colours of shape (..., 3) to spectra of shape (..., bands).
 
     Attributes:
-        values: Those of the `corners`; NaN where a corner cannot be used.
+        values: The spectra of the `corners`, with NaN where a corner cannot be used.
         primaries: What `primaries_of` gives for the camera.
         uncompiled: Computes the colours that the table does not cover, or gives NaN for some.
-        compiled: Computes those that are still left.
+        compiled: Computes the colours that remain after that.
     """
 
     values: Float[np.ndarray, "corners bands"]
@@ -74,7 +76,7 @@ class Lut:
         from scipy.sparse import csr_array
 
         colours, bands = rgb.reshape(-1, 3), self.values.shape[-1]
-        # A cube's few rows are on their way to a file, which most often stores band after band.
+        # A small block is part of a cube that is being written, usually in band-sequential order.
         is_block = len(colours) < MIN_PIXELS
         result = np.empty((len(colours), bands), np.float32, "F" if is_block else "C")
         is_missed = np.empty(len(result), bool)

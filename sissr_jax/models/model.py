@@ -31,18 +31,18 @@ class Model:
     """A method, its variables and a default camera.
 
     Attributes:
-        method: What turns RGB into spectra.
+        method: The method that maps RGB to spectra.
         variables: The weights.
         camera: The camera whose linear RGB it expects, and the bands that it returns.
-        config: What it was made from, as far as that is stored.
+        config: The stored part of the config that it was trained with.
         run: The folder of its run, unless it came from a model file.
         step: The training step of the weights.
         encoding: How to read a photo for it; see `read_photo`.
-        quantity: What its cubes hold.
-        notice: The terms of the weights.
-        provenance: The user's code and the scenes that the weights come from.
-        caveats: What anyone who scores it should be told, such as that its run is unfinished.
-        source: The name, file or run that it was opened by.
+        quantity: What its cubes hold: `reflectance`, `radiance` or `unknown`.
+        notice: The licence terms of the weights.
+        provenance: The custom code and the scenes that the weights were trained with.
+        caveats: Warnings to show with its scores, such as that its run is unfinished.
+        source: The name, file or run that it was loaded from.
         precision: How its backbone computes: `float32`, or `tf32` or `bfloat16`, which are faster
             on an accelerator and less exactly invariant to exposure.
     """
@@ -71,7 +71,7 @@ class Model:
 
     @property
     def consistent(self) -> bool:
-        """Whether it ends with the exact last step."""
+        """Whether it ends with the consistency projection."""
         return isinstance(self.method, Consistent)
 
     @property
@@ -82,8 +82,8 @@ class Model:
     def predict(self, linear_rgb: ArrayLike, camera: Camera | None = None) -> Prediction:
         """Returns the prediction for images: (..., H, W, 3) gives (..., H, W, bands).
 
-        A model that sees one pixel at a time also takes a colour, or a list of them. A pixel that
-        is not finite gets NaN, and no other does.
+        A per-pixel model also takes one colour, or a list of colours. A non-finite pixel gives NaN,
+        and does not make its neighbours NaN.
         """
         rgb = self._checked(jnp.asarray(linear_rgb))
         if tables := self._luts(rgb, camera, Prediction._fields):
@@ -94,7 +94,7 @@ class Model:
     def reconstruct(self, linear_rgb: ArrayLike, camera: Camera | None = None) -> Array:
         """Returns the spectra of `predict`.
 
-        One image goes in tiles where those give the same result and save memory or compilation.
+        A single image is tiled if that gives the same result and saves memory or compilation.
         """
         rgb = self._checked(jnp.asarray(linear_rgb))
         if tables := self._luts(rgb, camera, ["spectra"]):
@@ -116,10 +116,10 @@ class Model:
         if part not in Prediction._fields:
             raise unknown("part", part, Prediction._fields)
         if part != "spectra" and not self.has_intervals:
-            raise InputError("This model gives no intervals. The model photo does.")
+            raise InputError("This model gives no intervals. Use one that does, such as photo.")
         rgb = np.asarray(self._checked(np.asarray(linear_rgb)), np.float32)
         if rgb.ndim != 3:
-            raise InputError(f"A cube is made of one image, not of shape {rgb.shape}.")
+            raise InputError(f"A cube needs one image, (height, width, 3), not {rgb.shape}.")
         wavelengths = np.asarray((camera or self.camera).wavelengths)
         tables = self._luts(rgb, camera, [part])
         read = (lambda rows: tables[part](rgb[rows])) if tables else self._tiled(rgb, camera, part)
@@ -153,7 +153,7 @@ class Model:
     ) -> Callable[[slice], np.ndarray]:
         tiles = tiling.plan_tiles(self.method.reach, self.method.pads_once, *rgb.shape[:2])
         if self.method.reach is None and tiles.overlap:
-            logger.info("This network sees the whole image, so tiles change its result.")
+            logger.info("This network depends on the whole image, so tiles change its result.")
         known = rgb if np.isfinite(rgb).all() else np.nan_to_num(rgb, posinf=0, neginf=0)
         level = self.method.level(known, camera or self.camera)
 
@@ -190,7 +190,7 @@ class Model:
         if self.method.reach != 0 and rgb.ndim < 3:
             raise InputError(f"This model needs images, (height, width, 3), not {rgb.shape}.")
         if rgb.shape[-1:] != (3,) or not rgb.size:
-            raise InputError(f"An image has shape (height, width, 3), not {rgb.shape}.")
+            raise InputError(f"An image must have shape (height, width, 3), not {rgb.shape}.")
         if not jnp.issubdtype(rgb.dtype, jnp.floating):
             raise InputError(
                 f"The image is {rgb.dtype}. Divide it by its white level, and undo any sRGB curve."

@@ -12,21 +12,21 @@ import numpy as np
 from sissr_jax.devices import memory_bytes
 
 _BYTES_PER_PIXEL = 2**15
-"""More than the widest of our networks needs."""
+"""An upper bound on the memory that a built-in network needs."""
 
 
 def whole_pixels() -> int:
-    """Returns the size up to which an image need not be cut."""
+    """Returns the largest number of pixels that is processed without tiling."""
     return max((memory_bytes() or 0) // _BYTES_PER_PIXEL, 2**19)
 
 
 class Tiles(NamedTuple):
-    """How to cut an image.
+    """How to split an image into tiles.
 
     Attributes:
         shape: The height and width of a tile, with its overlap.
-        overlap: The pixels that are thrown away at each side where another tile joins.
-        extend: Whether a smaller image may be filled up to a tile by repeating its edge.
+        overlap: The pixels that are discarded on each side that meets another tile.
+        extend: Whether a smaller image may be padded to a full tile by repeating its edge.
         at_once: How many tiles of a row are one batch.
     """
 
@@ -37,9 +37,9 @@ class Tiles(NamedTuple):
 
 
 def plan_tiles(reach: int | None, pads_once: bool, height: int, width: int) -> Tiles:
-    """Chooses tiles for a method that sees `reach` pixels to each side, or everywhere (None).
+    """Chooses tiles for a receptive field radius of `reach`, which is None for a global method.
 
-    A CPU takes small ones, which stay in its cache. An accelerator takes a batch of large ones.
+    A CPU gets small tiles, which stay in its cache. An accelerator gets a batch of large ones.
     """
     on_a_cpu = memory_bytes() is None
     if reach is None and height * width <= whole_pixels():
@@ -95,13 +95,13 @@ class Tiled:
         count = -(-len(tiles) // self.tiles.at_once)
         if count == len(tiles):
             return jax.device_get([self.run(tile) for tile in tiles])
-        # The last batch is filled up, so that one program serves them all.
+        # The last batch is padded, so that all batches use one compiled program.
         filled = np.stack(tiles + tiles[: -len(tiles) % count])
         results = jax.device_get([self.run(batch) for batch in np.split(filled, count)])
         return [tile for batch in results for tile in batch][: len(tiles)]
 
     def _spans(self, size: int, tile: int) -> list[_Span]:
-        """The outer tiles lie flush with the edge, so the network pads just as it would whole."""
+        """Splits one axis. Outer tiles end at the edge, so padding is as for the whole image."""
         overlap = self.tiles.overlap
         starts = [*range(0, size - tile, tile - 2 * overlap), max(size - tile, 0)]
         cuts = [0, *(start + tile - overlap for start in starts[:-1]), size]

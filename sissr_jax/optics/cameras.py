@@ -1,4 +1,4 @@
-"""A camera by name or from a file, on any bands."""
+"""Loads a camera by name or from a file, on any bands."""
 
 import logging
 import os
@@ -36,17 +36,17 @@ def load_camera(
     balance: bool = True,
     quiet: bool = False,
 ) -> Camera:
-    """Returns a camera on these bands. It warns of bands to which it is blind.
+    """Returns a camera on these bands, and warns if it has no sensitivity in some of them.
 
     Args:
-        name: One of `NAMES`, `srgb:LIGHT` (see `load_light`; D65 by default), or a file of curves.
+        name: One of `NAMES`, `srgb:LIGHT` (D65 by default), or a file of spectral sensitivities.
         wavelengths: The band centres in nm.
         balance: Whether each channel is scaled to sum to 1, so that a flat spectrum of 1 is white.
-        quiet: Whether to leave out that warning.
+        quiet: Whether to suppress the warning.
     """
     name, grid = os.fspath(name), np.asarray(wavelengths, float)
     if not name.strip():
-        raise InputError(f"The camera's name is empty. Give a file, or one of {', '.join(NAMES)}.")
+        raise InputError(f"The camera's name is empty. Pass a file, or one of {', '.join(NAMES)}.")
     kind, has_light, light = name.partition(":")
     if kind == "srgb" and has_light and balance:
         return load_camera("srgb", grid, quiet=quiet).under(light)
@@ -60,9 +60,7 @@ def load_camera(
         )
     camera = Camera(grid, (response / response.sum(axis=0) if balance else response).astype("f4"))
     if not quiet and (unseen := blind_ranges(camera)):
-        logger.warning(
-            "The camera %s cannot see %s: those bands can only be guessed.", name, unseen
-        )
+        logger.warning("The camera %s cannot see %s, so those bands are guesses.", name, unseen)
     return camera
 
 
@@ -75,7 +73,7 @@ def save_camera(path: Path, camera: Camera) -> None:
 
 
 def blind_ranges(camera: Camera) -> str:
-    """Names the bands that get under 0.1% of the strongest band's weight; empty if none does."""
+    """Describes the bands with under 0.1% of the strongest band's weight, if there are any."""
     grid = np.asarray(camera.wavelengths)
     order = np.argsort(grid)
     strength = (np.abs(camera.response).max(axis=-1) / widths(grid))[order]
@@ -85,7 +83,7 @@ def blind_ranges(camera: Camera) -> str:
 
 
 def _shares(grid: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """How many of the curves' own samples each band stands for."""
+    """Returns each band's width, in units of the table's sample spacing."""
     return widths(grid) / np.median(widths(known))
 
 

@@ -1,4 +1,4 @@
-"""A light by name, by temperature or from a file, and the colours that an observer sees in it."""
+"""Loads an illuminant by name, by temperature or from a file, and applies it to an observer."""
 
 import logging
 import os
@@ -26,16 +26,16 @@ from sissr_jax.physics.standards import planck
 logger = logging.getLogger(__name__)
 
 SEEN = np.arange(380.0, 781.0)
-"""The wavelengths that count in a colour, in nm."""
+"""The wavelengths that contribute to colour, in nm."""
 
-_CORE = np.array([410.0, 690.0])  # A light's table may stop outside this range, but not inside.
+_CORE = np.array([410.0, 690.0])  # An illuminant's table must cover at least this range.
 _SMOOTH = re.compile(r"[ABCE]|I?D\d\d")
 _PHOTON_FLUX = re.compile(r"\bphotons?\b|mol\b.*nm", re.IGNORECASE)
 _KELVIN = re.compile(r"(\d+\.?\d*) ?k?", re.IGNORECASE)
 
 
 class Illuminant(NamedTuple):
-    """Relative power on rising wavelengths. `smooth` marks the CIE's lights without spikes."""
+    """Relative power on ascending wavelengths. `smooth` marks CIE illuminants without spikes."""
 
     wavelengths: np.ndarray
     power: np.ndarray
@@ -45,20 +45,20 @@ class Illuminant(NamedTuple):
 def load_light(
     name: str | float | os.PathLike[str] = "D65", wavelengths: ArrayLike = VISIBLE
 ) -> np.ndarray:
-    """Returns a light's power integrated over each band, per nm and scaled to a mean of 1.
+    """Returns an illuminant's power integrated over each band, per nm and scaled to a mean of 1.
 
     Args:
         name: A CIE name in any letter case. Or a temperature such as `3200` or `3200K`: a black
             body below 5000 K, and CIE daylight from there. Or a table of spectra, as `FILE`, or as
             `FILE:NAME` or `FILE:NUMBER` for one of several.
-        wavelengths: The band centres in nm. Beyond its table, a light keeps its end values.
+        wavelengths: The band centres in nm. An illuminant is constant beyond its table.
     """
     grid = np.asarray(wavelengths, float)
     light = read_illuminant(name, grid)
     warn_if_extended(name, light, grid)
     power = band_means(light.power, light.wavelengths, grid)
     if not power.mean() > 0:
-        raise InputError(f"The light {name} is dark on these bands. Use another.")
+        raise InputError(f"The illuminant {name} has no power in these bands. Use another.")
     return power / power.mean()
 
 
@@ -68,10 +68,10 @@ def load_conditions(
     light: str | float | os.PathLike[str] = "D65",
     viewer: str = "cie1931",
 ) -> Conditions:
-    """Returns what all 15 measures need to compare reflectances under a light.
+    """Returns the conditions that the 15 measures need to compare reflectances.
 
-    The light is named as for `load_light`. The viewer is an observer's name, and serves as
-    BPMRAE's camera too. Bands outside 380-780 nm have no weight in a colour.
+    `light` is a CIE name, a temperature in kelvin or a file. `viewer` names the observer, which is
+    also BPMRAE's camera. Bands outside 380-780 nm do not contribute to colour.
     """
     grid = np.asarray(wavelengths, float)
     seen = np.clip(grid, SEEN[0], SEEN[-1])
@@ -105,7 +105,7 @@ def response_under(camera: Camera, light: object) -> jax.Array:
         lit = adapt_if_srgb(lit, response, xyz, _band_xyz("D65", bands))
     white = lit.sum(axis=0)
     if is_concrete(white) and not (white > 0).all():
-        raise InputError("A channel of the camera sees nothing under this light. Use another.")
+        raise InputError("A camera channel has no signal under this illuminant. Use another.")
     return lit / white
 
 
@@ -114,12 +114,12 @@ def weighted_observer(light: Illuminant, viewer: str) -> np.ndarray:
     power = band_means(light.power, light.wavelengths, SEEN)
     xyz = colour_tables.observer(viewer, SEEN) * power[:, None]
     if not xyz[:, 1].sum() > 0:
-        raise InputError("The light is dark at 380-780 nm, so it shows no colour. Use another.")
+        raise InputError("The illuminant has no power at 380-780 nm. Use a visible one.")
     return xyz / xyz[:, 1].sum()
 
 
 def integrated_weights(light: Illuminant, viewer: str, grid: np.ndarray) -> np.ndarray:
-    """Returns the XYZ of each band. They sum to the light's white point on any grid."""
+    """Returns the XYZ of each band. They sum to the illuminant's white point on any grid."""
     inside, weights = covered(SEEN, grid), np.zeros((len(grid), 3))
     if inside.any():
         weights[inside] = share_out(weighted_observer(light, viewer), SEEN, grid[inside])
@@ -127,12 +127,13 @@ def integrated_weights(light: Illuminant, viewer: str, grid: np.ndarray) -> np.n
 
 
 def read_illuminant(name: str | float | os.PathLike[str], grid: np.ndarray) -> Illuminant:
-    """Returns a light on its own wavelengths, if they reach far enough for these bands."""
+    """Returns an illuminant on its original wavelengths, if they cover enough of these bands."""
     light = _find(str(name).strip())
     if not covered(light.wavelengths, grid[covered(_CORE, grid)]).all():
+        first, last = light.wavelengths[[0, -1]]
         raise InputError(
-            f"The light {name} covers only {light.wavelengths[0]:g}-{light.wavelengths[-1]:g} nm. "
-            f"Give its power on {_CORE[0]:g}-{_CORE[1]:g} nm at least."
+            f"The illuminant {name} covers only {first:g}-{last:g} nm. Extend its table to cover "
+            f"at least {_CORE[0]:g}-{_CORE[1]:g} nm."
         )
     return light
 
@@ -146,11 +147,9 @@ def warn_if_extended(name: object, light: Illuminant, grid: np.ndarray) -> None:
 
 def _check_power(power: jax.Array, bands: int) -> None:
     if power.shape != (bands,):
-        raise InputError(
-            f"The light has shape {power.shape}. Give a power for each of the {bands} bands."
-        )
+        raise InputError(f"The illuminant has shape {power.shape}. Pass one of shape ({bands},).")
     if is_concrete(power) and not (jnp.isfinite(power) & (power >= 0)).all():
-        raise InputError("The light has a power that is negative or not finite. Mend it.")
+        raise InputError("The illuminant has a negative or non-finite power. Fix those values.")
 
 
 def _band_xyz(name: str, wavelengths: jax.typing.ArrayLike) -> jax.Array:
@@ -164,7 +163,7 @@ def _band_xyz(name: str, wavelengths: jax.typing.ArrayLike) -> jax.Array:
 
 def _find(name: str) -> Illuminant:
     if not name:
-        raise InputError("The illuminant's name is empty. Give one such as D65, 3200K or a file.")
+        raise InputError("The illuminant's name is empty. Pass one such as D65, 3200K or a file.")
     if kelvin := _KELVIN.fullmatch(name):
         return _of_temperature(float(kelvin[1]))
     tables = colour_tables.illuminants()
@@ -175,12 +174,12 @@ def _find(name: str) -> Illuminant:
     path, choice = split_choice(name)
     if path.exists() or path.suffix[1:2].isalpha():
         return _from_file(path, choice)
-    raise unknown("light", name, [*standard.values(), "a temperature such as 3200K", "or a file"])
+    raise unknown("illuminant", name, [*standard.values(), "a temperature like 3200K", "or a file"])
 
 
 def _of_temperature(kelvin: float) -> Illuminant:
     if not 1000 <= kelvin <= 25_000:
-        raise InputError(f"There is no light of {kelvin:g} K on offer. Give 1000 to 25000 K.")
+        raise InputError(f"An illuminant of {kelvin:g} K is out of range. Use 1000 to 25000 K.")
     if kelvin >= 5000:
         return Illuminant(*colour_tables.daylight(kelvin))
     nm = np.arange(200.0, 15_001.0)
@@ -188,7 +187,7 @@ def _of_temperature(kelvin: float) -> Illuminant:
 
 
 def _from_file(path: Path, choice: str) -> Illuminant:
-    """The choice is a light's name, its sheet's name, or its number in the file."""
+    """Reads one illuminant, chosen by its name, its sheet's name or its number in the file."""
     blocks = parse_each(read_tables(path), read_block)
     lights = [
         (name, sheet, _as_power(name, spectra.wavelengths, power))
@@ -200,14 +199,14 @@ def _from_file(path: Path, choice: str) -> Illuminant:
     on_sheet = [light for _, sheet, light in lights if sheet == choice]
     chosen = (named or numbered or on_sheet) if choice else [light for *_, light in lights]
     if len(chosen) != 1:
-        problem = f"{len(chosen)} lights named {choice!r}" if choice else f"{len(lights)} lights"
+        problem = f"{len(chosen)} spectra named {choice!r}" if choice else f"{len(lights)} spectra"
         raise InputError(
-            f"{path} has {problem}. Choose one by its name or its number, from 1 to "
+            f"{path} has {problem}. Choose the illuminant by name or by number, from 1 to "
             f"{len(lights)}, as in '{path}:{lights[0][0] or 1}'."
         )
     return chosen[0]
 
 
 def _as_power(name: str, nm: np.ndarray, values: np.ndarray) -> Illuminant:
-    """Converts a spectrum that is headed as a photon flux, since photons differ in energy."""
+    """Converts a spectrum to power if its header says that it is a photon flux."""
     return Illuminant(nm, values / nm if _PHOTON_FLUX.search(name) else values)

@@ -1,4 +1,4 @@
-"""Corrects a photo by the 24-patch ColorChecker in it, and tells how well that works."""
+"""Fits a photo's correction to the 24-patch ColorChecker in it, and scores the result."""
 
 import os
 from typing import NamedTuple
@@ -16,21 +16,21 @@ from sissr_jax.physics.camera import Camera
 from sissr_jax.physics.correction import Correction, fit_correction, misses
 
 CELLS = np.array([(column, row) for row in range(4) for column in range(6)], float)
-"""Where the patches lie on the chart, in reading order from dark skin."""
+"""The position of each patch on the chart, in reading order from dark skin."""
 
 CORNERS = [0, 5, 23, 18]
 """Dark skin, bluish green, black and white."""
 
 FAR_OFF = 0.4
-"""A patch that misses the fit by more than this share has almost no say in it."""
+"""A patch with a larger relative error has almost no weight in the fit."""
 
-_HALF_SIDE = 0.2  # From a patch's centre, as a share of the way to the next.
+_HALF_SIDE = 0.2  # Of the sampled square, as a fraction of the distance between patches.
 _SAMPLES = 24  # Along each side of a patch.
 _MIN_PATCHES = 16
 _MAX_MISPLACED = 7
 _UNEVEN = 0.3
-_NO_CHART = 0.25  # The median patch of a chart misses by 0.1 or less, and in another order by 0.5.
-_REMEDY = "Give the centres of its dark skin, bluish green, black and white patches, in this order."
+_NO_CHART = 0.25  # A chart's median error is 0.1 or less, and 0.5 with the corners out of order.
+_REMEDY = "Pass the centres of the dark skin, bluish green, black and white patches, in this order."
 BEFORE_2014, AFTER_2014 = "before2014", "after2014"
 _MEASURED_BANDS = np.arange(380.0, 731, 10)
 
@@ -44,7 +44,7 @@ class Chart(NamedTuple):
         spectra: The reflectance of each patch.
         used: Which patches are fitted: those that are even, and neither clipped nor black.
         correction: The fit to all of those.
-        misses: The share by which each used patch misses that fit.
+        misses: The relative error of each used patch after that fit.
         misplaced: How many patches are uneven, and how many bars of the frame are not found.
     """
 
@@ -58,12 +58,12 @@ class Chart(NamedTuple):
 
 
 class ChartScore(NamedTuple):
-    """How a model does on a chart.
+    """A model's errors on the patches of a chart.
 
     Attributes:
         corners: Where the chart is.
-        errors: The MRAE of each used patch by its name, as a share, after a fit to the others.
-        far_off: The names of those that the fit ignores, as it does a shaded or covered patch.
+        errors: The MRAE of each used patch by name, as a fraction, after a fit to the others.
+        far_off: The names of the outliers that the fit ignores, such as shaded or covered patches.
     """
 
     corners: np.ndarray
@@ -77,15 +77,15 @@ class ChartScore(NamedTuple):
 
 
 def parse_corners(numbers: ArrayLike) -> np.ndarray:
-    """Checks what can be checked without the photo."""
+    """Returns eight numbers as four corners, if they form a convex quadrilateral."""
     corners = np.asarray([] if isinstance(numbers, str) else numbers, float)
     if corners.size != 8 or not np.isfinite(corners).all():
-        raise InputError(f"A chart is auto, or eight numbers: X1,Y1,...,X4,Y4. {_REMEDY}")
+        raise InputError(f"A chart must be auto or eight numbers: X1,Y1,...,X4,Y4. {_REMEDY}")
     corners = corners.reshape(4, 2)
     sides = np.roll(corners, -1, axis=0) - corners
     turns = np.linalg.det(np.stack([sides, np.roll(sides, -1, axis=0)], axis=1))
     if not ((turns > 1).all() or (turns < -1).all()):
-        raise InputError(f"The four corners do not go round a chart. {_REMEDY}")
+        raise InputError(f"The four corners are not in order around a chart. {_REMEDY}")
     return corners
 
 
@@ -96,7 +96,7 @@ def read_chart(
     camera: Camera,
     spectra: np.ndarray | None = None,
 ) -> Chart:
-    """Fits to the chart at these corners, and refuses them if they hold none.
+    """Fits a correction to the chart at these corners, or raises an error if there is none.
 
     The `spectra` of its patches are by default those of charts made before November 2014.
     """
@@ -105,8 +105,8 @@ def read_chart(
     height, width = rgb.shape[:2]
     if (corners < 0).any() or (corners >= (width, height)).any():
         raise InputError(
-            f"It is {width} pixels wide and {height} high, so a corner of the chart is outside. "
-            "Give X from the left and Y from the top of the upright photo."
+            f"The photo is {width} pixels wide and {height} high, so a corner of the chart is "
+            "outside. Pass X from the left and Y from the top of the upright photo."
         )
     rows, columns = _sample_grid(CELLS, corners, height, width)
     pixels = rgb[rows, columns].astype(float)
@@ -115,12 +115,12 @@ def read_chart(
     is_even = _are_even(pixels)
     misplaced = int(np.sum(~is_even)) + _missing_bars(rgb, corners, colours)
     if misplaced > _MAX_MISPLACED:
-        raise InputError(f"These corners hold no ColorChecker of even patches. {_REMEDY}")
+        raise InputError(f"There is no ColorChecker with even patches at these corners. {_REMEDY}")
     used = is_even & ~is_clipped
     if used.sum() < _MIN_PATCHES:
         raise InputError(
-            f"{is_clipped.sum()} of the chart's 24 places are clipped. Check the corners, or "
-            "expose less."
+            f"{is_clipped.sum()} of the chart's 24 patches are clipped. Check the corners, or "
+            "reduce the exposure."
         )
     correction = fit_correction(colours[used], spectra[used], camera)
     missed = misses(correction(colours[used]), spectra[used], camera)
@@ -130,7 +130,7 @@ def read_chart(
 
 
 def score_chart(chart: Chart, model: Model, camera: Camera) -> ChartScore:
-    """Leaves each patch out of the fit in turn, and compares its spectrum with the published."""
+    """Scores each patch's spectrum against its reference, after a fit to the other patches."""
     names, spectra = colour_checker(camera.wavelengths)[0], chart.spectra
     colours, patches = _colours(chart.pixels), np.flatnonzero(chart.used)
     corrected = []
@@ -149,7 +149,7 @@ def patch_errors(
     """Returns the MRAE of the mean spectrum that a model gives each square of pixels."""
     count, side = pixels.shape[:2]
     cube = model.cube(pixels.reshape(count * side, side, 3), camera).data[:]
-    inner = slice(side // 4, -(side // 4))  # A network may look into the next square.
+    inner = slice(side // 4, -(side // 4))  # The edges depend on the neighbouring square.
     estimates = cube.reshape(count, side, side, -1)[:, inner, inner].mean(axis=(1, 2))
     return np.mean(np.abs(estimates - spectra) / spectra, axis=-1)
 
@@ -179,7 +179,7 @@ def _sample_grid(
 def _missing_bars(rgb: np.ndarray, corners: np.ndarray, colours: np.ndarray) -> int:
     """Counts the neighbouring patches with no dark bar between them, if the chart has such a frame.
 
-    A grid that has slipped can still lie on even surfaces, but it then misses the frame.
+    A misplaced grid can still fall on even surfaces, but it then misses the frame.
     """
     levels, is_missing = colours.mean(axis=-1), []
     for axis, step in ((0, 1), (1, 6)):
@@ -226,7 +226,7 @@ def reference_spectra(name: str | os.PathLike[str], wavelengths: ArrayLike) -> n
 
 
 def _after_2014() -> np.ndarray:
-    """Only colours are published for the new pigments, so the old spectra are adjusted to them."""
+    """Adjusts the old spectra to the new pigments, for which only colours are published."""
     spectra = colour_checker(_MEASURED_BANDS)[1]
     weights, colours = new_checker_colours(_MEASURED_BANDS)
     return np.asarray(linear_match(spectra, spectra, colours, weights))

@@ -1,4 +1,4 @@
-"""Finds a ColorChecker, by the contours of colour-checker-detection, which need no weights."""
+"""Finds a ColorChecker with the contour method of colour-checker-detection."""
 
 import contextlib
 import warnings
@@ -13,8 +13,8 @@ from sissr_jax.physics.camera import Camera
 
 _WIDTH = 1440  # The library works on landscape images of this width.
 _OUTLINE = np.array([(-0.5, -0.5), (5.5, -0.5), (5.5, 3.5), (-0.5, 3.5)])
-_SIDES = (10, 240)  # Of a patch, at that width.
-_SLANT = 0.15  # The library's distance from a square. One of 2 by 1 has 0.1.
+_SIDES = (10, 240)  # The range of a patch's side in pixels, at that width.
+_SLANT = 0.15  # The library's distance from a square. A 2:1 rectangle has 0.1.
 _DILATIONS = (1.35, 1.7)  # Squares that touch after growing by this much are one cluster.
 _MIN_SQUARES, _MAX_SQUARES = 8, 100
 _MAX_MISPLACED = 4  # A proposal must fit more closely than corners that a user gives.
@@ -23,7 +23,7 @@ _MAX_MISPLACED = 4  # A proposal must fit more closely than corners that a user 
 def find_chart(
     rgb: np.ndarray, clipped: np.ndarray, camera: Camera, spectra: np.ndarray | None = None
 ) -> Chart:
-    """Returns the chart that fits best, of all that the library proposes, turned every way."""
+    """Returns the best-fitting chart among the library's proposals, in all four rotations."""
     charts = []
     for corners in np.unique(list(_proposals(rgb)), axis=0):
         with contextlib.suppress(InputError):
@@ -31,14 +31,14 @@ def find_chart(
     charts = [chart for chart in charts if chart.misplaced <= _MAX_MISPLACED]
     if not charts:
         raise InputError(
-            "No ColorChecker was found with all its patches in the frame. Give the centres of its "
+            "No ColorChecker was found with all its patches in the frame. Pass the centres of its "
             "dark skin, bluish green, black and white patches, as --chart X1,Y1,X2,Y2,X3,Y3,X4,Y4."
         )
     return min(charts, key=_misfit)
 
 
 def _misfit(chart: Chart) -> float:
-    """A patch that could not be used counts as far off, or a grid that slips off would win."""
+    """Sums the patches' errors. Unused patches count as outliers, so a shifted grid cannot win."""
     return float(np.minimum(chart.misses, FAR_OFF).sum() + FAR_OFF * np.sum(~chart.used))
 
 
@@ -49,18 +49,18 @@ def _library() -> ModuleType:
             from colour_checker_detection.detection import common
     except ModuleNotFoundError:
         raise InputError(
-            "--chart auto needs an extra. Run pip install '.[chart]', or give the corners."
+            "--chart auto needs the chart extra. Run pip install '.[chart]', or pass the corners."
         ) from None
     except ImportError as error:
         raise InputError(
             f"--chart auto needs OpenCV, which does not load ({error}). Run pip install "
-            "--force-reinstall --no-deps 'opencv-python-headless<5', or give the corners."
+            "--force-reinstall --no-deps 'opencv-python-headless<5', or pass the corners."
         ) from None
     return common
 
 
 def _proposals(rgb: np.ndarray) -> Iterator[np.ndarray]:
-    """Yields the corners of each cluster of squares, from each of them in turn."""
+    """Yields the corners of each cluster of squares, in all four rotations."""
     is_portrait = rgb.shape[0] > rgb.shape[1]
     landscape = rgb.swapaxes(0, 1) if is_portrait else rgb
     step = max(landscape.shape[1] // (2 * _WIDTH), 1)
@@ -77,7 +77,7 @@ def _proposals(rgb: np.ndarray) -> Iterator[np.ndarray]:
 def _clusters(rgb: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yields outlines of clusters of squares, clockwise, each with its squares' centres.
 
-    These are the steps of the library's own segmenter, which takes no chart that is at a slant.
+    It follows the steps of the library's segmenter, which itself rejects a slanted chart.
     """
     library = _library()
     import cv2

@@ -1,4 +1,4 @@
-"""Reads a photo for a model, and settles which camera and light its values are of."""
+"""Reads a photo for a model, and determines its camera and illuminant."""
 
 import os
 from collections.abc import Iterable
@@ -29,13 +29,13 @@ _DAYLIGHT = "D65 (assumed)"
 _AS_TRAINED = "as the model was trained"
 _AS_RECORDED = "as the image records"
 _NOT_A_SIGNAL = (
-    "--camera is for raw files and linear images. Leave it out for an ordinary picture, or add "
+    "--camera is for raw files and linear images. Remove it for an ordinary photo, or add "
     "--linear if these values are that camera's signal."
 )
 
 
 class Setup(NamedTuple):
-    """A camera with its light folded in, how its files are read, and both in words."""
+    """A camera under its illuminant, the encoding of its files, and notes for the cube's header."""
 
     camera: Camera
     encoding: Encoding
@@ -44,7 +44,7 @@ class Setup(NamedTuple):
 
 
 class PhotoInput(NamedTuple):
-    """A photo, what its values are of, and which pixels are clipped."""
+    """A photo, its camera and illuminant, and which pixels are clipped."""
 
     photo: Photo
     setup: Setup
@@ -58,10 +58,10 @@ def input_files(model: Model, names: Iterable[Name | float | None]) -> list[Path
 
 
 def setup_for(model: Model, camera: Name | None = None, light: Name | float | None = None) -> Setup:
-    """Returns what a camera's and a light's names mean for a model."""
+    """Resolves the names of a camera and an illuminant for a model."""
     for option, name in {"camera": camera, "light": light}.items():
         if name is not None and not str(name).strip():
-            raise InputError(f"--{option} is empty. Give a name or a file, or leave it out.")
+            raise InputError(f"--{option} is empty. Pass a name or a file, or remove the option.")
     rule = parse_encoding(guarded(model.encoding, model.camera))
     is_srgb = rule.raw == "srgb"
     if camera is None and light is None:
@@ -69,15 +69,15 @@ def setup_for(model: Model, camera: Name | None = None, light: Name | float | No
         return Setup(model.camera, rule, "sRGB" if is_srgb else _AS_TRAINED, light_note)
     if not model.method.any_camera:
         raise InputError(
-            "This model was trained for one camera and light. Leave out --camera and --light, or "
-            "use a model that takes any, as the shipped one does."
+            "This model was trained for one camera and illuminant. Remove --camera and --light, or "
+            "use a model that accepts any, such as the shipped one."
         )
     kind, _, camera_light = os.fspath(camera or "srgb").partition(":")
     grid = np.asarray(model.camera.wavelengths)
     if camera and kind != "srgb":
         return _sensor_setup(os.fspath(camera), light, grid)
     if camera_light and light is not None:
-        raise InputError(f"The camera {camera} has a light already. Leave out --light.")
+        raise InputError(f"The camera {camera} already names an illuminant. Remove --light.")
 
     from sissr_jax.optics.cameras import load_camera  # Its readers are slow to import.
 
@@ -106,7 +106,7 @@ def read_shot(
     linear: bool | None = None,
     calibration: Literal["white", "chart"] | None = None,
 ) -> PhotoInput:
-    """Reads a photo. The options are `reconstruct_photo`'s. Only a `calibration` gets `clipped`."""
+    """Reads a photo as `reconstruct_photo` does. `clipped` is empty without a `calibration`."""
     setup = setup_for(model, camera, light)
     source = recorded_camera(path) if linear is None else None
     rule = ENCODINGS["declared"] if source else _overruled(setup.encoding, linear, camera)
@@ -130,7 +130,7 @@ def read_shot(
 def _as_recorded(
     shot: PhotoInput, model: Model, source: Camera, light: Name | float | None
 ) -> PhotoInput:
-    """Tells the model of a simulated image's own camera, or else converts the image."""
+    """Uses the camera that a simulated image records, or converts it to the model's camera."""
     photo, setup = shot.photo, shot.setup
     white = np.sum(source.response, axis=0)
     simulated = Camera(source.wavelengths, source.response / white)
@@ -152,7 +152,7 @@ def _light_note(light: Name | float | None) -> str:
 
 
 def _sensor_setup(name: str, light: Name | float | None, grid: np.ndarray) -> Setup:
-    """A known light and the curves tell the balance. The photo's own may be set for another."""
+    """Returns the setup for a sensor. A given illuminant overrides the photo's white balance."""
     from sissr_jax.optics.cameras import load_camera
     from sissr_jax.optics.illuminants import load_light
 
@@ -162,14 +162,14 @@ def _sensor_setup(name: str, light: Name | float | None, grid: np.ndarray) -> Se
     if light is not None and rule.raw != AS_SHOT:
         gains = np.array(rule.raw.split(","), float) / (power @ np.asarray(bare.response))
         raw = ",".join(f"{gain:.6g}" for gain in gains / gains.min())
-    # Naming the camera says that a deep image without a colour space is its signal.
+    # Naming the camera means that an untagged image of over 8 bits is its signal.
     rule = rule._replace(deep=LINEAR, raw=raw, remedy=_NOT_A_SIGNAL)
     rule = rule._replace(illuminant=_white_of(light, grid))
     return Setup(lit, rule, Path(name).name, _light_note(light))
 
 
 def _overruled(rule: Encoding, linear: bool | None, camera: Name | None) -> Encoding:
-    """Camera raw is linear anyway, and keeps the balance that the camera needs."""
+    """Applies --linear or --no-linear. Raw files keep the white balance that the camera needs."""
     if linear is None:
         return rule
     if linear:
@@ -182,7 +182,7 @@ def _conversion(source: Camera, target: Camera) -> np.ndarray:
 
     def covariance(first: Camera, second: Camera) -> np.ndarray:
         distance = np.abs(np.subtract.outer(first.wavelengths, second.wavelengths)) / _SMOOTH_NM
-        prior = 1e4 + (1 + distance) * np.exp(-distance)  # Any level, and a Matern process on it.
+        prior = 1e4 + (1 + distance) * np.exp(-distance)  # A free offset plus a Matern process.
         return np.asarray(first.response).T @ prior @ np.asarray(second.response)
 
     return np.linalg.lstsq(covariance(source, source), covariance(source, target))[0]

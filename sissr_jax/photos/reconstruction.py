@@ -1,4 +1,4 @@
-"""Writes the cube of a photo, and measures how well it explains the photo."""
+"""Reconstructs a photo into a cube file, and measures how well the cube reproduces the photo."""
 
 import collections
 import dataclasses
@@ -40,12 +40,12 @@ _STRIP_PIXELS = 2**15
 
 
 class Misfit(NamedTuple):
-    """The cube projected back to RGB.
+    """The error of a cube that is projected back to RGB.
 
     Attributes:
-        residual: The RMS of its difference from the photo, as a share of the photo's RMS.
-        unmatched: The share of pixels that it does not reproduce.
-        unknown: The number of pixels that are not finite in the photo, and count in neither.
+        residual: The RMS of its difference from the photo, as a fraction of the photo's RMS.
+        unmatched: The fraction of pixels that it does not reproduce.
+        unknown: The number of non-finite pixels in the photo, which both figures exclude.
     """
 
     residual: float
@@ -61,8 +61,8 @@ class Reconstruction(NamedTuple):
         shape: The cube's height, width and bands.
         notes: What was assumed, as the cube records it.
         decoding: How the photo was read.
-        clipped: The share of its pixels with a clipped channel.
-        misfit: How the cube misses the photo, after any calibration.
+        clipped: The fraction of its pixels with a clipped channel.
+        misfit: The cube's error against the photo, after any calibration.
         chart: Where the chart is, and the error on patches that were left out of the fit.
     """
 
@@ -75,7 +75,7 @@ class Reconstruction(NamedTuple):
     chart: ChartScore | None
 
 
-@needing_memory("Crop the photo, or free memory that other programs hold.")
+@needing_memory("Crop the photo, or close other programs to free memory.")
 def reconstruct_photo(
     photo: Name,
     output: Name,
@@ -97,24 +97,24 @@ def reconstruct_photo(
         photo: The file, in any format of docs/photo_formats.md.
         output: Where to write, as for `write_cube`, whose `force` and `mat_version` apply.
         model: From `load_model`. By default, the shipped one.
-        camera: The name or the file of the sensor's curves, for a raw file or a linear image.
-        light: A CIE name, a temperature in kelvin or a file. By default, D65.
+        camera: The sensor's spectral sensitivities, by name or file, for a raw or linear image.
+        light: The illuminant: a CIE name, a temperature in kelvin or a file. By default, D65.
         white: The x and y of a neutral patch's centre, its side, and its reflectance if not 1.
         chart: `auto`, or the x and y of the centres of a ColorChecker's dark skin, bluish green,
             black and white.
         chart_reference: The chart's reflectances: `before2014` (the default) or `after2014`, by
-            the date of its making, or a table of its 24 spectra.
+            its date of manufacture, or a table of its 24 spectra.
         interval: Whether to write the bounds too, as `NAME_low` and `NAME_high`. Without it, the
             bounds of a cube that is replaced are removed with that cube.
         linear: Whether the stored values are linear. By default, as the model expects.
     """
     if white is not None and chart is not None:
-        raise InputError("A chart sets the white too. Give --white or --chart, not both.")
+        raise InputError("A chart also sets the white. Pass --white or --chart, not both.")
     if chart is None and chart_reference is not None:
-        raise InputError("--chart-reference describes a chart. Give --chart too, or leave it out.")
+        raise InputError("--chart-reference needs a chart. Pass --chart too, or remove it.")
     path, model = Path(photo), model or load_model()
     if interval and not model.has_intervals:
-        raise InputError("This model gives no intervals. Leave out --interval, or use photo.")
+        raise InputError("This model gives no intervals. Remove --interval or --model.")
     inputs = input_files(model, [path, camera, light, chart_reference])
     paths = checked_outputs([Path(output)], inputs, interval=interval, force=force)
     outdated = [] if interval else interval_files(paths[0])
@@ -149,15 +149,13 @@ def checked_outputs(
     paths = [path for cube in cubes for path in (cube, *(interval_paths(cube) if interval else ()))]
     name, count = collections.Counter(path.name.lower() for path in paths).most_common(1)[0]
     if count > 1:
-        raise InputError(
-            f"{count} photos would be written to {name}. Rename them, or go one by one."
-        )
+        raise InputError(f"{count} photos would be written to {name}. Give them different names.")
     refuse_outputs([file for path in paths for file in cube_files(path)], inputs, force)
     return paths
 
 
 def _remove(files: Sequence[Path]) -> None:
-    """A folder of band images goes too, unless it holds something else."""
+    """Removes a cube's files, and its folder of band images if that is then empty."""
     for file in reversed(files):
         if not file.is_dir():
             file.unlink(missing_ok=True)
@@ -166,13 +164,13 @@ def _remove(files: Sequence[Path]) -> None:
 
 
 def _digest(path: Path) -> str:
-    """Ties a cube and its bounds to their photo, without naming it."""
+    """Returns a checksum that ties a cube and its bounds to their photo, without naming it."""
     with path.open("rb") as file:
         return f"SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
 
 
 def _model_note(model: Model) -> str:
-    """Names a model without the user's folders, which the name of their own code may have too."""
+    """Describes a model, without the folder names in its path or in that of its custom code."""
     name = model.source.absolute().name if model.source else "unnamed"
     method = Path(model.config.method).name
     precision = "" if model.precision == "float32" else f", {model.precision}"
@@ -180,7 +178,7 @@ def _model_note(model: Model) -> str:
 
 
 class _MisfitMeter:
-    """Sums, row by row, how a cube misses its photo."""
+    """Accumulates a cube's error against its photo, row by row."""
 
     def __init__(self, rgb: np.ndarray, response: np.ndarray) -> None:
         self.rgb, self.response, self.sums = rgb, response, np.zeros((4, len(rgb)))
@@ -209,7 +207,7 @@ def _write(
     mat_version: str | None,
     watch: Callable[[np.ndarray, slice], None] | None = None,
 ) -> None:
-    """Streams a cube to a file, and shows each block of rows to `watch` on its way."""
+    """Streams a cube to a file, and passes each block of rows to `watch`."""
 
     def read(rows: slice) -> np.ndarray:  # Some formats ask for all rows at once.
         result = np.empty((rows.stop - rows.start, *cube.data.shape[1:]), np.float32)
@@ -235,7 +233,7 @@ def _make_absolute(
     chart: str | ArrayLike | None,
     reference: Name | None,
 ) -> tuple[str, ChartScore | None]:
-    """Changes the photo in place, to spare memory, and says how."""
+    """Calibrates the photo in place by a patch or a chart. Returns a note and the chart's score."""
     rgb, camera = shot.photo.rgb, shot.setup.camera
     if white is not None:
         patch = parse_white(white)

@@ -1,4 +1,4 @@
-"""Writes the archive that an NTIRE challenge takes as an entry."""
+"""Writes a submission archive for an NTIRE challenge."""
 
 import collections
 import dataclasses
@@ -32,20 +32,20 @@ def write_submission(
     *,
     force: bool = False,
 ) -> list[str]:
-    """Writes a zip of cubes, wholly or not at all, and returns the names in it.
+    """Writes a zip archive of cubes atomically, and returns the names of the files in it.
 
     Args:
         images: The challenge's RGB images, whose values are linear.
         output: The archive.
         model: From `load_model`.
         challenge: `ntire2022` takes the centre of each cube, and `ntire2020` the whole.
-        force: Whether to replace an archive that is there.
+        force: Whether to replace an existing archive.
     """
     if challenge not in CHALLENGES:
         raise unknown("challenge", challenge, CHALLENGES)
     paths, archive = [Path(image) for image in images], Path(output)
     if archive.suffix.lower() != ".zip" or archive.is_dir():
-        raise InputError(f"A submission is one archive, and {archive} is not. Name a .zip file.")
+        raise InputError(f"A submission is a zip archive, but {archive} is not. Pass a .zip path.")
     if not same_bands(model.camera.wavelengths, VISIBLE):
         raise InputError(
             f"The challenge takes {describe(VISIBLE)}, and the model gives "
@@ -67,14 +67,14 @@ def write_submission(
 
 def _names(paths: list[Path], challenge: str) -> list[str]:
     if not paths:
-        raise InputError("A submission needs images. Name the challenge's test images.")
+        raise InputError("A submission needs images. Pass the challenge's test images.")
     if challenge == "ntire2022":
         names = [f"{path.stem}_crop.mat" for path in paths]
     else:
         names = [re.sub(r"(?i)_(clean|realworld)$", "", path.stem) + ".mat" for path in paths]
     name, count = collections.Counter(names).most_common(1)[0]
     if count > 1:
-        raise InputError(f"{count} images would be written to {name}. Give each scene once.")
+        raise InputError(f"{count} images would be written to {name}. Pass each scene once.")
     return names
 
 
@@ -84,7 +84,7 @@ def _write_cube(image: Path, path: Path, model: Model, challenge: str) -> None:
     rgb, crops = read_photo(image, "linear").rgb, challenge == "ntire2022"
     if crops and min(rgb.shape[:2]) <= 2 * MARGIN:
         raise InputError(
-            f"{image} is too small to lose {MARGIN} pixels at each side. Use the challenge's "
+            f"{image} is too small to crop {MARGIN} pixels from each side. Use the challenge's "
             "images, which are 512 wide and 482 high."
         )
     cube = model.cube(rgb).loaded()
@@ -99,6 +99,6 @@ def _write_cube(image: Path, path: Path, model: Model, challenge: str) -> None:
 def _check_size(archive: Path, challenge: str) -> None:
     if challenge == "ntire2022" and archive.stat().st_size > MAX_BYTES:
         raise InputError(
-            f"The archive passes the challenge's limit of {MAX_BYTES:,} bytes. Give only the 50 "
+            f"The archive exceeds the challenge's limit of {MAX_BYTES:,} bytes. Pass only the 50 "
             "images of one phase."
         )

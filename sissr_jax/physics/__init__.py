@@ -1,1 +1,1 @@
-"""How light becomes an RGB image, as pure functions with channels last."""
+"""Image formation, from spectra to RGB, as pure functions of arrays with channels last."""

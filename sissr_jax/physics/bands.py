@@ -1,4 +1,4 @@
-"""Wavelength grids, and the ways to move between them. It needs only numpy."""
+"""Wavelength grids, and resampling between them. This module needs only numpy."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,19 +13,19 @@ SAME_BAND_NM = 0.5
 
 
 def same_bands(first: ArrayLike, second: ArrayLike) -> bool:
-    """Tells whether two grids agree, band by band."""
+    """Returns whether two grids agree, band by band."""
     return np.shape(first) == np.shape(second) and np.allclose(first, second, 0, SAME_BAND_NM)
 
 
 def describe(wavelengths: ArrayLike) -> str:
-    """Returns a grid in words."""
+    """Returns a description such as "31 bands on 400-700 nm"."""
     grid = np.asarray(wavelengths)
     first, last = sorted((grid.min(), grid.max()), reverse=bool(grid[0] > grid[-1]))
     return f"{grid.size} bands on {first:g}-{last:g} nm"
 
 
 def widths(wavelengths: ArrayLike) -> np.ndarray:
-    """Returns the stretch of the spectrum, in nm, that each band stands for in a sum."""
+    """Returns each band's width in nm, which is its weight in a sum over the spectrum."""
     grid = np.asarray(wavelengths, float)
     if grid.size < 2:
         return np.ones(grid.size)
@@ -34,7 +34,7 @@ def widths(wavelengths: ArrayLike) -> np.ndarray:
 
 
 def covered(source: ArrayLike, target: ArrayLike) -> np.ndarray:
-    """Tells which of the target's bands lie within the source's range."""
+    """Returns which of the target's bands are within the source's range."""
     known, wanted = np.asarray(source, float), np.asarray(target, float)
     return (wanted >= known.min() - SAME_BAND_NM) & (wanted <= known.max() + SAME_BAND_NM)
 
@@ -42,11 +42,11 @@ def covered(source: ArrayLike, target: ArrayLike) -> np.ndarray:
 def resample(
     values: ArrayLike, source: ArrayLike, target: ArrayLike, *, integrate: bool = True
 ) -> np.ndarray:
-    """Moves spectra, with their bands last, to other wavelengths. It never extrapolates.
+    """Resamples spectra, with their bands last, to other wavelengths. It never extrapolates.
 
-    A spectrum is taken as linear between its samples. A target band that is at least 1.5 times as
-    wide as the source's is the mean over its width, unless `integrate` is false; any other is the
-    value at its centre. A NaN spoils only the bands that it takes part in.
+    Spectra are interpolated linearly. A target band that is at least 1.5 times as wide as the
+    source's gets the mean over its width, unless `integrate` is false. Any other band gets the
+    value at its centre. A NaN affects only the bands that it contributes to.
     """
     spectra = np.asarray(values)
     dtype: np.dtype = np.dtype(np.float64 if spectra.dtype == np.float64 else np.float32)
@@ -59,14 +59,14 @@ def resample(
 
 
 def interpolate_gaps(values: np.ndarray, wavelengths: np.ndarray, good: np.ndarray) -> np.ndarray:
-    """Interpolates spectra linearly between their good bands, and holds the outermost ones."""
+    """Interpolates spectra linearly between their good bands, and repeats the end values."""
     known = wavelengths[good]
     inside = np.clip(wavelengths, known.min(), known.max())
     return resample(values[..., good], known, inside, integrate=False)
 
 
 def resampled_fwhm(fwhm: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """A new band is as wide as the old ones there, or as the stretch that it averages."""
+    """Returns each new band's FWHM: that of the old bands, or the wider range that it averages."""
     old = resample(fwhm, source, target, integrate=False)
     if target.size < 2:
         return old
@@ -78,8 +78,8 @@ def resampled_fwhm(fwhm: np.ndarray, source: np.ndarray, target: np.ndarray) -> 
 def band_means(values: ArrayLike, source: ArrayLike, target: ArrayLike) -> np.ndarray:
     """Returns one spectrum's mean over each band, where bands meet halfway between their centres.
 
-    So no spike falls between two bands, however uneven they are. A band no wider than the source's
-    is the value at its centre. The source rises, and keeps its end values beyond its range.
+    No spike is lost, however uneven the bands are. A band no wider than the source's gets the value
+    at its centre. The source must be in ascending order, and is constant beyond its range.
     """
     spectrum, known, grid = (np.asarray(array, float) for array in (values, source, target))
     at_centres = np.interp(grid, known, spectrum)
@@ -95,10 +95,10 @@ def band_means(values: ArrayLike, source: ArrayLike, target: ArrayLike) -> np.nd
 
 
 def share_out(weights: ArrayLike, source: ArrayLike, target: ArrayLike) -> np.ndarray:
-    """Moves the weights of a sum, with their bands first, to other bands. Their total stays.
+    """Redistributes the weights of a sum, with their bands first, to other bands.
 
-    The new sum over a spectrum is the old one over that spectrum taken as linear between the
-    target's bands, and as level beyond them.
+    The total is preserved. The new sum over a spectrum equals the old sum over that spectrum,
+    interpolated linearly between the target's bands and held constant beyond them.
     """
     old, grid = np.asarray(weights, float), np.asarray(target, float)
     order = np.argsort(grid)
@@ -116,7 +116,7 @@ def _weights(source: np.ndarray, target: np.ndarray, integrate: bool) -> np.ndar
     if not covered(source, target).all():
         raise InputError(
             f"The data covers {source.min():g}-{source.max():g} nm, but {target.min():g}-"
-            f"{target.max():g} nm is asked for. Keep to the bands that it covers."
+            f"{target.max():g} nm was requested. Choose bands within the data's range."
         )
     order = np.argsort(source)
     knots = source[order]

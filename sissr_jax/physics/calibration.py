@@ -21,7 +21,7 @@ class Pair(NamedTuple):
 
 
 class CameraFit(NamedTuple):
-    """A camera, and the RMS of what it leaves unexplained as a share of the RMS signal."""
+    """A fitted camera, and its RMS residual as a fraction of the RMS signal."""
 
     camera: Camera
     residual: float
@@ -31,7 +31,7 @@ def sample_pair(cube: np.ndarray, image: np.ndarray) -> Pair:
     """Returns a fixed sample of the pixels that are known in both and not clipped at 1."""
     if cube.shape[:2] != image.shape[:2]:
         raise InputError(
-            f"A cube of {cube.shape[:2]} pixels has an image of {image.shape[:2]}. Align them."
+            f"The cube has {cube.shape[:2]} pixels, but its image {image.shape[:2]}. Align them."
         )
     measured = np.isfinite(image) & (image != 1)
     usable = np.flatnonzero(np.isfinite(cube).all(axis=-1) & measured.all(axis=-1))
@@ -46,9 +46,9 @@ def fit_camera(
     smoothness: float = SMOOTHNESS,
     auto_exposed: bool = False,
 ) -> CameraFit:
-    """Finds the non-negative curves with the least squared error plus a penalty on bending.
+    """Fits non-negative spectral sensitivities by least squares, with a penalty on curvature.
 
-    With `auto_exposed`, each pair has a gain of its own, and the camera has their typical one.
+    With `auto_exposed`, each pair has its own gain, and the camera gets their geometric mean.
     """
     import scipy.optimize  # It is slow to import.
 
@@ -74,7 +74,7 @@ def fit_camera(
 
 
 def fit_gains(pairs: Sequence[Pair], camera: Camera) -> CameraFit:
-    """Keeps the shapes of a camera's curves, and scales each to fit the pairs."""
+    """Fits one gain for each channel of a camera, and keeps the shapes of its sensitivities."""
     _check(pairs)
     spectra, rgb = (np.concatenate(parts) for parts in zip(*pairs, strict=True))
     expected = spectra @ np.asarray(camera.response)
@@ -93,10 +93,8 @@ def score_camera(camera: Camera, spectra: np.ndarray, rgb: np.ndarray) -> Camera
 def _check(pairs: Sequence[Pair]) -> None:
     for spectra, rgb in pairs:
         if len(spectra) != len(rgb):
-            raise InputError(
-                f"There are {len(spectra)} spectra for {len(rgb)} RGB. Give one for each."
-            )
+            raise InputError(f"There are {len(spectra)} spectra but {len(rgb)} RGB. Pair them up.")
         if not (spectra.any() and rgb.any()):
-            raise InputError("A pair is wholly black, clipped or unknown. Leave it out.")
+            raise InputError("A pair has only black, clipped or NaN pixels. Remove that pair.")
     if sum(len(pair.rgb) for pair in pairs) < 6:
-        raise InputError("A camera cannot be fitted to fewer than 6 colours. Give more.")
+        raise InputError("A camera cannot be fitted to fewer than 6 colours. Add more.")

@@ -24,14 +24,14 @@ class Camera(NamedTuple):
     response: Float[ArrayLike, "bands 3"]
 
     def under(self, light: str | os.PathLike[str] | ArrayLike | list) -> "Camera":
-        """Returns the camera with a light folded in, balanced so that white is (1, 1, 1).
+        """Returns the camera under an illuminant, balanced so that white is (1, 1, 1).
 
-        The `srgb` camera holds D65 already, and the light takes its place, as in `srgb:LIGHT`.
-        Any other camera's curves are multiplied by the light, so fold in only one.
+        The `srgb` camera already includes D65, which the illuminant replaces, as in `srgb:LIGHT`.
+        Any other camera's sensitivities are multiplied by the illuminant, so apply only one.
 
         Args:
-            light: A CIE name, a temperature in kelvin, a file, or the power in each band. Powers
-                may be traced, and so may the camera with them.
+            light: A CIE name, a temperature in kelvin, a file, or the power in each band. With an
+                array of powers, both the array and the camera may be traced.
         """
         # Only `optics` can look up a name or read a file, and it imports this module.
         from sissr_jax.optics.illuminants import response_under

@@ -15,7 +15,7 @@ XYZ_TO_SRGB = np.array(
         [0.0556434, -0.2040259, 1.0572252],
     ]
 ).T
-"""Takes rows of XYZ to rows of linear sRGB."""
+"""Maps row vectors of XYZ to linear sRGB."""
 
 _PROLAB = np.array(
     [
@@ -34,7 +34,7 @@ def xyz_weights(
 ) -> Float[Array, "bands 3"]:
     """Returns the response that projects a reflectance to XYZ, with Y = 1 for a perfect white.
 
-    The sum of its rows is the white point. `widths` gives each band's share of an uneven grid.
+    The sum of its rows is the white point. `widths` weights the bands of an uneven grid.
     """
     weights = as_float(observer) * (as_float(illuminant) * widths)[:, None]
     return weights / jnp.sum(weights[:, 1])

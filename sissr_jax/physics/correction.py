@@ -1,4 +1,4 @@
-"""Undoes a photo's tone curve, colour and flare, as patches of known reflectance show them."""
+"""Corrects a photo's tone curve, colour and flare, using patches of known reflectance."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,9 @@ import numpy as np
 
 from sissr_jax.physics.camera import Camera
 
-# These were chosen on simulated cameras, lights and tone curves.
+# These were chosen on simulated cameras, illuminants and tone curves.
 _SEGMENTS = 4
-_OUTLIER_SCALE = 0.2  # A patch that misses by more than this share counts less and less.
+_OUTLIER_SCALE = 0.2  # A patch with a larger relative error is down-weighted.
 _BEND_COST, _SLOPE_COST, _SATURATION_COST = 0.6, 0.01, 0.1
 _FLARE_COST, _FLARE_TINT_COST = 2.0, 12.0
 
@@ -20,15 +20,15 @@ _THIRDS = np.full(3, 1 / 3, np.float32)
 class Correction(NamedTuple):
     """A map from a photo's linear RGB to a camera's RGB of the reflectance.
 
-    Both curves rise, and are proportional beyond the patches, so nothing blows up out there.
+    Both curves are increasing, and linear beyond the patches' range, so they extrapolate safely.
 
     Attributes:
         top: The patches' largest value. The photo is divided by it first.
         knots: The logs of the values at which the tone curve's segments meet; the last is 0.
         powers: The exponent of each segment, which acts on each channel alone.
         brightness_power: The exponent of a pixel's brightness. It does not change saturation.
-        matrix: Then mixes the channels.
-        flare: Is then taken off, but less of it in deep shadow, so that black stays black.
+        matrix: Mixes the channels, after the curves.
+        flare: Is subtracted last. It fades out in deep shadow, so that black stays black.
         white: The camera's RGB of a perfect white.
     """
 
@@ -41,7 +41,7 @@ class Correction(NamedTuple):
     white: np.ndarray
 
     def __call__(self, rgb: np.ndarray) -> np.ndarray:
-        """Returns corrected colours, in the precision that they came in."""
+        """Returns corrected colours, in the input's dtype."""
         mixed = self.linearised(rgb) @ self.matrix.astype(rgb.dtype)
         knee = max(float(self.flare.mean()), 0) + _DEEP_SHADOW
         share = np.clip(mixed @ _THIRDS / knee, 0, 1)[..., None]
@@ -60,7 +60,7 @@ class Correction(NamedTuple):
 
 
 def fit_correction(rgb: np.ndarray, spectra: np.ndarray, camera: Camera) -> Correction:
-    """Fits to patches that are not black. A few may be wrong, as in a shadow."""
+    """Fits a correction to patches that are not black. It tolerates a few outliers."""
     import scipy.optimize  # It is slow to import.
 
     start = _initial_estimate(rgb, spectra, camera)
@@ -88,14 +88,14 @@ def fit_correction(rgb: np.ndarray, spectra: np.ndarray, camera: Camera) -> Corr
 
 
 def misses(corrected: np.ndarray, spectra: np.ndarray, camera: Camera) -> np.ndarray:
-    """Returns the share by which each spectrum would have to change to have its corrected RGB."""
+    """Returns the relative change that each spectrum would need to match its corrected RGB."""
     differences = corrected - spectra @ np.asarray(camera.response)
     errors = np.einsum("pc,pcb->pb", differences, _to_relative(spectra, camera))
     return np.sqrt(np.mean(errors**2, axis=-1))
 
 
 def _penalties(correction: Correction) -> np.ndarray:
-    """Returns the costs that hold what 24 patches leave open near to a plain power and matrix."""
+    """Returns penalties that pull the fit towards a single power and a matrix."""
     log_powers, flare = np.log(correction.powers), correction.flare
     costs = [
         _BEND_COST * np.diff(log_powers),
@@ -109,7 +109,7 @@ def _penalties(correction: Correction) -> np.ndarray:
 def _to_relative(spectra: np.ndarray, camera: Camera) -> np.ndarray:
     """Returns matrices from a change of RGB to the relative change of the blue, green and red.
 
-    An error relative to RGB itself would not do: a channel of sRGB can be 0 or less.
+    An error cannot be relative to the RGB itself, because a channel of sRGB can be 0 or negative.
     """
     grid = np.asarray(camera.wavelengths, float)
     thirds = [np.interp(grid, [455, 540, 610], row) for row in np.eye(3)]
@@ -117,7 +117,7 @@ def _to_relative(spectra: np.ndarray, camera: Camera) -> np.ndarray:
 
 
 def _initial_estimate(rgb: np.ndarray, spectra: np.ndarray, camera: Camera) -> Correction:
-    """One power for all segments, and the best matrix for it."""
+    """Returns a correction with one power for all segments, and the best matrix for it."""
     response = np.asarray(camera.response, float)
     top, white = float(rgb.max()), response.sum(axis=0)
     targets, levels = spectra @ response, np.abs(rgb).mean(axis=-1) / top

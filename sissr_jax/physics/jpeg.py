@@ -1,4 +1,4 @@
-"""The losses of baseline JPEG (ITU-T T.81), computed on the device. No file is made."""
+"""Simulates the artefacts of baseline JPEG (ITU-T T.81) on the device, without writing a file."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -34,7 +34,7 @@ _DCT[0] /= np.sqrt(2)
 def compress(
     encoded: Real[ArrayLike, "*batch height width 3"], quality: Real[ArrayLike, ""]
 ) -> Float[Array, "*batch height width 3"]:
-    """Returns an image in [0, 1] after JPEG with halved chroma, at a quality of 1 to 100."""
+    """Returns an image in [0, 1] after JPEG with 4:2:0 chroma, at a quality of 1 to 100."""
     *batch, height, width, _ = jnp.shape(encoded)
     margins = [(0, 0)] * len(batch) + [(0, -height % 16), (0, -width % 16), (0, 0)]
     planes = project(jnp.pad(255 * as_float(encoded), margins, "edge"), _TO_YCBCR)

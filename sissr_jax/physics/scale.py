@@ -1,7 +1,7 @@
 """Scale normalisation and scale propagation (Eqs. 11 to 13).
 
-No epsilon is added anywhere: it would break invariance in dark pixels. Zero vectors are guarded
-on the way in and on the way out instead, which also keeps their gradients finite.
+No epsilon is added anywhere: it would break invariance in dark pixels. Zero vectors are masked
+before and after each division instead, which also keeps their gradients finite.
 """
 
 import jax
@@ -16,7 +16,7 @@ def polar(
 ) -> tuple[Float[Array, "*batch channels"], Float[Array, "*batch 1"]]:
     """Splits each vector on the last axis into its direction and its length. Zero gives zeros."""
     x = as_float(x)
-    # Squares of very small or large values leave float32, so the peak is divided out first.
+    # Squares of very small or large values exceed float32's range, so divide by the peak first.
     peak = jax.lax.stop_gradient(jnp.max(jnp.abs(x), axis=-1, keepdims=True))
     is_zero = peak == 0
     x = x / jnp.where(is_zero, 1, peak)
@@ -46,5 +46,5 @@ def propagate_scale(
 
 
 def safe_sqrt(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """The square root, with value and gradient 0 for `x <= 0`. NaN stays NaN."""
+    """Returns the square root, with value and gradient 0 for `x <= 0`. NaN stays NaN."""
     return jnp.where(x <= 0, 0, jnp.sqrt(jnp.where(x <= 0, 1, x)))

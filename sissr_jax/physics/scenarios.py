@@ -1,4 +1,4 @@
-"""The paper's three ways from a cube to an image (Eq. 3), and the way of everyday photos."""
+"""Simulates an image of a cube, in the paper's three scenarios (Eq. 3) or as an everyday photo."""
 
 import dataclasses
 
@@ -23,8 +23,8 @@ class Scenario:
 
     Attributes:
         name: `ideal` only projects. `clean` also quantises. `real` takes an RGGB mosaic, adds
-            noise, quantises and demosaics. `photo` is one of the kinds of photo, at random.
-            `measured` stands for images that a data set brings.
+            noise, quantises and demosaics. `photo` adds a random mix of noise, the sRGB curve and
+            JPEG compression. `measured` represents the images that come with a data set.
         bits: The depth of the quantisation.
         truncate: Whether the quantisation rounds down, as NTIRE2020 does.
         electrons: The mean count for a signal of 1.
@@ -47,9 +47,9 @@ class Scenario:
 
     @property
     def margin(self) -> int:
-        """The pixels to simulate around a patch and cut off, so that its border is like any other.
+        """The pixels to simulate around a patch and then crop, so that it has no border artefacts.
 
-        Demosaicing reaches one pixel; the second keeps red at the top left.
+        Demosaicing needs one pixel. The second keeps red at the top left of the mosaic.
         """
         return 2 if self.name == "real" else 0
 
@@ -62,12 +62,12 @@ def simulate(
 ) -> Float[Array, "*batch 3"]:
     """Returns the linear RGB that `camera` records of `spectra`. `real` and `photo` use the key.
 
-    NaN, which marks what a cube does not know, counts as no light.
+    NaN, which marks a missing value in a cube, counts as zero.
     """
     if isinstance(scenario, str):
         scenario = Scenario(scenario)
     if scenario.name == MEASURED:
-        raise InputError("Measured images cannot be simulated anew. Use ideal, clean or real.")
+        raise InputError("Measured images cannot be simulated. Use ideal, clean or real.")
     rgb = project(jnp.where(jnp.isnan(spectra), 0, spectra), camera.response)
     if scenario.name == "ideal":
         return rgb
@@ -80,9 +80,9 @@ def simulate(
 
 
 def _photo(key: PRNGKeyArray, rgb: Array, scenario: Scenario) -> Array:
-    """Two photos in five stay ideal. The others get noise and the sRGB curve, and most JPEG too.
+    """Leaves 40% of images ideal. The others get noise and the sRGB curve, and most also get JPEG.
 
-    The noise is normal, with the variance of a third to ten times the sensor's electrons.
+    The noise is normal, as for a sensor with between a third and ten times the electrons.
     """
     if rgb.ndim > 3:  # Each image has its own draw.
         keys = jax.random.split(key, len(rgb))

@@ -14,7 +14,7 @@ _NORMAL_FROM = 30_000.0
 
 
 def mosaic(rgb: Real[ArrayLike, "*batch height width 3"]) -> Float[Array, "*batch height width"]:
-    """Keeps one channel a pixel, in the RGGB pattern: red at the top left."""
+    """Keeps one channel per pixel, in the RGGB pattern: red at the top left."""
     rgb = as_float(rgb)
     channel = np.sum(np.indices(rgb.shape[-3:-1]) % 2, axis=0)
     return jnp.where(channel == 0, rgb[..., 0], jnp.where(channel == 1, rgb[..., 1], rgb[..., 2]))
@@ -26,7 +26,7 @@ def add_noise(
     electrons: Real[ArrayLike, ""] = 10_000.0,
     dark_noise: Real[ArrayLike, ""] = 5.0,
 ) -> Float[Array, "*shape"]:
-    """Adds shot noise (Poisson) and dark noise (normal). A negative signal counts as no light.
+    """Adds shot noise (Poisson) and dark noise (normal). A negative signal counts as zero.
 
     The result has mean `signal` and variance `signal / electrons + (dark_noise / electrons)^2`.
 

@@ -165,7 +165,7 @@ def test_unusable_masks_are_named():
     for mask, message in [
         ("jpeg.png", "JPEG"),
         ("soft.png", "soft edges"),
-        ("text.png", "no image"),
+        ("text.png", "not an image"),
         (LABELS.T, "10 wide and 14 high, but the cube is 14 wide and 10 high"),
         (LABELS * 0, "all 0"),
         (LABELS / 4, "fractions"),
@@ -220,7 +220,7 @@ def test_squares_and_discs_may_overlap_and_end_at_the_edge():
         ("x;y\n", "no points"),
         ("x,y\n3,2\n4,", "line 3: y is ''"),
         ("x,y,x\n3,2,1", "two columns"),
-        ("x,y,size\n3,2,0", "whole size"),
+        ("x,y,size\n3,2,0", "integer size"),
         ("x,y,size,radius\n3,2,1,1", "both"),
         ("index,axis-0,axis-1,axis-2\n0,1,2,3", "three axes"),
     ],

@@ -57,7 +57,7 @@ def test_colours_under_spikes_are_those_of_the_full_tables(light):
 
 
 def test_every_light_on_offer_works_in_any_letter_case():
-    with pytest.raises(sj.InputError, match="Unknown light") as refusal:
+    with pytest.raises(sj.InputError, match="Unknown illuminant") as refusal:
         load_light("ISO 7589 Sensitometric Printer")
     assert str(refusal.value).count("Printer") == 1
     for name in colour_tables.illuminants().keys() - {"ISO 7589 Sensitometric Printer"}:
@@ -84,7 +84,7 @@ def test_lights_from_a_file(tmp_path):
     white = sj.load_conditions(light=f"{path}:flat").xyz_weights.sum(axis=0)
     np.testing.assert_allclose(white, 1, atol=1e-3)
     assert sj.load_camera(f"srgb:{path}:flat").response.shape == (31, 3)
-    with pytest.raises(sj.InputError, match=r"has 2 lights.*two\.csv:flat"):
+    with pytest.raises(sj.InputError, match=r"has 2 spectra.*two\.csv:flat"):
         load_light(path)
 
 
@@ -94,7 +94,7 @@ def test_lights_from_a_file(tmp_path):
         ("65", "1000 to 25000 K"),
         ("", "name is empty"),
         (".", "is a folder"),
-        ("FL3.99", "Unknown light"),
+        ("FL3.99", "Unknown illuminant"),
         ("none.csv", "no file none.csv"),
         ("short.csv", "covers only 500-600 nm"),
     ],

@@ -75,9 +75,9 @@ def test_a_model_for_one_camera_takes_no_other_and_has_no_interval(refusal, siss
         np.save(name, np.full((4, 4, 3), 0.5))
     for option in ("--camera=nikon5100", "--light=A"):
         said = refusal("reconstruct", "a.npy", "-o", "a.h5", "--model", trained, option)
-        assert "Leave out" in said
+        assert "Remove --" in said
     status, _, err = sissr("reconstruct", "a.npy", "b.npy", "-o", "c", "--model", trained, option)
-    assert status == 1 and err.count("Leave out") == 1 and "2 of 2" in err
+    assert status == 1 and err.count("Remove --") == 1 and "2 of 2" in err
 
 
 def test_only_formats_that_can_be_written_are_offered(refusal):

@@ -67,5 +67,5 @@ def test_curves_that_merely_dip_below_zero_are_not_taken_for_srgb(camera):
 
 @pytest.mark.parametrize("light", ["sunn", 20, np.ones(30), -np.ones(31), np.zeros(31)])
 def test_a_light_that_is_none_is_refused(camera, light):
-    with pytest.raises(sj.InputError, match="light"):
+    with pytest.raises(sj.InputError, match="illuminant"):
         camera.under(light)
