@@ -9,8 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Real
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.physics.camera import Camera, project
 from sissr_jax.physics.colour import decode_srgb, encode_srgb
-from sissr_jax.physics.jpeg import compress
-from sissr_jax.physics.sensor import add_noise, demosaic, mosaic, quantize
+from sissr_jax.physics.sensor import add_noise, compress, demosaic, mosaic, quantize
 
 SCENARIOS = ("ideal", "clean", "real")
 PHOTO = "photo"
