@@ -74,15 +74,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.submission:
-        _submit(args)
-        return 0
-
+    from sissr_jax.models import load_model
     from sissr_jax.photos.inputs import input_files
     from sissr_jax.photos.reconstruction import checked_outputs, reconstruct_photo
 
+    options = arguments.picked(args, "method", "backbone", "consistent", "self_ensemble")
+    model = load_model(args.model, precision=args.precision, **options)
+    if args.submission:
+        _submit(args, model)
+        return 0
+
     outputs = _outputs(args.photos, args.output, args.format)
-    model = _model(args)
     inputs = input_files(model, [*args.photos, args.camera, args.light, args.chart_reference])
     # The whole batch is checked first, but a cube that already exists stops only its own photo.
     checked_outputs(outputs, inputs, interval=args.interval, force=True)
@@ -101,14 +103,7 @@ def run(args: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
-def _model(args: argparse.Namespace) -> "Model":
-    from sissr_jax.models import load_model
-
-    options = "method", "backbone", "consistent", "self_ensemble", "precision"
-    return load_model(args.model, **arguments.picked(args, *options))
-
-
-def _submit(args: argparse.Namespace) -> None:
+def _submit(args: argparse.Namespace, model: "Model") -> None:
     from sissr_jax.photos.submission import write_submission
 
     given = [
@@ -120,7 +115,6 @@ def _submit(args: argparse.Namespace) -> None:
         given.append("no-linear")
     if given:
         raise InputError(f"--{given[0]} does not apply to a challenge submission. Remove it.")
-    model = _model(args)
     names = write_submission(args.photos, args.output, model, args.submission, force=args.force)
     print(f"Wrote {args.output} for {args.submission}, with {len(names)} of the model's cubes.")
 
