@@ -61,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = _parse(argv)
         command = args.parser.prog.split()[-1]
-        if command not in _TRAINING:  # So it can share a GPU with a training.
+        if command not in _TRAINING:  # So it can share a GPU with a training run.
             os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         # Several hosts use no cache, and need XLA's log, which the cache would hide.
         is_multi_host = command == "train" and (args.distributed or args.coordinator)

@@ -103,12 +103,6 @@ def add_precision(parser: argparse._ActionsContainer) -> None:
     )
 
 
-def add_observer(parser: argparse.ArgumentParser) -> None:
-    """Adds --observer."""
-    text = "the CIE standard observer (default: cie1931)"
-    parser.add_argument("--observer", default="cie1931", choices=("cie1931", "cie1964"), help=text)
-
-
 def add_force(parser: argparse.ArgumentParser) -> None:
     """Adds --force."""
     parser.add_argument("--force", action="store_true", help="replace an existing output")

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--peak", type=positive, default=1.0, help="the value of white, as for PSNR (default: 1)")
     add("--floor", type=positive, default=0.0, help="exclude reference values below this from MRAE")
     add("--illuminant", default="D65", help=f"{arguments.ILLUMINANT_HELP}; use E for radiance")
-    arguments.add_observer(parser)
+    add("--observer", default="cie1931", choices=("cie1931", "cie1964"), help="default: cie1931")
     add(
         "--ssim-window",
         default="uniform",

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--spread", action="store_true", help="add the standard deviation in each band")
     add("--lab", action="store_true", help="add the CIELAB of each mean spectrum")
     add("--light", default="D65", help=f"for --lab: {arguments.ILLUMINANT_HELP}")
-    arguments.add_observer(parser)
+    add("--observer", default="cie1931", choices=("cie1931", "cie1964"), help="for --lab")
     arguments.add_force(parser)
     arguments.add_cube_options(parser)
 

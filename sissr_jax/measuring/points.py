@@ -127,9 +127,8 @@ def _points_of(table: Table) -> list[Point]:
         x, y = (math.floor(values[axis] + shift) for axis in axes)
         name = row[name_column].text if name_column is not None else ""
         points.append(Point(name or str(number), x, y, values.get("size"), values.get("radius")))
-    to_array(
-        table.source, [[row[columns[axis]] for axis in axes] for row in body]
-    )  # Ambiguous 1,024.
+    # This refuses a number such as 1,024, whose comma could be a thousands separator.
+    to_array(table.source, [[row[columns[axis]] for axis in axes] for row in body])
     return points
 
 

@@ -26,7 +26,7 @@ Lookup = Callable[[np.ndarray], np.ndarray]
 
 
 def primaries_of(response: np.ndarray) -> np.ndarray:
-    """Returns three colours that add up to white, and between which most surfaces lie.
+    """Returns three colours that add up to white, and between which most surfaces fall.
 
     Each is the colour of a surface that reflects only the bands where one channel is strongest.
     That makes the table as fine for a camera with widely overlapping channels as it is for sRGB.

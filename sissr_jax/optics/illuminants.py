@@ -89,7 +89,9 @@ def load_conditions(
     return Conditions(response=weights, xyz_weights=weights)
 
 
-def response_under(camera: Camera, light: object) -> jax.Array:
+def response_under(
+    camera: Camera, light: str | os.PathLike[str] | jax.typing.ArrayLike | list
+) -> jax.Array:
     """Returns the response of `camera.under(light)`."""
     response, bands = as_float(camera.response), camera.wavelengths
     if isinstance(light, str | os.PathLike) or np.ndim(light) == 0:
