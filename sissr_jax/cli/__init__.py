@@ -9,14 +9,15 @@ import contextlib
 import importlib
 import logging
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 import sissr_jax
 from sissr_jax.cli.compile_cache import keeping_compiled_programs
-from sissr_jax.cli.signals import unwinding_on_signals
 from sissr_jax.errors import InputError, needing_memory
 from sissr_jax.files.atomic import refuse_url
 
@@ -25,7 +26,8 @@ COMMANDS += ("export", "import_")
 COMMANDS += ("info", "convert", "extract", "simulate", "fit_camera", "compare", "study")
 _TRAINING = ("train", "sweep")
 _COMPUTING = (*_TRAINING, "demo", "evaluate", "report", "reconstruct", "compare")
-_LESS_MEMORY = "Use smaller images, or free memory that other programs hold."
+_LESS_MEMORY = "Use smaller images, or close other programs to free memory."
+_STOPS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -34,9 +36,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def run() -> NoReturn:
-    """The program. On Linux it first starts itself again, with huge pages for large arrays.
+    """Runs the program. On Linux, it first restarts the process with huge pages enabled.
 
-    They spare a CPU most of its page faults, and glibc reads the setting only as a process starts.
+    Huge pages avoid most page faults on large arrays, and glibc reads the setting only at startup.
     """
     tunables = os.environ.get("GLIBC_TUNABLES", "")
     computes = sys.argv[1:2] and sys.argv[1] in _COMPUTING
@@ -53,17 +55,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO)
     # tfds and orbax warn of routine things, and log the errors that they also raise.
     logging.getLogger("absl").setLevel(logging.CRITICAL)
-    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # Damage gets a message of ours.
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # Our readers report the damage.
     if sys.unraisablehook is sys.__unraisablehook__:
         sys.unraisablehook = _show_unless_echo
     try:
         args = _parse(argv)
         command = args.parser.prog.split()[-1]
-        if command not in _TRAINING:  # So it can share a GPU with a training.
+        if command not in _TRAINING:  # So it can share a GPU with a training run.
             os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         # Several hosts use no cache, and need XLA's log, which the cache would hide.
-        is_joint = command == "train" and (args.distributed or args.coordinator)
-        cache = contextlib.nullcontext() if is_joint else keeping_compiled_programs()
+        is_multi_host = command == "train" and (args.distributed or args.coordinator)
+        cache = contextlib.nullcontext() if is_multi_host else keeping_compiled_programs()
         with unwinding_on_signals(), cache, needing_memory(_LESS_MEMORY):
             return args.run(args) or 0
     except (InputError, FloatingPointError, OSError) as error:
@@ -75,13 +77,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show_unless_echo(lost: "sys.UnraisableHookArgs") -> None:
-    """When one array of a checkpoint fails, tensorstore prints a traceback for each of the rest."""
+    """Hides the tracebacks that tensorstore prints for other arrays after one fails to load."""
     if str(lost.exc_value) != "Event loop is closed":
         sys.__unraisablehook__(lost)
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = _Parser(prog="sissr", description="A spectrum for every pixel of an RGB image.")
+    parser = _Parser(prog="sissr", description="Estimate spectra from RGB images.")
     parser.add_argument("--version", action="version", version=f"sissr {sissr_jax.__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name in COMMANDS:
@@ -104,3 +106,37 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         if isinstance(value, Path):
             refuse_url(value)
     return args
+
+
+@contextlib.contextmanager
+def unwinding_on_signals() -> Iterator[None]:
+    """Makes SIGTERM and SIGHUP raise `SystemExit`, so that partial files are removed."""
+    report = sys.unraisablehook
+
+    def signal_again(lost: "sys.UnraisableHookArgs") -> None:
+        # Python drops what is raised inside a callback of the garbage collector, and JAX has one.
+        if isinstance(lost.exc_value, _Stopped | KeyboardInterrupt):
+            number = getattr(lost.exc_value, "number", signal.SIGINT)
+            threading.Timer(0.05, signal.raise_signal, [number]).start()
+        else:
+            report(lost)
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in _STOPS:
+                if signal.getsignal(number) == signal.SIG_DFL:  # Keep a handler such as nohup's.
+                    signal.signal(number, _stop)
+                    stack.callback(signal.signal, number, signal.SIG_DFL)
+            sys.unraisablehook = signal_again
+            stack.callback(setattr, sys, "unraisablehook", report)
+        yield
+
+
+class _Stopped(SystemExit):
+    def __init__(self, number: int) -> None:
+        super().__init__(128 + number)
+        self.number = number
+
+
+def _stop(number: int, frame: object) -> NoReturn:
+    raise _Stopped(number)

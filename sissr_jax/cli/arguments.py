@@ -2,10 +2,14 @@
 
 import argparse
 import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from sissr_jax.errors import InputError
+from sissr_jax.files.atomic import refuse_outputs, split_choice
+
+ILLUMINANT_HELP = "a CIE illuminant, a temperature such as 3200K, or FILE[:NAME] (default: D65)"
 
 
 def add_config(parser: argparse.ArgumentParser, default: str | None = None) -> None:
@@ -15,7 +19,7 @@ def add_config(parser: argparse.ArgumentParser, default: str | None = None) -> N
         required=default is None,
         default=default,
         metavar="NAME[:k=v,...]",
-        help="a config file, or one that is shipped: demo, cave, ntire2020, arad_1k, folder, ...",
+        help="a config file, or a built-in config such as demo, cave, ntire2020, arad_1k or folder",
     )
     parser.add_argument("--workdir", required=True, type=Path, help="the folder to write to")
     parser.epilog = "Set any field of the config with --config.FIELD=VALUE, as in --config.seed=1."
@@ -50,12 +54,12 @@ def positive(text: str) -> float:
 
 
 def positives(text: str) -> list[float]:
-    """Reads such numbers, with commas between them."""
+    """Reads a comma-separated list of finite numbers above zero."""
     return [positive(word) for word in text.split(",")]
 
 
 def names(text: str) -> list[str]:
-    """Reads names, with commas between them."""
+    """Reads a comma-separated list of names."""
     return [word.strip() for word in text.split(",")]
 
 
@@ -64,20 +68,28 @@ def picked(args: argparse.Namespace, *options: str) -> dict[str, Any]:
     return {option: getattr(args, option) for option in options}
 
 
-def add_reading(parser: argparse.ArgumentParser, only: str = "") -> None:
-    """Adds the options that settle what a cube file leaves open, or a set for `only` one file."""
-    title = f"for the {only} alone" if only else "where a cube file does not say"
+def add_cube_options(parser: argparse.ArgumentParser, only: str = "") -> None:
+    """Adds the options for reading an ambiguous cube file, or a set for `only` one input."""
+    title = f"overrides for the {only} file" if only else "reading an ambiguous cube file"
     add, start = parser.add_argument_group(title).add_argument, f"--{only}-" if only else "--"
-    add(f"{start}variable", metavar="NAME", help="the array that is the cube")
-    add(f"{start}band-axis", type=int, metavar="AXIS", help="the stored axis of the bands")
-    add(f"{start}wavelengths", metavar="NM", help="its bands: 400:700:10, FIRST,LAST or a list")
+    add(f"{start}variable", metavar="NAME", help="the name of the array that holds the cube")
+    add(f"{start}band-axis", type=int, metavar="AXIS", help="the array's band axis, from 0")
+    add(f"{start}wavelengths", metavar="NM", help="band centres: 400:700:10, FIRST,LAST or a list")
 
 
-def reading(args: argparse.Namespace, only: str = "") -> dict[str, Any]:
+def cube_options(args: argparse.Namespace, only: str = "") -> dict[str, Any]:
     """Returns those options as arguments of `read_cube`."""
     names, given = ("variable", "band_axis", "wavelengths"), vars(args)
-    own = {name: given.get(f"{only}_{name}") for name in names}
-    return {name: given[name] if own[name] is None else own[name] for name in names}
+    specific = {name: given.get(f"{only}_{name}") for name in names}
+    return {name: given[name] if specific[name] is None else specific[name] for name in names}
+
+
+def check_outputs(outputs: list[Path], inputs: Iterable[str | Path | None], force: bool) -> None:
+    """Calls `refuse_outputs` with every file of each input, such as an ENVI header's data."""
+    from sissr_jax.files.cubes import cube_files
+
+    files = [file for name in inputs if name for file in cube_files(split_choice(name)[0])]
+    refuse_outputs(outputs, files, force)
 
 
 def add_precision(parser: argparse._ActionsContainer) -> None:
@@ -87,7 +99,7 @@ def add_precision(parser: argparse._ActionsContainer) -> None:
         type=str.lower,
         default="float32",
         choices=("float32", "tf32", "bfloat16"),
-        help="of the backbone; the last two are faster on a GPU, and less exactly invariant",
+        help="backbone precision (default: float32); the others trade invariance for GPU speed",
     )
 
 

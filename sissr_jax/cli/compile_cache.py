@@ -9,12 +9,14 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-_COMPLAINT = re.compile(r"Error (reading|writing) persistent compilation cache entry for '(.*?)':")
+_CACHE_WARNING = re.compile(
+    r"Error (reading|writing) persistent compilation cache entry for '(.*?)':"
+)
 
 
 @contextlib.contextmanager
 def keeping_compiled_programs() -> Iterator[None]:
-    """Turns the cache on, unless the user has set it. JAX reads these settings on import."""
+    """Turns the cache on, unless the user has set it. JAX reads the settings on import."""
     folder = None if "JAX_COMPILATION_CACHE_DIR" in os.environ else _private_folder()
     if folder is None:
         yield
@@ -28,13 +30,13 @@ def keeping_compiled_programs() -> Iterator[None]:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     show = warnings.showwarning
 
-    def mend_or_show(message: Warning | str, *details: object, **more: object) -> None:
-        if complaint := _COMPLAINT.match(str(message)):
-            _drop_cut_entries(folder, program=complaint[2])
+    def repair_or_show(message: Warning | str, *details: object, **more: object) -> None:
+        if match := _CACHE_WARNING.match(str(message)):
+            _drop_truncated_entries(folder, program=match[2])
         else:
             show(message, *details, **more)  # type: ignore[arg-type]
 
-    warnings.showwarning = mend_or_show
+    warnings.showwarning = repair_or_show
     try:
         yield
     finally:
@@ -42,27 +44,23 @@ def keeping_compiled_programs() -> Iterator[None]:
 
 
 def _private_folder() -> Path | None:
-    """Returns the folder of the cache, or None if others could put programs there to be run."""
+    """Returns the folder of the cache, or None if other users could plant programs in it."""
     try:
         caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
         folder = caches / "sissr" / "compiled"
         for level in (folder.parent, folder):
             level.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if _is_open_to_others(level.stat()):
+            status = level.stat()
+            others_can_write = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+            if os.name == "posix" and (status.st_uid != os.getuid() or others_can_write):
                 return None
     except (OSError, RuntimeError):  # There is no home, or it is read-only.
         return None
     return folder
 
 
-def _is_open_to_others(status: os.stat_result) -> bool:
-    if os.name != "posix":
-        return False
-    return status.st_uid != os.getuid() or bool(status.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
-
-
-def _drop_cut_entries(folder: Path, program: str) -> None:
-    """Removes a program's entries, which JAX never replaces, and any whose write did not end."""
+def _drop_truncated_entries(folder: Path, program: str) -> None:
+    """Removes a program's entries, which JAX never replaces, and any unfinished entries."""
     with contextlib.suppress(OSError):
         for path in folder.glob(f"{glob.escape(program)}-*"):
             path.unlink(missing_ok=True)

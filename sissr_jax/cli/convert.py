@@ -1,16 +1,13 @@
-"""Write a cube in another format or on other bands, or turn counts into reflectance."""
+"""Convert a cube's format, resample its bands, or calibrate counts to reflectance."""
 
 import argparse
 import dataclasses
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import sissr_jax
 from sissr_jax.cli import arguments
 from sissr_jax.errors import InputError
-
-if TYPE_CHECKING:
-    from sissr_jax.cube import Cube
 
 logger = logging.getLogger(__name__)
 
@@ -18,46 +15,41 @@ logger = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("input", type=Path, help="a cube, or a folder of band images")
-    add("output", type=Path, help=".mat, .hdr, .tif, .exr, .h5, .npz, .npy, or a new folder")
+    add("output", type=Path, help="a .mat, .hdr, .tif, .exr, .h5, .npz or .npy file, or a folder")
     add("--resample", metavar="BANDS", help="the new wavelengths, as 400:700:10 or a list")
-    add("--divide", type=arguments.positive, default=1.0, help="a divisor, which is recorded")
-    add("--quantity", choices=("radiance", "reflectance", "unknown"), help="what the cube holds")
+    add("--divide", type=arguments.positive, default=1.0, help="divide all values by this")
+    add("--quantity", choices=("radiance", "reflectance", "unknown"), help="relabel the values")
     add("--mat-version", choices=("5", "7.3"), help="for .mat (default: 5, if the cube fits)")
-    add(
-        "--interleave", choices=("bsq", "bil", "bip"), help="for ENVI (default: the suffix, or bsq)"
-    )
+    add("--interleave", choices=("bsq", "bil", "bip"), help="for ENVI (default: by suffix, or bsq)")
     arguments.add_force(parser)
-    add = parser.add_argument_group("from counts to reflectance").add_argument
+    add = parser.add_argument_group("calibration from counts to reflectance").add_argument
     add("--white", type=Path, metavar="CUBE", help="a frame, line scan or spectrum of a white tile")
-    add("--dark", type=Path, metavar="CUBE", help="the same with the shutter closed")
+    add("--dark", type=Path, metavar="CUBE", help="the same, taken with the shutter closed")
     add(
         "--white-reflectance",
         type=_number_or_path,
         metavar="NUMBER|TABLE",
-        help="the tile's own reflectance (default: 1)",
+        help="the reflectance of the white tile (default: 1)",
     )
-    add("--average-lines", action="store_true", help="even of a reference as long as the cube")
-    arguments.add_reading(parser)
-    arguments.add_reading(parser, only="white")
-    arguments.add_reading(parser, only="dark")
+    add("--average-lines", action="store_true", help="average even a full-size reference's lines")
+    arguments.add_cube_options(parser)
+    arguments.add_cube_options(parser, only="white")
+    arguments.add_cube_options(parser, only="dark")
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.files.cubes import cube_files, open_cube, write_cube
     from sissr_jax.files.cubes.metadata import metadata_names
-    from sissr_jax.files.tables import split_choice
     from sissr_jax.files.wavelengths import parse_grid, required
 
     named = (args.input, args.white, args.dark, args.white_reflectance)
-    paths = [split_choice(name)[0] for name in named if isinstance(name, Path)]
-    inputs = [file for path in paths for file in cube_files(path)]
-    refuse_outputs(cube_files(args.output), inputs, force=True)
-    cube = open_cube(args.input, **arguments.reading(args))
+    inputs = [name for name in named if isinstance(name, Path)]
+    arguments.check_outputs(cube_files(args.output), inputs, force=True)
+    cube = open_cube(args.input, **arguments.cube_options(args))
     if args.white:
         cube = _calibrated(cube, args)
     elif args.dark or args.white_reflectance is not None or args.average_lines:
-        raise InputError("Calibration needs a white reference. Name it with --white.")
+        raise InputError("Calibration needs a white reference. Pass one with --white.")
     cube = cube.divided(args.divide)
     cube = dataclasses.replace(cube, quantity=args.quantity or cube.quantity)
     if args.resample:
@@ -78,14 +70,14 @@ def run(args: argparse.Namespace) -> None:
     print(line)
 
 
-def _calibrated(counts: "Cube", args: argparse.Namespace) -> "Cube":
+def _calibrated(counts: "sissr_jax.Cube", args: argparse.Namespace) -> "sissr_jax.Cube":
     from sissr_jax.measuring.counts import calibrate
     from sissr_jax.measuring.references import open_reference
 
     if args.quantity not in (None, "reflectance"):
-        raise InputError(f"--white gives reflectance. Leave out --quantity {args.quantity}.")
-    white = open_reference(args.white, counts, **arguments.reading(args, "white"))
-    dark = args.dark and open_reference(args.dark, counts, **arguments.reading(args, "dark"))
+        raise InputError(f"--white gives reflectance. Remove --quantity {args.quantity}.")
+    white = open_reference(args.white, counts, **arguments.cube_options(args, "white"))
+    dark = args.dark and open_reference(args.dark, counts, **arguments.cube_options(args, "dark"))
     tile = 1.0 if args.white_reflectance is None else args.white_reflectance
     return calibrate(counts, white, dark, white_reflectance=tile, average_lines=args.average_lines)
 

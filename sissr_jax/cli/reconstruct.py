@@ -1,7 +1,6 @@
-"""Turn photos into spectral cubes."""
+"""Estimate a spectral cube from each photo."""
 
 import argparse
-import collections
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,7 +21,7 @@ def numbers(text: str) -> list[float]:
     try:
         return [float(word) for word in text.split(",")]
     except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not numbers with commas between") from None
+        raise argparse.ArgumentTypeError(f"{text!r} is not comma-separated numbers") from None
 
 
 def corners(text: str) -> str | list[float]:
@@ -33,29 +32,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
     add("photos", metavar="PHOTO", type=Path, nargs="+", help="JPEG, HEIC, PNG, TIFF, raw, ...")
     add("-o", "--output", required=True, help=".hdr, .mat, .tif, .exr, .h5, .npz, .npy or a folder")
-    add("--format", help="of the cubes in a folder, or bands (default: hdr, ENVI)")
+    add("--format", help="the cubes' suffix if -o is a folder, or bands for TIFFs (default: hdr)")
     add("--mat-version", choices=("5", "7.3"), help="for .mat (default: 5, if the cube fits)")
-    add("--interval", action="store_true", help="write 90%% bounds too, as NAME_low and NAME_high")
+    add("--interval", action="store_true", help="also write 90%% bounds: NAME_low and NAME_high")
     add("--submission", choices=("ntire2022", "ntire2020"), help="write a challenge's .zip instead")
     arguments.add_force(parser)
 
     photo = parser.add_argument_group("how the photo was taken")
     add = photo.add_argument
-    add("--camera", metavar="NAME|FILE", help="the sensor's curves, for raw or linear images")
-    add("--light", metavar="NAME|KELVIN|FILE", help="such as A, FL11 or 3200K (default: D65)")
-    add("--linear", action=switch, help="take the stored values as linear (default: as the model)")
+    add("--camera", metavar="NAME|FILE", help="spectral sensitivities, for raw or linear images")
+    add("--light", metavar="NAME|KELVIN|FILE", help=arguments.ILLUMINANT_HELP)
+    add("--linear", action=switch, help="treat stored values as linear (default: set by the model)")
     add = photo.add_mutually_exclusive_group().add_argument
     add(
         "--white",
         type=numbers,
         metavar="X,Y,SIZE[,REFLECTANCE]",
-        help="the centre and side of a neutral patch in pixels, and its reflectance (default: 1)",
+        help="calibrate on a grey patch: centre and side in pixels, and reflectance (default: 1)",
     )
     add(
         "--chart",
         type=corners,
         metavar="auto|X1,Y1,...,Y4",
-        help="the centres of a ColorChecker's dark skin, bluish green, black and white patches",
+        help="calibrate on a ColorChecker: auto, or the centres of its dark skin, bluish green, "
+        "black and white patches",
     )
     photo.add_argument(
         "--chart-reference",
@@ -65,24 +65,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     model = parser.add_argument_group("the model")
     add = model.add_argument
-    add("--model", metavar="NAME|FILE|RUN", help="default: photo, which is shipped")
-    add("--consistent", action=switch, help="reproduce each pixel exactly (default: as the model)")
-    add("--self-ensemble", action="store_true", help="average over the 8 flips and turns")
-    add("--method", help="wrap the same weights otherwise, or FILE.py:NAME")
-    add("--backbone", metavar="FILE.py:NAME", help="the model's backbone, if it is your own")
+    add("--model", metavar="NAME|FILE|RUN", help="default: the shipped model, photo")
+    add("--consistent", action=switch, help="consistency projection (default: set by the model)")
+    add("--self-ensemble", action="store_true", help="average over the 8 flips and rotations")
+    add("--method", help="another wrapper for the same weights, such as ssr_n, or FILE.py:NAME")
+    add("--backbone", metavar="FILE.py:NAME", help="the model's custom backbone, if it has one")
     arguments.add_precision(model)
 
 
 def run(args: argparse.Namespace) -> int:
+    from sissr_jax.models import load_model
+    from sissr_jax.photos.inputs import input_files
+    from sissr_jax.photos.reconstruction import checked_outputs, reconstruct_photo
+
+    options = arguments.picked(args, "method", "backbone", "consistent", "self_ensemble")
+    model = load_model(args.model, precision=args.precision, **options)
     if args.submission:
-        _submit(args)
+        _submit(args, model)
         return 0
 
-    from sissr_jax.photos.reconstruction import reconstruct_photo
-
     outputs = _outputs(args.photos, args.output, args.format)
-    _guard(outputs, args)
-    model = _model(args)
+    inputs = input_files(model, [*args.photos, args.camera, args.light, args.chart_reference])
+    # The whole batch is checked first, but a cube that already exists stops only its own photo.
+    checked_outputs(outputs, inputs, interval=args.interval, force=True)
     options = arguments.picked(args, *_FOR_CUBES, "linear", "force")
     failures: list[str] = []
     for path, output in zip(args.photos, outputs, strict=True):
@@ -98,15 +103,7 @@ def run(args: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
-def _model(args: argparse.Namespace) -> "Model":
-    from sissr_jax.models import load_model
-
-    options = "method", "backbone", "consistent", "self_ensemble", "precision"
-    return load_model(args.model, **arguments.picked(args, *options))
-
-
-def _submit(args: argparse.Namespace) -> None:
-    from sissr_jax.files.atomic import refuse_outputs
+def _submit(args: argparse.Namespace, model: "Model") -> None:
     from sissr_jax.photos.submission import write_submission
 
     given = [
@@ -117,9 +114,7 @@ def _submit(args: argparse.Namespace) -> None:
     if args.linear is False:
         given.append("no-linear")
     if given:
-        raise InputError(f"The challenge fixes its images and files. Leave out --{given[0]}.")
-    refuse_outputs([Path(args.output)], _inputs(args), args.force)
-    model = _model(args)
+        raise InputError(f"--{given[0]} does not apply to a challenge submission. Remove it.")
     names = write_submission(args.photos, args.output, model, args.submission, force=args.force)
     print(f"Wrote {args.output} for {args.submission}, with {len(names)} of the model's cubes.")
 
@@ -138,7 +133,7 @@ def _report(
         f"{path} was read as {done.decoding}; {done.clipped:.2%} of its pixels are clipped."
     )
     lines.append(
-        "Camera: {camera}. Light: {light}. Calibration: {calibration}.".format(**done.notes)
+        "Camera: {camera}. Illuminant: {light}. Calibration: {calibration}.".format(**done.notes)
     )
     if done.chart:
         lines.append(
@@ -146,42 +141,17 @@ def _report(
             f"{done.chart.mrae:.1%}."
         )
         if done.chart.far_off:
-            lines.append(f"Far off, perhaps shaded or covered: {', '.join(done.chart.far_off)}.")
+            lines.append(f"Outliers, perhaps shaded or covered: {', '.join(done.chart.far_off)}.")
     fit = done.misfit
     inexact = f", and {fit.unmatched:.2%} of pixels are not reproduced" if model.consistent else ""
     lines.append(f"Projected back to RGB, the residual is {fit.residual:.2%}{inexact}.")
     if fit.unknown:
-        lines.append(f"Pixels that are not finite, and so NaN in the cube: {fit.unknown}.")
+        lines.append(f"Non-finite pixels, which are NaN in the cube: {fit.unknown}.")
     return lines
 
 
-def _guard(outputs: list[Path], args: argparse.Namespace) -> None:
-    """Keeps each cube from replacing an input, or the cube of another photo."""
-    from sissr_jax.files.atomic import refuse_outputs
-    from sissr_jax.files.cubes import cube_files
-    from sissr_jax.photos.reconstruction import output_paths
-
-    paths = [path for output in outputs for path in output_paths(output, args.interval)]
-    name, count = collections.Counter(path.name.lower() for path in paths).most_common(1)[0]
-    if count > 1:
-        raise InputError(
-            f"{count} photos would be written to {name}. Rename them, or go one by one."
-        )
-    written = [file for path in paths for file in cube_files(path)]
-    refuse_outputs(written, _inputs(args), force=True)  # A cube that exists stops only its photo.
-
-
-def _inputs(args: argparse.Namespace) -> list[Path]:
-    """Returns the photos, the model, and the files of the user's own code."""
-    from sissr_jax.models.loading import SHIPPED
-
-    code = (name.rpartition(":")[0] for name in (args.method, args.backbone) if name)
-    named = [Path(name) for name in (args.model, *code) if name]
-    return [*args.photos, *named, *SHIPPED.values()]
-
-
 def _outputs(photos: list[Path], output: str, chosen: str | None) -> list[Path]:
-    """Names each photo's cube."""
+    """Returns the path of each photo's cube."""
     from sissr_jax.files.cubes import FORMATS, READ_ONLY
 
     target, suffix = Path(output), (chosen or "hdr").lower().removeprefix(".")
@@ -197,5 +167,5 @@ def _outputs(photos: list[Path], output: str, chosen: str | None) -> list[Path]:
     if len(photos) > 1:
         raise InputError("Several photos need a folder for -o. Choose the format with --format.")
     if chosen and FORMATS.get(f".{suffix}") != FORMATS.get(target.suffix.lower()):
-        raise InputError(f"{target} does not suit --format {chosen}. Leave out --format.")
+        raise InputError(f"{target} does not match --format {chosen}. Remove --format.")
     return [target]

@@ -1,4 +1,4 @@
-"""Study how the measures relate on a set of reflectances."""
+"""Study how similar the 15 measures are, on PCA reconstructions of a set of reflectances."""
 
 import argparse
 from pathlib import Path
@@ -9,15 +9,16 @@ from sissr_jax.cli import arguments
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--spectra", type=Path, help="a table of reflectances (default: those of colour-science)")
-    add("--components", type=int, default=6, help="of the PCA reconstruction (default: 6)")
+    add("--components", type=int, default=6, help="the number of PCA components (default: 6)")
     add("--as-published", action="store_true", help="use the paper's non-standard conventions")
     add("--json", action="store_true", help="print JSON")
-    add("-o", "--output", metavar="DIR", type=Path, help="write heat maps, plots and CSV")
+    add(
+        "-o", "--output", metavar="DIR", type=Path, help="write heat maps, plots and CSV files here"
+    )
     arguments.add_force(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from sissr_jax.files.atomic import refuse_outputs
     from sissr_jax.physics.bands import VISIBLE
     from sissr_jax.reports import similarity as report
     from sissr_jax.reports import text
@@ -25,13 +26,13 @@ def run(args: argparse.Namespace) -> None:
     from sissr_jax.studies.as_published import published_tables
 
     outputs = [args.output / name for name in report.FILES if args.output]
-    refuse_outputs(outputs, [args.spectra], args.force)
+    arguments.check_outputs(outputs, [args.spectra], args.force)
     spectra = similarity.load_spectra(args.spectra)
-    own_tables = published_tables if args.as_published else None
-    cells, wrong = similarity.study(spectra, args.components, own_tables)
+    make_tables = published_tables if args.as_published else None
+    cells, estimates = similarity.study(spectra, args.components, make_tables)
 
     if args.output:
-        report.write(cells, VISIBLE, spectra, wrong, args.output)
+        report.write(cells, VISIBLE, spectra, estimates, args.output)
     if args.json:
         print(text.to_json([cell._asdict() for cell in cells]))
     else:

@@ -1,10 +1,10 @@
-"""The mean spectrum of each region or point, in one cube or many."""
+"""Extracts the mean spectrum of each region or point, from one cube or several."""
 
 import dataclasses
 import functools
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,16 +12,24 @@ from numpy.typing import ArrayLike
 from sissr_jax.cube import Cube
 from sissr_jax.errors import InputError
 from sissr_jax.files.cubes import as_cube
+from sissr_jax.files.tables.spectra import LARGEST_FRACTION
 from sissr_jax.files.wavelengths import known_or_assumed
-from sissr_jax.measuring.contents import check_contents, content_of
 from sissr_jax.measuring.masks import Mask, read_mask
 from sissr_jax.measuring.points import Points, around, read_points
-from sissr_jax.measuring.regions import Regions, moments
-from sissr_jax.physics.bands import describe, same_bands
+from sissr_jax.measuring.statistics import Regions, moments
+from sissr_jax.physics.bands import covered, describe, same_bands
 
 logger = logging.getLogger(__name__)
 
 Source = Cube | str | os.PathLike[str] | np.ndarray
+
+_CALIBRATED = "calibrated reflectance"
+_RELATIVE = "uncalibrated reflectance, relative to a photo's white"
+_COUNTS = "uncalibrated counts"
+_UNKNOWN = "values of an unknown quantity"
+_ALIKE = ({_CALIBRATED, "reflectance"}, {_COUNTS, _UNKNOWN})
+_PERHAPS_ALIKE = ({_UNKNOWN, "reflectance"}, {_UNKNOWN, _COUNTS, "radiance"})
+_LAB_RANGE = np.array([420.0, 680.0])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -33,8 +41,8 @@ class RegionSpectra:
         names: Each row's region: its number or colour in the mask, or the point's name.
         pixels: The size of each region.
         wavelengths: The band centres in nm, or None if they are not known.
-        mean: Of shape (rows, bands), over the finite values. It is NaN where there is none, and in
-            bands that are marked as bad.
+        mean: The mean of the finite values, of shape (rows, bands). It is NaN where there are
+            none, and in bands that are marked as bad.
         known: How many finite values each mean has.
         spread: Their standard deviation, as `numpy.std` gives it, if it was asked for.
         lab: CIELAB of each mean, of shape (rows, 3), if it was asked for.
@@ -72,13 +80,13 @@ def extract(
 
     Args:
         cubes: A cube, its path or an array, or several with the same bands and quantity.
-        mask: An image or an array of the cubes' height and width, in which 0 is no region.
+        mask: An image or an array of the cubes' height and width, in which 0 is the background.
         points: Instead of a mask, a table's path or pairs of x and y.
-        split: Whether each connected part of the mask is a region of its own.
-        size: The side of the square around each point for which the table gives none.
-        radius: Likewise, for a disc.
-        spread: Whether to take the standard deviation too.
-        lab: Whether to give CIELAB of each mean, under the `light` and for the `observer`.
+        split: Whether each connected part of the mask is a separate region.
+        size: The side of the square around each point, where the table gives none.
+        radius: The radius of a disc, to use instead of a square.
+        spread: Whether to compute the standard deviation too.
+        lab: Whether to compute CIELAB of each mean, under the `light` and for the `observer`.
         variable: With `band_axis` and `wavelengths`, as for `read_cube`.
     """
     regions_for = _region_finder(mask, points, split, size, radius)
@@ -91,19 +99,17 @@ def extract(
             if tables:
                 _check_bands(cube, tables[0])
             table = _measured(name, cube, regions_for(*cube.data.shape[:2]), spread, split)
-            contents.setdefault(content_of(cube, table.mean), name)
+            contents.setdefault(_content_of(cube, table.mean), name)
             if lab:
-                from sissr_jax.measuring.region_colours import lab_of
-
-                table = dataclasses.replace(table, lab=lab_of(table.mean, cube, light, observer))
+                table = dataclasses.replace(table, lab=_lab_of(table.mean, cube, light, observer))
         except InputError as error:
             raise InputError(f"Cube {name}: {error}") from None
         if bad := np.count_nonzero(~cube.good):
             logger.warning("Cube %s: the bands that are marked as bad (%d) are NaN.", name, bad)
         tables.append(table)
     if not tables:
-        raise InputError("There is no cube to measure. Give at least one.")
-    check_contents(contents)
+        raise InputError("There is no cube to measure. Pass at least one.")
+    _check_contents(contents)
     return _joined(tables)
 
 
@@ -121,27 +127,27 @@ def _region_finder(
     """Reads the mask or the points, and returns the function from a cube's size to its regions."""
     if points is not None and mask is None:
         if split:
-            raise InputError("--split numbers the parts of a mask. Leave it out for points.")
+            raise InputError("--split applies only to a mask. Remove it when you use points.")
         places = [
             p._replace(size=size, radius=radius) if (p.size, p.radius) == (None, None) else p
             for p in read_points(points)
         ]
         return functools.lru_cache(maxsize=1)(functools.partial(around, places))
     if mask is None or points is not None:
-        raise InputError("Give either a mask or points.")
+        raise InputError("Pass either a mask or points.")
     if (size, radius) != (None, None):
-        raise InputError("--size and --radius are for points. Leave them out for a mask.")
+        raise InputError("--size and --radius are for points. Remove them when you use a mask.")
     regions, shape = read_mask(mask, split)
 
-    def if_it_fits(height: int, width: int) -> Regions:
+    def checked_regions(height: int, width: int) -> Regions:
         if shape != (height, width):
             raise InputError(
                 f"The mask is {shape[1]} wide and {shape[0]} high, but the cube is {width} wide "
-                f"and {height} high. Draw it on a picture of the cube's own size."
+                f"and {height} high. Draw it on an image of the cube's size."
             )
         return regions
 
-    return if_it_fits
+    return checked_regions
 
 
 def _check_bands(cube: Cube, first: RegionSpectra) -> None:
@@ -149,26 +155,32 @@ def _check_bands(cube: Cube, first: RegionSpectra) -> None:
         return f"{bands} bands without wavelengths" if grid is None else describe(grid)
 
     ours, theirs = cube.wavelengths, first.wavelengths
-    own, other = in_words(ours, cube.data.shape[-1]), in_words(theirs, first.mean.shape[-1])
-    agree = own == other if ours is None or theirs is None else same_bands(ours, theirs)
+    described, expected = (
+        in_words(ours, cube.data.shape[-1]),
+        in_words(theirs, first.mean.shape[-1]),
+    )
+    agree = described == expected if ours is None or theirs is None else same_bands(ours, theirs)
     if not agree:
         raise InputError(
-            f"Its {own} are not the {other} of {first.cubes[0]}. Extract it alone, or bring both "
-            "to one grid with `sissr convert --resample`."
+            f"Its {described} differ from the {expected} of {first.cubes[0]}. Extract it alone, "
+            "or resample both to one grid with `sissr convert --resample`."
         )
 
 
 def _measured(name: str, cube: Cube, regions: Regions, spread: bool, split: bool) -> RegionSpectra:
-    pixels, found = regions.sizes(), moments(cube, regions, spread)
-    if missing := (pixels[:, None] - found.known)[:, cube.good].sum():
+    pixels = regions.sizes()
+    known, mean, deviation = moments(cube, regions, spread)
+    if missing := (pixels[:, None] - known)[:, cube.good].sum():
         logger.warning("Cube %s: %d NaN or infinite values are left out.", name, missing)
     return RegionSpectra(
         cubes=[name] * len(pixels),
         names=regions.names,
         pixels=pixels,
         wavelengths=cube.wavelengths,
+        mean=mean,
+        known=known,
+        spread=deviation,
         centres=regions.centres(cube.data.shape[1]) if split else None,
-        **found._asdict(),
     )
 
 
@@ -184,3 +196,56 @@ def _joined(tables: list[RegionSpectra]) -> RegionSpectra:
         wavelengths=tables[0].wavelengths,
         **arrays,
     )
+
+
+def _content_of(cube: Cube, means: np.ndarray) -> str:
+    """Describes the quantity that a cube holds, given the mean spectra of some of its regions."""
+    calibration = cube.notes.get("calibration", "")
+    if cube.quantity == "reflectance" and calibration:
+        return _RELATIVE if calibration.startswith("none") else _CALIBRATED
+    if cube.quantity != "unknown":
+        return cube.quantity
+    return _COUNTS if np.mean(means > LARGEST_FRACTION) > 0.5 else _UNKNOWN
+
+
+def _check_contents(cubes: Mapping[str, str]) -> None:
+    """Refuses a mix of quantities. `cubes` maps each quantity to the name of one such cube."""
+    if len(cubes) < 2 or any(cubes.keys() <= group for group in _ALIKE):
+        return
+    mix = "; ".join(f"{name} holds {content}" for content, name in cubes.items())
+    if not any(cubes.keys() <= group for group in _PERHAPS_ALIKE):
+        raise InputError(
+            f"These spectra cannot be compared: {mix}. Calibrate all cubes in the same way, or "
+            "extract them separately."
+        )
+    logger.warning("Check that these spectra can be compared: %s.", mix)
+
+
+def _lab_of(
+    spectra: np.ndarray, cube: Cube, light: str | float | os.PathLike[str], observer: str
+) -> np.ndarray:
+    """Returns CIELAB of spectra from a cube, with a flat 1 as white."""
+    from sissr_jax.optics.illuminants import load_conditions  # JAX is slow to import.
+    from sissr_jax.physics.colour import xyz_to_lab
+
+    if cube.quantity == "radiance" and str(light).upper() != "E":
+        raise InputError("Radiance already includes its illuminant. For CIELAB, add --light E.")
+    grid, weights = cube.wavelengths, None
+    if grid is not None and covered(grid, _LAB_RANGE).all():
+        weights = load_conditions(grid, light=light, viewer=observer).xyz_weights
+    if weights is None:
+        raise InputError(
+            f"CIELAB needs bands on {_LAB_RANGE[0]:g}-{_LAB_RANGE[1]:g} nm at least. Remove "
+            "--lab, or pass the cube's --wavelengths."
+        )
+    weights = np.asarray(weights, float)
+    means = Cube(spectra[None], grid, good_bands=cube.good_bands)
+    spectra = means.interpolated("the spectra for CIELAB", weights).data[:][0]
+    visible = weights.any(axis=1)  # A NaN in any other band does no harm.
+    xyz = spectra[:, visible] @ weights[visible]
+    if np.mean(xyz[:, 1] > LARGEST_FRACTION) >= 0.5:
+        raise InputError(
+            f"CIELAB needs white at 1, but the regions reach {np.nanmax(xyz[:, 1]):.4g}. Use "
+            "`sissr convert` with --white or --divide first."
+        )
+    return np.asarray(xyz_to_lab(xyz, weights.sum(axis=0)), float)

@@ -11,15 +11,15 @@ from sissr_jax.cube import MAX_VALUES_IN_MEMORY, check_size
 from sissr_jax.errors import InputError
 from sissr_jax.files.cubes import FORMATS, read_cube
 from sissr_jax.files.damage import reading
-from sissr_jax.measuring.regions import Regions
+from sissr_jax.measuring.statistics import Regions
 
 logger = logging.getLogger(__name__)
 
 Mask = str | os.PathLike[str] | ArrayLike
 
 MAX_REGIONS = 2**20
-_MOST_THIN_SHADES = 16
-_JPEG = "It is a JPEG, which blurs regions into false ones. Export the mask again as a PNG."
+_MAX_EDGE_SHADES = 16
+_JPEG = "It is a JPEG, whose artefacts would become false regions. Export the mask again as a PNG."
 
 
 def read_mask(mask: Mask, split: bool = False) -> tuple[Regions, tuple[int, int]]:
@@ -32,7 +32,7 @@ def read_mask(mask: Mask, split: bool = False) -> tuple[Regions, tuple[int, int]
 
 def _stored(path: Path) -> np.ndarray:
     if path.is_dir():
-        raise InputError(f"{path} is a folder. Name one image as the mask.")
+        raise InputError(f"{path} is a folder. Pass one image as the mask.")
     suffix = path.suffix.lower()
     if suffix == ".npy":
         return np.load(path, allow_pickle=False)
@@ -65,7 +65,7 @@ def _from_picture(path: Path) -> np.ndarray:
     try:
         image = open_picture(path)
     except UnidentifiedImageError:
-        raise InputError("It is no image. Save the mask as PNG, TIFF or .npy.") from None
+        raise InputError("It is not an image. Save the mask as PNG, TIFF or .npy.") from None
     with image:
         if image.format in ("JPEG", "MPO"):
             raise InputError(_JPEG)
@@ -80,9 +80,9 @@ def _from_picture(path: Path) -> np.ndarray:
             return colours
     clear, black = colours[..., 3] == 0, _packed(colours) == 0
     if clear.any() and not clear[indices == 0].any():
-        return colours  # An editor's own palette, in which the background has another index.
+        return colours  # An editor's palette, in which the background is not index 0.
     if black.any() and not black[indices == 0].all():
-        logger.warning("In the palette of %s, black is a region: only index 0 is none.", path)
+        logger.warning("In %s, black is a region: only palette index 0 is the background.", path)
     return indices
 
 
@@ -133,11 +133,11 @@ def _packed(colours: np.ndarray) -> np.ndarray:
 
 
 def _refuse_soft_edges(labels: np.ndarray, count: int) -> None:
-    """A soft brush leaves many shades along the edges, which nowhere fill 2x2 pixels."""
+    """Refuses a mask with many shades that never fill 2x2 pixels, as a soft brush leaves."""
     corner = labels[:-1, :-1]
     filled = (corner == labels[1:, :-1]) & (corner == labels[:-1, 1:]) & (corner == labels[1:, 1:])
     solid = int(np.count_nonzero(np.unique(corner[filled])))
-    if solid and count - solid > max(_MOST_THIN_SHADES, solid):
+    if solid and count - solid > max(_MAX_EDGE_SHADES, solid):
         raise InputError(
             f"The mask has {count} shades, most of them only along soft edges. Paint it without "
             "anti-aliasing, or threshold it."
@@ -153,17 +153,17 @@ def _parts(regions: Regions, shape: tuple[int, ...]) -> Regions:
     names: list[str] = []
     for index, box in enumerate(ndimage.find_objects(numbered)):
         inside = numbered[box] == index + 1
-        own, count = ndimage.label(inside, structure=np.ones((3, 3)))
+        components, count = ndimage.label(inside, structure=np.ones((3, 3)))
         _check_count(len(names) + count)
-        place = np.argsort(_reading_order(ndimage.find_objects(own)))
-        parts[box][inside] = len(names) + place[own[inside] - 1]
+        place = np.argsort(_reading_order(ndimage.find_objects(components)))
+        parts[box][inside] = len(names) + place[components[inside] - 1]
         prefix = f"{regions.names[index]}_" if len(regions.names) > 1 else ""
         names += [f"{prefix}{number}" for number in range(1, count + 1)]
     return Regions(names, regions.pixel, parts.flat[regions.pixel])
 
 
 def _reading_order(boxes: list[tuple[slice, slice]]) -> list[int]:
-    """Orders boxes like words. A line takes those whose middle is above its first box's foot."""
+    """Orders boxes in lines. A box joins a line if its middle is above the first box's bottom."""
     middles = [(rows.start + rows.stop) / 2 for rows, _ in boxes]
     foot, places = 0, {}
     for index in sorted(range(len(boxes)), key=middles.__getitem__):

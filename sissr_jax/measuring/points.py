@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from sissr_jax.errors import InputError
 from sissr_jax.files.tables import read_table
 from sissr_jax.files.tables.cells import SUMMARY, Grid, OtherContentError, Table, to_array
-from sissr_jax.measuring.regions import Regions
+from sissr_jax.measuring.statistics import Regions
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def read_points(points: Points) -> list[Point]:
         return read_table(points, _points_of)
     pairs = np.asarray(points, float)
     if pairs.ndim != 2 or pairs.shape[1] != 2 or not pairs.size or not np.isfinite(pairs).all():
-        raise InputError("Points are pairs of numbers. Give them as [(x, y), (x, y), ...].")
+        raise InputError("Points must be pairs of numbers. Pass them as [(x, y), (x, y), ...].")
     return [Point(str(n), math.floor(x), math.floor(y)) for n, (x, y) in enumerate(pairs, 1)]
 
 
@@ -61,7 +61,7 @@ def around(points: list[Point], height: int, width: int) -> Regions:
         listed = ", ".join(f"{p.name!r} at ({p.x}, {p.y})" for p in outside[:5])
         more = f" and {len(outside) - 5} more" if len(outside) > 5 else ""
         raise InputError(
-            f"Points lie outside the image: {listed}{more}. Give x from 0 to {width - 1}, and y "
+            f"Points are outside the image: {listed}{more}. Use x from 0 to {width - 1}, and y "
             f"from 0 to {height - 1}."
         )
     members, total = [], 0
@@ -71,7 +71,7 @@ def around(points: list[Point], height: int, width: int) -> Regions:
         if total > MAX_PIXELS:
             raise InputError(f"The points cover over {MAX_PIXELS:,} pixels. Use a mask.")
     pixel = np.concatenate(members)
-    region = np.repeat(np.arange(len(points)), [len(own) for own in members])
+    region = np.repeat(np.arange(len(points)), [len(pixels) for pixels in members])
     order = np.argsort(pixel, kind="stable")
     return Regions([point.name for point in points], pixel[order], region[order])
 
@@ -82,7 +82,7 @@ def _pixels(point: Point, height: int, width: int) -> np.ndarray:
         raise InputError(f"The point {point.name!r} has both a size and a radius. Keep one.")
     if size < 1 or size % 1 != 0 or not 0 <= (radius or 0) < math.inf:
         raise InputError(
-            f"The point {point.name!r} needs a whole size of 1 or more, or a radius of 0 or more."
+            f"The point {point.name!r} needs an integer size >= 1, or a finite radius >= 0."
         )
     side = int(size) if radius is None else 2 * int(radius) + 1
     top, left = point.y - side // 2, point.x - side // 2
@@ -127,7 +127,8 @@ def _points_of(table: Table) -> list[Point]:
         x, y = (math.floor(values[axis] + shift) for axis in axes)
         name = row[name_column].text if name_column is not None else ""
         points.append(Point(name or str(number), x, y, values.get("size"), values.get("radius")))
-    to_array(table.source, [[row[columns[axis]] for axis in axes] for row in body])  # As in 1,024.
+    # This refuses a number such as 1,024, whose comma could be a thousands separator.
+    to_array(table.source, [[row[columns[axis]] for axis in axes] for row in body])
     return points
 
 
@@ -139,7 +140,7 @@ def _header(table: Table) -> tuple[int, list[str], tuple[str, str]]:
             if set(axes) <= set(heads):
                 return index, heads, axes
     raise OtherContentError(
-        f"{table.source} has no points under a header that names their pixels. Head the columns "
+        f"{table.source} has no header with pixel coordinates. Name the columns of the points "
         "x and y, or column and row."
     )
 
@@ -166,7 +167,7 @@ def _body(table: Table, header: int, name_column: int | None, axes: list[int]) -
     body = []
     for row in rows:
         has_place = any(row[column].number is not None for column in axes)
-        # A name such as #12 is no comment.
+        # A name such as #12 is not a comment.
         if row[0].text.startswith("#") and not (name_column == 0 and has_place):
             continue
         if all(row[column].text in (heads[column].text, *_UNITS) for column in axes):

@@ -48,11 +48,11 @@ def load_model(
 
     Args:
         run: A run's folder, or a model file. By default, the shipped model, `photo`.
-        checkpoint: Of a run: `best` on validation, or `last`.
-        method: Another wrapper for the same weights, such as `ssr_n`, or your own function.
-        backbone: The module class, if the model was trained with one of your own.
-        consistent: Whether spectra are made to project back exactly. By default, as exported.
-        self_ensemble: Whether spectra are averaged over the eight flips and turns of an image.
+        checkpoint: Which of a run's checkpoints to use: `best` on validation, or `last`.
+        method: Another wrapper for the same weights, such as `ssr_n`, or a custom function.
+        backbone: The module class, if the model was trained with a custom backbone.
+        consistent: Whether to apply the consistency projection. By default, as exported.
+        self_ensemble: Whether to average over the eight flips and rotations of an image.
         precision: `tf32` or `bfloat16` run the backbone faster on an accelerator, at a cost in
             invariance. A method without a backbone always computes in `float32`.
     """
@@ -64,7 +64,8 @@ def load_model(
     wrap = None if isinstance(method, str) or config.method in WRAPPERS else method
     module = None if isinstance(backbone, str) else backbone
     built: Method = assemble(config, np.size(stored.camera.wavelengths), wrap, module)
-    if isinstance(built, Network) and (module or _may_differ(config, stored.config)):
+    may_differ = module or config.backbone != stored.config.backbone or names_code(config.backbone)
+    if isinstance(built, Network) and may_differ:
         _require_fit(built, stored, run)
     if precision != "float32" and not isinstance(built, Network):
         logger.warning("This model has no backbone, so it computes in float32.")
@@ -86,7 +87,7 @@ def open_model(source: str | os.PathLike[str] | None, checkpoint: str = "best") 
     else:
         path = Path(source).expanduser()
     if path.is_file() and checkpoint != "best":
-        raise InputError("A model file holds one set of weights. Leave out the checkpoint.")
+        raise InputError("A model file holds one set of weights. Remove --checkpoint.")
     if not path.exists():
         raise InputError(f"{source} is not a run, a model file or the name photo. Check the path.")
     stored = read_model(path) if path.is_file() else from_run(Run.open(path), checkpoint)
@@ -96,20 +97,20 @@ def open_model(source: str | os.PathLike[str] | None, checkpoint: str = "best") 
 
 
 def _config(stored: Config, given: Mapping[str, object], source: object) -> Config:
-    """Returns the config with the given code under its name, if the weights suit that."""
+    """Returns the config with the given method and backbone, if they fit the weights."""
     names = {}
     for field, code in given.items():
-        own = getattr(stored, field)
-        if code is None and names_code(own):
+        name = getattr(stored, field)
+        if code is None and names_code(name):
             raise InputError(
-                f"{source} uses the {field} {own!r}, and opening a model never runs code that it "
+                f"{source} uses the {field} {name!r}, and opening a model never runs code that it "
                 f"names. If you trust that code, pass it as {field}= or --{field}."
             )
-        names[field] = own if code is None else _name_of(code)
+        names[field] = name if code is None else _name_of(code)
     if stored.method in STANDALONE and names["backbone"] != stored.backbone:
-        raise InputError(f"The method {stored.method} has no backbone. Leave out the backbone.")
+        raise InputError(f"The method {stored.method} has no backbone. Remove --backbone.")
     if names["method"] == "sissr" and trained_as(stored.method) == "ssr":
-        names["method"] = "ssr_n_input"  # That is what it is called with these weights.
+        names["method"] = "ssr_n_input"  # That is the wrapper's name for `ssr` weights.
     if names["method"] == stored.method:
         return stored.changed(names)
     old, new = stored.computed_as or stored.method, names["method"]
@@ -117,10 +118,6 @@ def _config(stored: Config, given: Mapping[str, object], source: object) -> Conf
     if new != old and (is_other_training or STANDALONE.keys() & {old, new}):
         raise InputError(f"{source} was trained as {old}, and {new} needs other weights. Train it.")
     return stored.changed(names | {"computed_as": ""})
-
-
-def _may_differ(config: Config, trained: Config) -> bool:
-    return config.backbone != trained.backbone or names_code(config.backbone)
 
 
 def _require_fit(network: Network, stored: ModelFile, source: object) -> None:
@@ -138,7 +135,7 @@ def _name_of(code: object) -> str:
 
 
 def _edits(stored: ModelFile, given: Mapping[str, object]) -> tuple[str, ...]:
-    """Says where the given code is not what the weights were trained with."""
+    """Returns a caveat for each given piece of code that differs from that used in training."""
     caveats = []
     for field, code in given.items():
         trained = stored.provenance.code.get(field)

@@ -20,7 +20,7 @@ from sissr_jax.losses import Prediction
 from sissr_jax.methods import Consistent, Contextual, Method, Variables
 from sissr_jax.methods.images import box_mean
 from sissr_jax.models import lut, tiling
-from sissr_jax.physics.camera import Camera
+from sissr_jax.physics.camera import Camera, is_concrete
 from sissr_jax.runs.provenance import Provenance
 
 logger = logging.getLogger(__name__)
@@ -31,18 +31,18 @@ class Model:
     """A method, its variables and a default camera.
 
     Attributes:
-        method: What turns RGB into spectra.
+        method: The method that maps RGB to spectra.
         variables: The weights.
         camera: The camera whose linear RGB it expects, and the bands that it returns.
-        config: What it was made from, as far as that is stored.
+        config: The stored part of the config that it was trained with.
         run: The folder of its run, unless it came from a model file.
         step: The training step of the weights.
         encoding: How to read a photo for it; see `read_photo`.
-        quantity: What its cubes hold.
-        notice: The terms of the weights.
-        provenance: The user's code and the scenes that the weights come from.
-        caveats: What anyone who scores it should be told, such as that its run is unfinished.
-        source: The name, file or run that it was opened by.
+        quantity: What its cubes hold: `reflectance`, `radiance` or `unknown`.
+        notice: The licence terms of the weights.
+        provenance: The custom code and the scenes that the weights were trained with.
+        caveats: Warnings to show with its scores, such as that its run is unfinished.
+        source: The name, file or run that it was loaded from.
         precision: How its backbone computes: `float32`, or `tf32` or `bfloat16`, which are faster
             on an accelerator and less exactly invariant to exposure.
     """
@@ -71,7 +71,7 @@ class Model:
 
     @property
     def consistent(self) -> bool:
-        """Whether it ends with the exact last step."""
+        """Whether it ends with the consistency projection."""
         return isinstance(self.method, Consistent)
 
     @property
@@ -82,25 +82,25 @@ class Model:
     def predict(self, linear_rgb: ArrayLike, camera: Camera | None = None) -> Prediction:
         """Returns the prediction for images: (..., H, W, 3) gives (..., H, W, bands).
 
-        A model that sees one pixel at a time also takes a colour, or a list of them. A pixel that
-        is not finite gets NaN, and no other does.
+        A per-pixel model also takes one colour, or a list of colours. A non-finite pixel gives NaN,
+        and does not make its neighbours NaN.
         """
         rgb = self._checked(jnp.asarray(linear_rgb))
-        if tables := self._tables(rgb, camera, Prediction._fields):
+        if tables := self._luts(rgb, camera, Prediction._fields):
             colours = np.asarray(rgb, np.float32)
-            return Prediction(*(jnp.asarray(own(colours)) for own in tables.values()))
+            return Prediction(*(jnp.asarray(table(colours)) for table in tables.values()))
         return self._compiled(self.variables, rgb, camera, None)
 
     def reconstruct(self, linear_rgb: ArrayLike, camera: Camera | None = None) -> Array:
         """Returns the spectra of `predict`.
 
-        One image goes in tiles where those give the same result and save memory or compilation.
+        A single image is tiled if that gives the same result and saves memory or compilation.
         """
         rgb = self._checked(jnp.asarray(linear_rgb))
-        if tables := self._tables(rgb, camera, ["spectra"]):
+        if tables := self._luts(rgb, camera, ["spectra"]):
             return jnp.asarray(tables["spectra"](np.asarray(rgb, np.float32)))
         is_large = self.method.reach is not None and rgb.size > 3 * tiling.whole_pixels()
-        is_one_image = rgb.ndim == 3 and _is_concrete((rgb, camera, self.variables))
+        is_one_image = rgb.ndim == 3 and is_concrete((rgb, camera, self.variables))
         if is_one_image and (is_large or self.method.pads_once):
             with jax.ensure_compile_time_eval():
                 return jnp.asarray(self.cube(rgb, camera).data[:])
@@ -116,21 +116,21 @@ class Model:
         if part not in Prediction._fields:
             raise unknown("part", part, Prediction._fields)
         if part != "spectra" and not self.has_intervals:
-            raise InputError("This model gives no intervals. The model photo does.")
+            raise InputError("This model gives no intervals. Use one that does, such as photo.")
         rgb = np.asarray(self._checked(np.asarray(linear_rgb)), np.float32)
         if rgb.ndim != 3:
-            raise InputError(f"A cube is made of one image, not of shape {rgb.shape}.")
+            raise InputError(f"A cube needs one image, (height, width, 3), not {rgb.shape}.")
         wavelengths = np.asarray((camera or self.camera).wavelengths)
-        tables = self._tables(rgb, camera, [part])
+        tables = self._luts(rgb, camera, [part])
         read = (lambda rows: tables[part](rgb[rows])) if tables else self._tiled(rgb, camera, part)
         data = Rows((*rgb.shape[:2], len(wavelengths)), np.dtype(np.float32), read)
         return Cube(data, wavelengths, self.quantity)
 
-    def _tables(
+    def _luts(
         self, rgb: Array | np.ndarray, camera: Camera | None, parts: Sequence[str]
     ) -> dict[str, lut.Lut]:
         """Returns a table for each part, if the method has them and there are enough pixels."""
-        if rgb.size < 3 * lut.LEAST_PIXELS or not _is_concrete((rgb, camera, self.variables)):
+        if rgb.size < 3 * lut.MIN_PIXELS or not is_concrete((rgb, camera, self.variables)):
             return {}
         chosen = camera or self.camera
         primaries = lut.primaries_of(np.asarray(chosen.response, np.float32))
@@ -153,7 +153,7 @@ class Model:
     ) -> Callable[[slice], np.ndarray]:
         tiles = tiling.plan_tiles(self.method.reach, self.method.pads_once, *rgb.shape[:2])
         if self.method.reach is None and tiles.overlap:
-            logger.info("This network sees the whole image, so tiles change its result.")
+            logger.info("This network depends on the whole image, so tiles change its result.")
         known = rgb if np.isfinite(rgb).all() else np.nan_to_num(rgb, posinf=0, neginf=0)
         level = self.method.level(known, camera or self.camera)
 
@@ -182,7 +182,7 @@ class Model:
 
         def compiled(*inputs: PyTree) -> Prediction:
             # Only the outermost jit takes options. Inside another, even a constant is traced.
-            return (outermost if _is_concrete((inputs, jax.device_put(0))) else nested)(*inputs)
+            return (outermost if is_concrete((inputs, jax.device_put(0))) else nested)(*inputs)
 
         return compiled if options else nested
 
@@ -190,16 +190,12 @@ class Model:
         if self.method.reach != 0 and rgb.ndim < 3:
             raise InputError(f"This model needs images, (height, width, 3), not {rgb.shape}.")
         if rgb.shape[-1:] != (3,) or not rgb.size:
-            raise InputError(f"An image has shape (height, width, 3), not {rgb.shape}.")
+            raise InputError(f"An image must have shape (height, width, 3), not {rgb.shape}.")
         if not jnp.issubdtype(rgb.dtype, jnp.floating):
             raise InputError(
                 f"The image is {rgb.dtype}. Divide it by its white level, and undo any sRGB curve."
             )
         return rgb
-
-
-def _is_concrete(tree: PyTree) -> bool:
-    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 def _neighbours(rgb: Array, known: Array) -> Array:

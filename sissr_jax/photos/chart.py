@@ -1,33 +1,38 @@
-"""Corrects a photo by the 24-patch ColorChecker in it, and tells how well that works."""
+"""Fits a photo's correction to the 24-patch ColorChecker in it, and scores the result."""
 
+import os
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sissr_jax.colour_tables import colour_checker
-from sissr_jax.errors import InputError
+from sissr_jax.colour_tables import colour_checker, new_checker_colours
+from sissr_jax.errors import InputError, unknown
+from sissr_jax.files.atomic import split_choice
+from sissr_jax.methods.least_change import linear_match
 from sissr_jax.models.model import Model
-from sissr_jax.photos.white import MOST_CLIPPED, typical
+from sissr_jax.photos.white import MAX_CLIPPED, interquartile_mean
 from sissr_jax.physics.camera import Camera
 from sissr_jax.physics.correction import Correction, fit_correction, misses
 
 CELLS = np.array([(column, row) for row in range(4) for column in range(6)], float)
-"""Where the patches lie on the chart, in reading order from dark skin."""
+"""The position of each patch on the chart, in reading order from dark skin."""
 
 CORNERS = [0, 5, 23, 18]
 """Dark skin, bluish green, black and white."""
 
 FAR_OFF = 0.4
-"""A patch that misses the fit by more than this share has almost no say in it."""
+"""A patch with a larger relative error has almost no weight in the fit."""
 
-_REACH = 0.2  # From a patch's centre, as a share of the way to the next.
+_HALF_SIDE = 0.2  # Of the sampled square, as a fraction of the distance between patches.
 _SAMPLES = 24  # Along each side of a patch.
-_FEWEST = 16
-_MOST_MISPLACED = 7
+_MIN_PATCHES = 16
+_MAX_MISPLACED = 7
 _UNEVEN = 0.3
-_NO_CHART = 0.25  # The median patch of a chart misses by 0.1 or less, and in another order by 0.5.
-_REMEDY = "Give the centres of its dark skin, bluish green, black and white patches, in this order."
+_NO_CHART = 0.25  # A chart's median error is 0.1 or less, and 0.5 with the corners out of order.
+_REMEDY = "Pass the centres of the dark skin, bluish green, black and white patches, in this order."
+BEFORE_2014, AFTER_2014 = "before2014", "after2014"
+_MEASURED_BANDS = np.arange(380.0, 731, 10)
 
 
 class Chart(NamedTuple):
@@ -39,7 +44,7 @@ class Chart(NamedTuple):
         spectra: The reflectance of each patch.
         used: Which patches are fitted: those that are even, and neither clipped nor black.
         correction: The fit to all of those.
-        misses: The share by which each used patch misses that fit.
+        misses: The relative error of each used patch after that fit.
         misplaced: How many patches are uneven, and how many bars of the frame are not found.
     """
 
@@ -53,12 +58,12 @@ class Chart(NamedTuple):
 
 
 class ChartScore(NamedTuple):
-    """How a model does on a chart.
+    """A model's errors on the patches of a chart.
 
     Attributes:
         corners: Where the chart is.
-        errors: The MRAE of each used patch by its name, as a share, after a fit to the others.
-        far_off: The names of those that the fit ignores, as it does a shaded or covered patch.
+        errors: The MRAE of each used patch by name, as a fraction, after a fit to the others.
+        far_off: The names of the outliers that the fit ignores, such as shaded or covered patches.
     """
 
     corners: np.ndarray
@@ -72,15 +77,15 @@ class ChartScore(NamedTuple):
 
 
 def parse_corners(numbers: ArrayLike) -> np.ndarray:
-    """Checks what can be checked without the photo."""
+    """Returns eight numbers as four corners, if they form a convex quadrilateral."""
     corners = np.asarray([] if isinstance(numbers, str) else numbers, float)
     if corners.size != 8 or not np.isfinite(corners).all():
-        raise InputError(f"A chart is auto, or eight numbers: X1,Y1,...,X4,Y4. {_REMEDY}")
+        raise InputError(f"A chart must be auto or eight numbers: X1,Y1,...,X4,Y4. {_REMEDY}")
     corners = corners.reshape(4, 2)
     sides = np.roll(corners, -1, axis=0) - corners
     turns = np.linalg.det(np.stack([sides, np.roll(sides, -1, axis=0)], axis=1))
     if not ((turns > 1).all() or (turns < -1).all()):
-        raise InputError(f"The four corners do not go round a chart. {_REMEDY}")
+        raise InputError(f"The four corners are not in order around a chart. {_REMEDY}")
     return corners
 
 
@@ -91,26 +96,31 @@ def read_chart(
     camera: Camera,
     spectra: np.ndarray | None = None,
 ) -> Chart:
-    """Fits to the chart at these corners, and refuses them if they hold none.
+    """Fits a correction to the chart at these corners, or raises an error if there is none.
 
     The `spectra` of its patches are by default those of charts made before November 2014.
     """
     spectra = colour_checker(camera.wavelengths)[1] if spectra is None else spectra
     corners = parse_corners(corners)
-    _require_inside(corners, *rgb.shape[:2])
-    rows, columns = _places(CELLS, corners, *rgb.shape[:2])
+    height, width = rgb.shape[:2]
+    if (corners < 0).any() or (corners >= (width, height)).any():
+        raise InputError(
+            f"The photo is {width} pixels wide and {height} high, so a corner of the chart is "
+            "outside. Pass X from the left and Y from the top of the upright photo."
+        )
+    rows, columns = _sample_grid(CELLS, corners, height, width)
     pixels = rgb[rows, columns].astype(float)
     colours = _colours(pixels)
-    is_clipped = clipped[rows, columns].mean(axis=(1, 2)) > MOST_CLIPPED
+    is_clipped = clipped[rows, columns].mean(axis=(1, 2)) > MAX_CLIPPED
     is_even = _are_even(pixels)
     misplaced = int(np.sum(~is_even)) + _missing_bars(rgb, corners, colours)
-    if misplaced > _MOST_MISPLACED:
-        raise InputError(f"These corners hold no ColorChecker of even patches. {_REMEDY}")
+    if misplaced > _MAX_MISPLACED:
+        raise InputError(f"There is no ColorChecker with even patches at these corners. {_REMEDY}")
     used = is_even & ~is_clipped
-    if used.sum() < _FEWEST:
+    if used.sum() < _MIN_PATCHES:
         raise InputError(
-            f"{is_clipped.sum()} of the chart's 24 places are clipped. Check the corners, or "
-            "expose less."
+            f"{is_clipped.sum()} of the chart's 24 patches are clipped. Check the corners, or "
+            "reduce the exposure."
         )
     correction = fit_correction(colours[used], spectra[used], camera)
     missed = misses(correction(colours[used]), spectra[used], camera)
@@ -120,7 +130,7 @@ def read_chart(
 
 
 def score_chart(chart: Chart, model: Model, camera: Camera) -> ChartScore:
-    """Leaves each patch out of the fit in turn, and compares its spectrum with the published."""
+    """Scores each patch's spectrum against its reference, after a fit to the other patches."""
     names, spectra = colour_checker(camera.wavelengths)[0], chart.spectra
     colours, patches = _colours(chart.pixels), np.flatnonzero(chart.used)
     corrected = []
@@ -139,7 +149,7 @@ def patch_errors(
     """Returns the MRAE of the mean spectrum that a model gives each square of pixels."""
     count, side = pixels.shape[:2]
     cube = model.cube(pixels.reshape(count * side, side, 3), camera).data[:]
-    inner = slice(side // 4, -(side // 4))  # A network may look into the next square.
+    inner = slice(side // 4, -(side // 4))  # The edges depend on the neighbouring square.
     estimates = cube.reshape(count, side, side, -1)[:, inner, inner].mean(axis=(1, 2))
     return np.mean(np.abs(estimates - spectra) / spectra, axis=-1)
 
@@ -155,19 +165,11 @@ def in_perspective(points: np.ndarray, source: np.ndarray, target: np.ndarray) -
     return moved[..., :2] / moved[..., 2:] * size + centre
 
 
-def _require_inside(corners: np.ndarray, height: int, width: int) -> None:
-    if (corners < 0).any() or (corners >= (width, height)).any():
-        raise InputError(
-            f"It is {width} pixels wide and {height} high, so a corner of the chart is outside. "
-            "Give X from the left and Y from the top of the upright photo."
-        )
-
-
-def _places(
+def _sample_grid(
     centres: np.ndarray, corners: np.ndarray, height: int, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the rows and the columns of a square of samples around points of the chart."""
-    steps = np.linspace(-_REACH, _REACH, _SAMPLES)
+    steps = np.linspace(-_HALF_SIDE, _HALF_SIDE, _SAMPLES)
     on_chart = centres[:, None, None] + np.stack(np.meshgrid(steps, steps), axis=-1)
     places = in_perspective(on_chart, CELLS[CORNERS], corners)
     places = np.clip(places, 0, (width - 1, height - 1)).round().astype(int)
@@ -177,19 +179,21 @@ def _places(
 def _missing_bars(rgb: np.ndarray, corners: np.ndarray, colours: np.ndarray) -> int:
     """Counts the neighbouring patches with no dark bar between them, if the chart has such a frame.
 
-    A grid that has slipped can still lie on even surfaces, but it then misses the frame.
+    A misplaced grid can still fall on even surfaces, but it then misses the frame.
     """
     levels, is_missing = colours.mean(axis=-1), []
     for axis, step in ((0, 1), (1, 6)):
         first = np.flatnonzero(CELLS[:, axis] < CELLS[-1, axis])
-        between = rgb[_places((CELLS[first] + CELLS[first + step]) / 2, corners, *rgb.shape[:2])]
+        between = rgb[
+            _sample_grid((CELLS[first] + CELLS[first + step]) / 2, corners, *rgb.shape[:2])
+        ]
         darkest = between.mean(axis=(1 + axis, 3)).min(axis=-1)
         is_missing += list(darkest > 0.9 * np.minimum(levels[first], levels[first + step]))
     return int(np.sum(is_missing)) if np.mean(is_missing) < 0.5 else 0
 
 
 def _colours(pixels: np.ndarray) -> np.ndarray:
-    return typical(pixels.reshape(len(pixels), -1, 3))
+    return interquartile_mean(pixels.reshape(len(pixels), -1, 3))
 
 
 def _are_even(pixels: np.ndarray) -> np.ndarray:
@@ -197,3 +201,32 @@ def _are_even(pixels: np.ndarray) -> np.ndarray:
     third = _SAMPLES // 3
     ninths = np.abs(pixels).reshape(len(pixels), 3, third, 3, third, 3).mean(axis=(2, 4, 5))
     return ninths.std(axis=(1, 2)) < _UNEVEN * np.abs(_colours(pixels)).mean(axis=-1)
+
+
+def reference_spectra(name: str | os.PathLike[str], wavelengths: ArrayLike) -> np.ndarray:
+    """Returns the 24 patches in reading order, from dark skin to black."""
+    edition = os.fspath(name).lower()
+    if edition == BEFORE_2014:
+        return colour_checker(wavelengths)[1]
+    if edition == AFTER_2014:
+        grid = np.asarray(wavelengths)
+        return np.array([np.interp(grid, _MEASURED_BANDS, patch) for patch in _after_2014()])
+
+    from sissr_jax.files.tables.spectra_sets import read_sets  # Its readers are slow to import.
+
+    if not split_choice(name)[0].is_file():
+        raise unknown("chart reference", os.fspath(name), [BEFORE_2014, AFTER_2014, "or a table"])
+    (spectra,) = read_sets(name, wavelengths).values()
+    if len(spectra) != 24 or not (spectra > 0).all():
+        raise InputError(
+            f"{name} has {len(spectra)} spectra. A chart reference needs 24 with positive values, "
+            "row by row from dark skin to black."
+        )
+    return spectra
+
+
+def _after_2014() -> np.ndarray:
+    """Adjusts the old spectra to the new pigments, for which only colours are published."""
+    spectra = colour_checker(_MEASURED_BANDS)[1]
+    weights, colours = new_checker_colours(_MEASURED_BANDS)
+    return np.asarray(linear_match(spectra, spectra, colours, weights))

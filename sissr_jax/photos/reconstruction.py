@@ -1,5 +1,6 @@
-"""Writes the cube of a photo, and measures how well it explains the photo."""
+"""Reconstructs a photo into a cube file, and measures how well the cube reproduces the photo."""
 
+import collections
 import dataclasses
 import hashlib
 from collections.abc import Callable, Sequence
@@ -19,24 +20,32 @@ from sissr_jax.files.cubes.intervals import interval_files, interval_paths
 from sissr_jax.methods.consistency import MATCH_TOLERANCE
 from sissr_jax.models.loading import load_model
 from sissr_jax.models.model import Model
-from sissr_jax.photos.absolute import make_absolute
-from sissr_jax.photos.chart import ChartScore
-from sissr_jax.photos.inputs import Name, read_shot
+from sissr_jax.photos.chart import (
+    BEFORE_2014,
+    ChartScore,
+    read_chart,
+    reference_spectra,
+    score_chart,
+)
+from sissr_jax.photos.chart_search import find_chart
+from sissr_jax.photos.inputs import Name, PhotoInput, input_files, read_shot
+from sissr_jax.photos.white import parse_white, white_gains
 
 _ESTIMATES = {
     "spectra": "These spectra were estimated from three colour channels.",
     "low": "The lower bound of a 90% interval, which leaves out noise and errors of colour.",
     "high": "The upper bound of a 90% interval, which leaves out noise and errors of colour.",
 }
+_STRIP_PIXELS = 2**15
 
 
 class Misfit(NamedTuple):
-    """The cube projected back to RGB.
+    """The error of a cube that is projected back to RGB.
 
     Attributes:
-        residual: The RMS of its difference from the photo, as a share of the photo's RMS.
-        unmatched: The share of pixels that it does not reproduce.
-        unknown: The number of pixels that are not finite in the photo, and count in neither.
+        residual: The RMS of its difference from the photo, as a fraction of the photo's RMS.
+        unmatched: The fraction of pixels that it does not reproduce.
+        unknown: The number of non-finite pixels in the photo, which both figures exclude.
     """
 
     residual: float
@@ -52,8 +61,8 @@ class Reconstruction(NamedTuple):
         shape: The cube's height, width and bands.
         notes: What was assumed, as the cube records it.
         decoding: How the photo was read.
-        clipped: The share of its pixels with a clipped channel.
-        misfit: How the cube misses the photo, after any calibration.
+        clipped: The fraction of its pixels with a clipped channel.
+        misfit: The cube's error against the photo, after any calibration.
         chart: Where the chart is, and the error on patches that were left out of the fit.
     """
 
@@ -66,7 +75,7 @@ class Reconstruction(NamedTuple):
     chart: ChartScore | None
 
 
-@needing_memory("Crop the photo, or free memory that other programs hold.")
+@needing_memory("Crop the photo, or close other programs to free memory.")
 def reconstruct_photo(
     photo: Name,
     output: Name,
@@ -88,26 +97,26 @@ def reconstruct_photo(
         photo: The file, in any format of docs/photo_formats.md.
         output: Where to write, as for `write_cube`, whose `force` and `mat_version` apply.
         model: From `load_model`. By default, the shipped one.
-        camera: The name or the file of the sensor's curves, for a raw file or a linear image.
-        light: A CIE name, a temperature in kelvin or a file. By default, D65.
+        camera: The sensor's spectral sensitivities, by name or file, for a raw or linear image.
+        light: The illuminant: a CIE name, a temperature in kelvin or a file. By default, D65.
         white: The x and y of a neutral patch's centre, its side, and its reflectance if not 1.
         chart: `auto`, or the x and y of the centres of a ColorChecker's dark skin, bluish green,
             black and white.
         chart_reference: The chart's reflectances: `before2014` (the default) or `after2014`, by
-            the date of its making, or a table of its 24 spectra.
+            its date of manufacture, or a table of its 24 spectra.
         interval: Whether to write the bounds too, as `NAME_low` and `NAME_high`. Without it, the
             bounds of a cube that is replaced are removed with that cube.
         linear: Whether the stored values are linear. By default, as the model expects.
     """
     if white is not None and chart is not None:
-        raise InputError("A chart sets the white too. Give --white or --chart, not both.")
+        raise InputError("A chart also sets the white. Pass --white or --chart, not both.")
     if chart is None and chart_reference is not None:
-        raise InputError("--chart-reference describes a chart. Give --chart too, or leave it out.")
-    path, paths, model = Path(photo), output_paths(Path(output), interval), model or load_model()
+        raise InputError("--chart-reference needs a chart. Pass --chart too, or remove it.")
+    path, model = Path(photo), model or load_model()
     if interval and not model.has_intervals:
-        raise InputError("This model gives no intervals. Leave out --interval, or use photo.")
-    inputs = [path, model.source, *_table_files(camera, light, chart_reference)]
-    refuse_outputs([file for each in paths for file in cube_files(each)], inputs, force)
+        raise InputError("This model gives no intervals. Remove --interval or --model.")
+    inputs = input_files(model, [path, camera, light, chart_reference])
+    paths = checked_outputs([Path(output)], inputs, interval=interval, force=force)
     outdated = [] if interval else interval_files(paths[0])
     refuse_outputs(outdated, inputs, force)
 
@@ -116,15 +125,15 @@ def reconstruct_photo(
         kind = "chart" if white is None else "white"
     shot = read_shot(model, path, camera, light, linear=linear, calibration=kind)
     try:
-        calibration, score = make_absolute(shot, model, white, chart, chart_reference)
+        calibration, score = _make_absolute(shot, model, white, chart, chart_reference)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     (rgb, decoding, clipped), setup = shot.photo, shot.setup
-    notes = {"model": _in_words(model), "camera": setup.camera_note, "light": setup.light_note}
+    notes = {"model": _model_note(model), "camera": setup.camera_note, "light": setup.light_note}
     notes |= {"calibration": calibration, "photo": _digest(path)}
     quantity = "reflectance" if kind else model.quantity
 
-    meter = _Meter(rgb, np.asarray(setup.camera.response))
+    meter = _MisfitMeter(rgb, np.asarray(setup.camera.response))
     for place, (part, estimate) in zip(paths, _ESTIMATES.items(), strict=False):
         cube = model.cube(rgb, setup.camera, part)
         cube = dataclasses.replace(cube, quantity=quantity, notes={"estimate": estimate} | notes)
@@ -133,23 +142,20 @@ def reconstruct_photo(
     return Reconstruction(paths, cube.data.shape, notes, decoding, clipped, meter.misfit(), score)
 
 
-def output_paths(output: Path, interval: bool) -> list[Path]:
-    """Returns the path of a cube, and those of its bounds if they are wanted."""
-    return [output, *interval_paths(output)] if interval else [output]
-
-
-def _table_files(*names: Name | float | None) -> list[Path]:
-    """Returns the files that the names of cameras and lights may stand for."""
-    texts = [str(name).removeprefix("srgb:") for name in names if name is not None]
-    if not texts:
-        return []
-    from sissr_jax.files.tables import split_choice  # Its readers are slow to import.
-
-    return [split_choice(text)[0] for text in texts]
+def checked_outputs(
+    cubes: Sequence[Path], inputs: Sequence[Path], *, interval: bool, force: bool
+) -> list[Path]:
+    """Returns the paths of cubes and their bounds, if none would replace another or an input."""
+    paths = [path for cube in cubes for path in (cube, *(interval_paths(cube) if interval else ()))]
+    name, count = collections.Counter(path.name.lower() for path in paths).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{count} photos would be written to {name}. Give them different names.")
+    refuse_outputs([file for path in paths for file in cube_files(path)], inputs, force)
+    return paths
 
 
 def _remove(files: Sequence[Path]) -> None:
-    """A folder of band images goes too, unless it holds something else."""
+    """Removes a cube's files, and its folder of band images if that is then empty."""
     for file in reversed(files):
         if not file.is_dir():
             file.unlink(missing_ok=True)
@@ -158,21 +164,21 @@ def _remove(files: Sequence[Path]) -> None:
 
 
 def _digest(path: Path) -> str:
-    """Ties a cube and its bounds to their photo, without naming it."""
+    """Returns a checksum that ties a cube and its bounds to their photo, without naming it."""
     with path.open("rb") as file:
         return f"SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
 
 
-def _in_words(model: Model) -> str:
-    """Names a model without the user's folders, which the name of their own code may have too."""
+def _model_note(model: Model) -> str:
+    """Describes a model, without the folder names in its path or in that of its custom code."""
     name = model.source.absolute().name if model.source else "unnamed"
     method = Path(model.config.method).name
     precision = "" if model.precision == "float32" else f", {model.precision}"
     return f"{name} ({method}, step {model.step}{precision}) in sissr {sissr_jax.__version__}"
 
 
-class _Meter:
-    """Sums, row by row, how a cube misses its photo."""
+class _MisfitMeter:
+    """Accumulates a cube's error against its photo, row by row."""
 
     def __init__(self, rgb: np.ndarray, response: np.ndarray) -> None:
         self.rgb, self.response, self.sums = rgb, response, np.zeros((4, len(rgb)))
@@ -201,7 +207,7 @@ def _write(
     mat_version: str | None,
     watch: Callable[[np.ndarray, slice], None] | None = None,
 ) -> None:
-    """Streams a cube to a file, and shows each block of rows to `watch` on its way."""
+    """Streams a cube to a file, and passes each block of rows to `watch`."""
 
     def read(rows: slice) -> np.ndarray:  # Some formats ask for all rows at once.
         result = np.empty((rows.stop - rows.start, *cube.data.shape[1:]), np.float32)
@@ -218,3 +224,33 @@ def _write(
     with tqdm(desc=path.name, total=shape[0], unit="row", leave=False, disable=None) as bar:
         watched = dataclasses.replace(cube, data=Rows(shape, cube.data.dtype, read))
         write_cube(path, watched, force=force, mat_version=mat_version)
+
+
+def _make_absolute(
+    shot: PhotoInput,
+    model: Model,
+    white: Sequence[float] | None,
+    chart: str | ArrayLike | None,
+    reference: Name | None,
+) -> tuple[str, ChartScore | None]:
+    """Calibrates the photo in place by a patch or a chart. Returns a note and the chart's score."""
+    rgb, camera = shot.photo.rgb, shot.setup.camera
+    if white is not None:
+        patch = parse_white(white)
+        np.multiply(rgb, white_gains(rgb, shot.clipped, patch, camera), out=rgb)
+        return f"absolute, by {patch} with a reflectance of {patch.reflectance:g}", None
+    if chart is None:
+        return "none, so values are relative to the photo's white", None
+    reference = BEFORE_2014 if reference is None else reference
+    spectra = reference_spectra(reference, camera.wavelengths)
+    if isinstance(chart, str) and chart == "auto":
+        found = find_chart(rgb, shot.clipped, camera, spectra)
+    else:
+        found = read_chart(rgb, shot.clipped, chart, camera, spectra)
+    step = max(_STRIP_PIXELS // rgb.shape[1], 1)
+    with np.errstate(invalid="ignore"):
+        for start in range(0, len(rgb), step):
+            rgb[start : start + step] = found.correction(rgb[start : start + step])
+    corners = ",".join(f"{number:g}" for number in found.corners.ravel())
+    note = f"absolute, by the ColorChecker ({Path(reference).name}) at {corners}"
+    return note, score_chart(found, model, camera)

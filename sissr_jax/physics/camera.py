@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Real
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PyTree, Real
 
 from sissr_jax.errors import InputError
+from sissr_jax.physics.bands import same_bands
 
 
 class Camera(NamedTuple):
@@ -22,18 +24,31 @@ class Camera(NamedTuple):
     response: Float[ArrayLike, "bands 3"]
 
     def under(self, light: str | os.PathLike[str] | ArrayLike | list) -> "Camera":
-        """Returns the camera with a light folded in, balanced so that white is (1, 1, 1).
+        """Returns the camera under an illuminant, balanced so that white is (1, 1, 1).
 
-        The `srgb` camera holds D65 already, and the light takes its place, as in `srgb:LIGHT`.
-        Any other camera's curves are multiplied by the light, so fold in only one.
+        The `srgb` camera already includes D65, which the illuminant replaces, as in `srgb:LIGHT`.
+        Any other camera's sensitivities are multiplied by the illuminant, so apply only one.
 
         Args:
-            light: A CIE name, a temperature in kelvin, a file, or the power in each band. Powers
-                may be traced, and so may the camera with them.
+            light: A CIE name, a temperature in kelvin, a file, or the power in each band. With an
+                array of powers, both the array and the camera may be traced.
         """
-        from sissr_jax.physics.lighting import lit_response  # It imports this module.
+        # Only `optics` can look up a name or read a file, and it imports this module.
+        from sissr_jax.optics.illuminants import response_under
 
-        return Camera(self.wavelengths, lit_response(self, light))
+        return Camera(self.wavelengths, response_under(self, light))
+
+
+def same_camera(first: Camera, second: Camera, *, tolerance: float = 1e-4) -> bool:
+    """Returns whether the bands agree, and the responses to `tolerance` of each channel's peak.
+
+    The default allows for the rounding by which a fitted camera differs between machines.
+    """
+    if not same_bands(first.wavelengths, second.wavelengths):
+        return False
+    one, other = np.asarray(first.response), np.asarray(second.response)
+    peaks = np.abs([one, other]).max(axis=(0, 1))
+    return bool((np.abs(one - other) <= tolerance * peaks).all())
 
 
 def project(
@@ -53,3 +68,8 @@ def as_float(x: Real[ArrayLike, "*shape"]) -> Float[Array, "*shape"]:
     """Returns `x` with its values unchanged, in float32 or wider."""
     x = jnp.asarray(x)
     return x if x.dtype == jnp.float64 else x.astype(jnp.float32)
+
+
+def is_concrete(tree: PyTree) -> bool:
+    """Returns whether no array in a pytree is being traced."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))

@@ -51,7 +51,7 @@ def test_a_full_disk_names_the_file_and_keeps_the_old_one(tmp_path, error):
 
 WRITER = """
 import pathlib, sys
-from sissr_jax.cli.signals import unwinding_on_signals
+from sissr_jax.cli import unwinding_on_signals
 from sissr_jax.files.atomic import replacing
 with unwinding_on_signals(), replacing(pathlib.Path(sys.argv[1])) as partial:
     partial.touch()

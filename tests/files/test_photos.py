@@ -15,7 +15,7 @@ import sissr_jax as sj
 from sissr_jax.files.cubes.band_images import read_band
 from sissr_jax.files.images.linear import read_linear_rgb, write_image
 from sissr_jax.physics.colour import decode_srgb
-from sissr_jax.physics.jpeg import compress
+from sissr_jax.physics.sensor import compress
 
 LEVELS = np.random.default_rng(0).integers(0, 255, (6, 9, 3), np.uint8)
 DEEP = np.random.default_rng(0).integers(0, 65535, (6, 9, 3), np.uint16)

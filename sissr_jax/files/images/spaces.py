@@ -11,6 +11,7 @@ from sissr_jax.colour_tables import colour_science
 from sissr_jax.errors import InputError
 from sissr_jax.files.images import transfer
 from sissr_jax.files.images.transfer import Curve
+from sissr_jax.physics.standards import BRADFORD
 
 
 class Space(NamedTuple):
@@ -36,9 +37,6 @@ class Space(NamedTuple):
 # Chromaticities are x and y of red, green, blue and white.
 _D65 = (0.3127, 0.3290)
 _BT709 = (0.64, 0.33, 0.30, 0.60, 0.15, 0.06, *_D65)
-_BRADFORD = np.array(
-    [[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]]
-)
 
 # Tables 2 and 3 of ITU-T H.273.
 UNSPECIFIED, PQ, SMPTE_428, HLG = 2, 16, 17, 18
@@ -76,7 +74,7 @@ def to_srgb(chromaticities: Sequence[float]) -> np.ndarray | None:
 
 def adapted_to_srgb(matrix: np.ndarray) -> np.ndarray:
     """Converts a matrix to XYZ (on columns) into one to linear sRGB (on rows) that keeps white."""
-    source, target = _BRADFORD @ matrix, _BRADFORD @ to_xyz()
+    source, target = BRADFORD @ matrix, BRADFORD @ to_xyz()
     adapted = source * (target.sum(axis=1) / source.sum(axis=1))[:, None]
     return np.linalg.solve(target, adapted).T
 
