@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sissr_jax.files.cubes import open_cube
-    from sissr_jax.files.cubes.intervals import find_interval
+    from sissr_jax.photos.intervals import find_interval
     from sissr_jax.reports.viewer import write_viewer
 
     if args.output.suffix.lower() not in (".html", ".htm"):

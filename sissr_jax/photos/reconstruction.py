@@ -16,7 +16,6 @@ from sissr_jax.cube import Cube, Rows
 from sissr_jax.errors import InputError, needing_memory
 from sissr_jax.files.atomic import refuse_outputs
 from sissr_jax.files.cubes import cube_files, write_cube
-from sissr_jax.files.cubes.intervals import interval_files, interval_paths
 from sissr_jax.methods.consistency import MATCH_TOLERANCE
 from sissr_jax.models.loading import load_model
 from sissr_jax.models.model import Model
@@ -29,6 +28,7 @@ from sissr_jax.photos.chart import (
 )
 from sissr_jax.photos.chart_search import find_chart
 from sissr_jax.photos.inputs import Name, PhotoInput, input_files, read_shot
+from sissr_jax.photos.intervals import interval_files, interval_paths
 from sissr_jax.photos.white import parse_white, white_gains
 
 _ESTIMATES = {

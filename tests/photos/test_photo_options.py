@@ -12,8 +12,8 @@ from PIL import Image
 import sissr_jax as sj
 from sissr_jax import colour_tables
 from sissr_jax.backbones.counting import multiply_accumulates
-from sissr_jax.files.cubes.intervals import find_interval
 from sissr_jax.photos.inputs import read_shot
+from sissr_jax.photos.intervals import find_interval
 from sissr_jax.physics.bands import VISIBLE
 
 CASES = Path(__file__).parents[1] / "cases" / "photos"
