@@ -41,4 +41,5 @@ def run(args: argparse.Namespace) -> None:
     convention = dataclasses.replace(authors, **given)
     import_run(module, variables, convention, config, args.workdir)
     print(f"Imported {backbone} with {convention}.")
-    print(f"Score it with: sissr evaluate {args.workdir} --source CUBES")
+    source = "" if config.data.source else " --source CUBES"
+    print(f"Score it with: sissr evaluate {args.workdir}{source}")

@@ -19,6 +19,7 @@ from sissr_jax.optics.cameras import load_camera
 from sissr_jax.optics.illuminants import load_light
 from sissr_jax.physics.bands import VISIBLE
 from sissr_jax.physics.camera import Camera
+from sissr_jax.physics.standards import planck
 
 _MIN_REFLECTANCE = 1e-3
 _OBSERVER_COPIES = 3
@@ -52,7 +53,7 @@ def training_illuminants() -> np.ndarray:
     """Returns the CIE illuminants and black bodies of 2500 to 10,000 K, each with a mean of 1."""
     names = [name for name in colour_tables.illuminants() if not name.startswith("ISO")]
     mireds = np.linspace(100, 400, 16)[:, None]
-    bodies = VISIBLE**-5 / np.expm1(14.388 * mireds / VISIBLE)
+    bodies = planck(VISIBLE, 1e6 / mireds)
     powers = np.array([*map(load_light, names), *bodies])
     return (powers / powers.mean(axis=-1, keepdims=True)).astype(np.float32)
 

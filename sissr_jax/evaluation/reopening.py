@@ -22,7 +22,7 @@ from sissr_jax.files.tables.spectra_sets import holds_tables, read_sets
 from sissr_jax.models import Model
 from sissr_jax.physics.bands import covered, describe, same_bands
 from sissr_jax.physics.calibration import sample_pair, score_camera
-from sissr_jax.physics.camera import Camera
+from sissr_jax.physics.camera import Camera, same_camera
 from sissr_jax.physics.scenarios import MEASURED
 from sissr_jax.registry import names_code
 from sissr_jax.runs.migration import Rules
@@ -200,8 +200,7 @@ def _warn_of_edited_camera(model: Model) -> None:
     if settings.fit_gains or not Path(settings.name).is_file():
         return
     with contextlib.suppress(InputError):
-        now = named_camera(settings, model.camera.wavelengths).response
-        if np.allclose(now, model.camera.response, 1e-4, 1e-9):
+        if same_camera(named_camera(settings, model.camera.wavelengths), model.camera):
             return
     logger.warning("%s has changed since the training. The run keeps its camera.", settings.name)
 

@@ -1,13 +1,11 @@
 """The encoding in which a trained model takes its photos."""
 
-import logging
-
 import numpy as np
 
 from sissr_jax import colour_tables
 from sissr_jax.config import Config
 from sissr_jax.errors import InputError
-from sissr_jax.physics.camera import Camera
+from sissr_jax.physics.camera import Camera, same_camera
 
 _LINEAR_8_BIT_SETS = ("ntire2020", "arad_1k")
 _AS_SHOT = ":as-shot"
@@ -49,18 +47,18 @@ def _balancing_gains(name: str, camera: Camera) -> str:
 
 def _as_measured(name: str, camera: Camera) -> np.ndarray | None:
     """Returns the unbalanced sensitivities, unless their file is gone or has changed."""
-    from sissr_jax.optics import cameras  # Its readers are slow to import.
+    from sissr_jax.optics.cameras import load_camera  # Its readers are slow to import.
 
-    level = cameras.logger.level
-    cameras.logger.setLevel(logging.ERROR)  # Its warnings were logged when it was first read.
     try:
-        measured = np.asarray(cameras.load_camera(name, camera.wavelengths, balance=False).response)
+        measured = np.asarray(
+            load_camera(name, camera.wavelengths, balance=False, quiet=True).response
+        )
     except (InputError, OSError):
         return None
-    finally:
-        cameras.logger.setLevel(level)
-    now, then = (x / x.sum(axis=0) for x in (measured, np.asarray(camera.response)))
-    return measured if np.allclose(now, then, rtol=0, atol=2e-3) else None
+    now, then = (
+        camera._replace(response=x / np.sum(x, axis=0)) for x in (measured, camera.response)
+    )
+    return measured if same_camera(now, then, tolerance=0.02) else None
 
 
 def _are_equal(values: np.ndarray, tolerance: float = 1e-3) -> bool:

@@ -4,7 +4,6 @@ import dataclasses
 import logging
 from pathlib import Path
 
-import numpy as np
 from flax.traverse_util import flatten_dict
 
 from sissr_jax import losses
@@ -13,6 +12,7 @@ from sissr_jax.data.migration import full_provenance
 from sissr_jax.errors import InputError
 from sissr_jax.methods import Variables, trained_as
 from sissr_jax.models.loading import open_model
+from sissr_jax.physics.camera import same_camera
 from sissr_jax.registry import names_code, split_call
 from sissr_jax.runs.checksums import checksum
 from sissr_jax.runs.provenance import Provenance
@@ -105,7 +105,7 @@ def _changes(old: Run, new: Run) -> list[str]:
         return ["train.init_from has other weights"]
     if old.data_digest != new.data_digest:
         return ["data.source has other cubes or spectra"]
-    if not np.allclose(old.camera.response, new.camera.response, 1e-4, 1e-9):
+    if not same_camera(old.camera, new.camera):
         return ["camera.name has other spectral sensitivities"]
     return []
 
