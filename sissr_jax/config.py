@@ -187,9 +187,9 @@ def _require_positive(section: object, *keys: str) -> None:
             raise InputError(f"{key} must be more than 0, not {value}.")
 
 
-def _require_up_to(most: float, section: object, *keys: str) -> None:
-    allowed = "0 or more" if most == math.inf else f"from 0 to {most}"
+def _require_up_to(maximum: float, section: object, *keys: str) -> None:
+    allowed = "0 or more" if maximum == math.inf else f"from 0 to {maximum}"
     for key in keys:
         value = getattr(section, key.rpartition(".")[2])
-        if not (0 <= value <= most and value < math.inf):
+        if not (0 <= value <= maximum and value < math.inf):
             raise InputError(f"{key} must be {allowed}, not {value}.")

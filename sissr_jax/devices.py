@@ -74,8 +74,8 @@ def _on_any_host(is_set: Callable[[], bool]) -> Callable[[], bool]:
     count = jax.jit(jnp.any, out_shardings=replicated(mesh))
 
     def ask() -> bool:
-        own = np.full(jax.local_device_count(), is_set())
-        votes.append(count(jax.make_array_from_process_local_data(sharded(mesh), own)))
+        local = np.full(jax.local_device_count(), is_set())
+        votes.append(count(jax.make_array_from_process_local_data(sharded(mesh), local)))
         return bool(votes.pop(0))
 
     return ask

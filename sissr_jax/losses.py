@@ -150,8 +150,8 @@ def _of_measure(
     for name in arguments:
         if name not in ("floor", "peak"):
             raise unknown(f"argument of {measure.label}", name, ("floor", "peak"))
-    own = conditions._replace(**arguments)  # type: ignore[arg-type]
-    return lambda reference, estimate, **_: measure.loss(reference, estimate, own)
+    adjusted = conditions._replace(**arguments)  # type: ignore[arg-type]
+    return lambda reference, estimate, **_: measure.loss(reference, estimate, adjusted)
 
 
 def _of_function(

@@ -73,7 +73,7 @@ def refuse_work_on_import() -> None:
 
 @functools.cache
 def _run(path: Path, sources: tuple[bytes, ...]) -> ModuleType:
-    _forget_namesakes(local_modules(path))
+    _forget_modules(local_modules(path))
     root, package = package_of(path)
     name = f"{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
     module = sys.modules[name] = ModuleType(name)
@@ -83,7 +83,7 @@ def _run(path: Path, sources: tuple[bytes, ...]) -> ModuleType:
     return module
 
 
-def _forget_namesakes(modules: Iterable[str]) -> None:
+def _forget_modules(modules: Iterable[str]) -> None:
     """A module of the same name may be from before an edit, or from another folder."""
     tops = {name.partition(".")[0] for name in modules} - sys.stdlib_module_names
     for name in [name for name in sys.modules if name.partition(".")[0] in tops]:

@@ -121,8 +121,8 @@ def _import_names(body: list[ast.stmt], file: Path, module: str = "") -> Iterato
 
 def _source_of(node: ast.ImportFrom, package: str) -> list[str]:
     """Returns the parts of the name that stands after `from`, with leading dots filled in."""
-    own = package.split(".")
-    above = own[: len(own) - node.level + 1] if node.level else []
+    parts = package.split(".")
+    above = parts[: len(parts) - node.level + 1] if node.level else []
     return [part for part in (*above, *(node.module or "").split(".")) if part]
 
 

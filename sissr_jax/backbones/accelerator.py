@@ -9,7 +9,7 @@ import numpy as np
 
 from sissr_jax.backbones import fourier, plain
 from sissr_jax.backbones.padding import pad_axes
-from sissr_jax.backbones.plain import Kernel, Pixels, Stack
+from sissr_jax.backbones.plain import Kernel, Stack, Tokens
 from sissr_jax.backbones.precision import matmul_precision
 from sissr_jax.compiler_options import is_cuda
 
@@ -60,7 +60,7 @@ def _rounded_up(length: int) -> int:
     return length + -length % 8
 
 
-def attend(keys: Pixels, values: Pixels) -> Pixels:
+def attend(keys: Tokens, values: Tokens) -> Tokens:
     """Returns what `plain.attend` does, by cuDNN's flash attention where that is available."""
     _, pixels, inner = keys.shape
     # cuDNN has no gradient for an odd number of pixels.
@@ -77,14 +77,14 @@ def _has_flash_attention() -> bool:
     return is_cuda() and float(jax.local_devices()[0].compute_capability) >= 8
 
 
-def _flash_attention(queries: Pixels, keys: Pixels, values: Pixels) -> Pixels:
+def _flash_attention(queries: Tokens, keys: Tokens, values: Tokens) -> Tokens:
     inner = keys.shape[-1]
     heads = (pad_axes(x, 1)[:, :, None] for x in (queries, keys, values))
     mixed = jax.nn.dot_product_attention(*heads, scale=1 / inner, implementation="cudnn")
     return mixed[:, :, 0, :inner]
 
 
-def _elementwise_attention(queries: Pixels, keys: Pixels, values: Pixels) -> Pixels:
+def _elementwise_attention(queries: Tokens, keys: Tokens, values: Tokens) -> Tokens:
     """With few channels, sums of products fuse with the softmax, which matrix products do not."""
     channels, queries = range(keys.shape[-1]), queries.mT / keys.shape[-1]
     keys, values = keys.mT, values.mT

@@ -31,7 +31,7 @@ class Linen:
     module: nn.Module
 
     def init(self, key: PRNGKeyArray, rgb: Array) -> PyTree:
-        module, arguments = self._switched(training=False)
+        module, arguments = self._in_mode(training=False)
         return dict(module.init(key, rgb, **arguments))
 
     def __call__(
@@ -40,14 +40,14 @@ class Linen:
         """Returns the output and the new state. A key means training."""
         state = [name for name in variables if name != "params"]
         rngs = {"params": jax.random.key(0) if key is None else key}  # All streams fall back on it.
-        module, arguments = self._switched(training=key is not None)
+        module, arguments = self._in_mode(training=key is not None)
         return module.apply(variables, rgb, rngs=rngs, mutable=state, **arguments)
 
     def statistics(self, variables: PyTree) -> dict[tuple[str, ...], Array]:
         """Returns the batch statistics among the variables, by their paths."""
         return flatten_dict(variables.get("batch_stats", {}))
 
-    def _switched(self, training: bool) -> tuple[nn.Module, dict]:
+    def _in_mode(self, training: bool) -> tuple[nn.Module, dict]:
         """Returns the module for a mode, and the arguments that its call takes for it."""
         of_call = switches(inspect.signature(self.module.__call__).parameters, training)
         fields = {field.name for field in dataclasses.fields(self.module)} - of_call.keys()

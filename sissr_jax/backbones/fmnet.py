@@ -39,16 +39,16 @@ class FMNet(nn.Module):
     def __call__(self, rgb: RGB) -> Cubes:
         # As in the original, red lands on the first band, against the order of wavelength.
         position = np.linspace(0, 2, self.bands)
-        rough = project(rgb, np.maximum(0, 1 - np.abs(position - np.arange(3)[:, None])))
+        initial = project(rgb, np.maximum(0, 1 - np.abs(position - np.arange(3)[:, None])))
 
         mixture = functools.partial(_Mixture, self.width, self.kernel_sizes, self.mixing_depth)
-        x, stages = _conv(self.width, use_bias=False, name="input")(rough), []
+        x, stages = _conv(self.width, use_bias=False, name="input")(initial), []
         for i in range(self.blocks):
             x = nn.relu(_conv(self.width, use_bias=False, name=f"conv_{i}")(x))
             x = mixture(self.width, name=f"block_{i}")(x)
             stages.append(x)
         x = mixture(self.width, name="fuse")(jnp.concatenate(stages, axis=-1))
-        return rough + mixture(self.bands, name="output")(x)
+        return initial + mixture(self.bands, name="output")(x)
 
 
 class _Mixture(nn.Module):

@@ -12,7 +12,7 @@ from sissr_jax import devices
 Images = Float[Array, "*batch _height _width _channels"]
 Stack = Float[Array, "batch _height _width _channels"]
 Kernel = Float[Array, "size size _inputs _outputs"]
-Pixels = Float[Array, "batch _pixels inner"]
+Tokens = Float[Array, "batch _pixels inner"]
 
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
 _SMALL_CARD = 12 * 2**30  # Stands in when a program is lowered for a device that is not here.
@@ -60,19 +60,19 @@ def carry(x: Images) -> Images:
     return x
 
 
-def softmax_attention(queries: Pixels, keys: Pixels, values: Pixels) -> Pixels:
+def softmax_attention(queries: Tokens, keys: Tokens, values: Tokens) -> Tokens:
     """One head of attention, whose scores are the mean products of queries and keys."""
     heads = (x[:, :, None] for x in (queries, keys, values))
     return jax.nn.dot_product_attention(*heads, scale=1 / keys.shape[-1])[:, :, 0]
 
 
 def attend(
-    keys: Pixels,
-    values: Pixels,
+    keys: Tokens,
+    values: Tokens,
     *,
     at_once: int | None = None,
-    attention: Callable[[Pixels, Pixels, Pixels], Pixels] = softmax_attention,
-) -> Pixels:
+    attention: Callable[[Tokens, Tokens, Tokens], Tokens] = softmax_attention,
+) -> Tokens:
     """Mixes the values by the softmax of the keys' covariance between pixels.
 
     Only about `at_once` entries of the pixels x pixels matrix exist at a time, in the gradient too.

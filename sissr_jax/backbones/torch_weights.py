@@ -31,13 +31,13 @@ def from_torch(backbone: str, state_dict: StateDict) -> tuple[nn.Module, PyTree]
         raise unknown("backbone", backbone, LAYOUTS)
     state = {_WRAPPERS.sub("", key): np.asarray(value) for key, value in state_dict.items()}
 
-    def misfit(reason: str) -> InputError:
+    def mismatch(reason: str) -> InputError:
         return InputError(f"These are not weights of {backbone}: {reason}. Name their backbone.")
 
     try:
         module, names = LAYOUTS[backbone](state)
     except (KeyError, ValueError, TypeError) as error:
-        raise misfit(f"they lack the layers that give its size ({error})") from error
+        raise mismatch(f"they lack the layers that give its size ({error})") from error
     shapes = jax.eval_shape(module.init, jax.random.key(0), jnp.zeros((1, 1, 3)))["params"]
 
     params = {}
@@ -45,15 +45,15 @@ def from_torch(backbone: str, state_dict: StateDict) -> tuple[nn.Module, PyTree]
         *layer, leaf = path
         key = f"{names.get('/'.join(layer))}.{_TORCH_LEAVES.get(leaf, leaf)}"
         if key not in state:
-            raise misfit(f"{key} is missing")
+            raise mismatch(f"{key} is missing")
         value = state.pop(key)
         if leaf == "kernel":
             value = _kernel(value, transposed=layer[-1].startswith("up_"))
         if value.squeeze().shape != tuple(n for n in wanted.shape if n != 1):
-            raise misfit(f"{key} has the wrong shape")
+            raise mismatch(f"{key} has the wrong shape")
         params[path] = jnp.asarray(value.reshape(wanted.shape), jnp.float32)
     if state:
-        raise misfit(f"{next(iter(state))} has no place in it")
+        raise mismatch(f"{next(iter(state))} has no place in it")
     return module, {"params": traverse_util.unflatten_dict(params)}
 
 
@@ -84,7 +84,7 @@ class Convention:
     def adapt(self, apply: Callable[..., Array]) -> Callable[[PyTree, Array], Array]:
         """Returns `apply` for upright RGB with white at 1."""
 
-        def turn(x: Array) -> Array:
+        def transpose(x: Array) -> Array:
             return x.swapaxes(-3, -2) if self.swap_axes else x
 
         def adapted(variables: PyTree, rgb: Array) -> Array:
@@ -92,8 +92,8 @@ class Convention:
                 rgb = rgb - jnp.min(rgb, axis=(-3, -2, -1), keepdims=True)
                 span = jnp.max(rgb, axis=(-3, -2, -1), keepdims=True)
                 rgb = rgb / jnp.where(span == 0, 1, span)
-            rgb = turn(rgb[..., ::-1] if self.bgr else rgb) * self.input_range
-            return turn(apply(variables, rgb)) / self.output_range
+            rgb = transpose(rgb[..., ::-1] if self.bgr else rgb) * self.input_range
+            return transpose(apply(variables, rgb)) / self.output_range
 
         return adapted
 

@@ -129,7 +129,7 @@ class Measure:
                 f"The reference has shape {reference.shape} and the estimate {estimate.shape}. "
                 "They must be equal, with the bands last."
             )
-        _notice_bands_first(reference.shape, conditions)
+        _warn_if_bands_first(reference.shape, conditions)
         given = {"camera": conditions.response, "illuminant": conditions.xyz_weights}
         for need, value in given.items():
             if need in self.needs and value is None:
@@ -166,7 +166,7 @@ def one_minus(mean: Array, conditions: Conditions) -> Array:
     return 1 - mean
 
 
-def _notice_bands_first(shape: tuple[int, ...], conditions: Conditions) -> None:
+def _warn_if_bands_first(shape: tuple[int, ...], conditions: Conditions) -> None:
     """PyTorch's (bands, height, width) would be scored along the rows, with no other sign."""
     if len(shape) < 3:
         return

@@ -37,9 +37,11 @@ def ciede2000(reference: Colours, estimate: Colours) -> Distances:
     (c1, h1), (c2, h2) = _chroma_and_hue(stretch * a1, b1), _chroma_and_hue(stretch * a2, b2)
 
     # Along the shorter arc. For a grey the mean hue is arbitrary, but then it only weighs a zero.
-    turn = h2 - h1
-    turn = jnp.where(jnp.abs(turn) > 180, turn - 360 * jnp.sign(turn), turn)
-    hue, chroma, off_middle = (h1 + turn / 2) % 360, (c1 + c2) / 2, ((l1 + l2) / 2 - 50) ** 2
+    hue_change = h2 - h1
+    hue_change = jnp.where(
+        jnp.abs(hue_change) > 180, hue_change - 360 * jnp.sign(hue_change), hue_change
+    )
+    hue, chroma, off_middle = (h1 + hue_change / 2) % 360, (c1 + c2) / 2, ((l1 + l2) / 2 - 50) ** 2
 
     hue_weight = (
         1
@@ -50,7 +52,7 @@ def ciede2000(reference: Colours, estimate: Colours) -> Distances:
     )
     d_lightness = (l2 - l1) / (1 + 0.015 * off_middle / jnp.sqrt(20 + off_middle))
     d_chroma = (c2 - c1) / (1 + 0.045 * chroma)
-    d_hue = 2 * safe_sqrt(c1 * c2) * _sin(turn / 2) / (1 + 0.015 * chroma * hue_weight)
+    d_hue = 2 * safe_sqrt(c1 * c2) * _sin(hue_change / 2) / (1 + 0.015 * chroma * hue_weight)
     rotation = -2 * _vividness(chroma) * _sin(60 * jnp.exp(-(((hue - 275) / 25) ** 2)))
     return safe_sqrt(d_lightness**2 + d_chroma**2 + d_hue**2 + rotation * d_chroma * d_hue)
 

@@ -58,7 +58,7 @@ def _back_projected(reference: Spectra, estimate: Spectra, conditions: Condition
     return Terms(errors, positive & known)
 
 
-def _root(mean: Array, conditions: Conditions) -> Array:
+def _square_root(mean: Array, conditions: Conditions) -> Array:
     return safe_sqrt(mean)
 
 
@@ -66,7 +66,7 @@ def _decibels(mean: Array, conditions: Conditions) -> Array:
     return -10 * jnp.log10(mean / jnp.square(1.0 * conditions.peak))
 
 
-def _short_of_100_decibels(mean: Array, conditions: Conditions) -> Array:
+def _psnr_loss(mean: Array, conditions: Conditions) -> Array:
     """100 dB less the PSNR, bent near 100 dB so that a perfect match gives 0."""
     return 10 * jnp.log10(1 + 1e10 * mean / jnp.square(1.0 * conditions.peak))
 
@@ -74,12 +74,10 @@ def _short_of_100_decibels(mean: Array, conditions: Conditions) -> Array:
 _mean_error = functools.partial(Measure, group="mean error", counts="values")
 
 mse = _mean_error("MSE", unit="input squared", terms=_squared)
-rmse = _mean_error("RMSE", unit="input", terms=_squared, finish=_root)
+rmse = _mean_error("RMSE", unit="input", terms=_squared, finish=_square_root)
 mrae = _mean_error("MRAE", unit="%", terms=_relative)
 bpmrae = _mean_error("BPMRAE", unit="%", terms=_back_projected, needs=("camera",))
-psnr = _mean_error(
-    "PSNR", unit="dB", terms=_squared, finish=_decibels, to_loss=_short_of_100_decibels
-)
+psnr = _mean_error("PSNR", unit="dB", terms=_squared, finish=_decibels, to_loss=_psnr_loss)
 l1 = _mean_error("L1", unit="input", terms=_absolute)
 derivative = _mean_error("Derivative", unit="input", terms=_slope)
 shape_derivative = _mean_error("Shape derivative", unit="", terms=_shape_slope)

@@ -58,10 +58,13 @@ def assemble(
     """Returns the method that a config describes. A given wrapper or backbone replaces its own."""
     if config.method in STANDALONE:
         kind: Callable[..., Classical | Surface] = STANDALONE[config.method]
-        return kind(**_checked(kind, config.options))
+        return kind(**_checked_options(kind, config.options))
     wrap = wrap or lookup("method", config.computed_as or config.method, WRAPPERS | STANDALONE)
     backbone = backbone or lookup("backbone", config.backbone, BACKBONES)
-    options, convention = _checked(backbone, config.options), Convention(**config.convention)
+    options, convention = (
+        _checked_options(backbone, config.options),
+        Convention(**config.convention),
+    )
     required = [name for name, p in _parameters(backbone).items() if p.default is p.empty]
     options = switches(required, training=False) | options
     if "rngs" in _parameters(backbone):
@@ -79,16 +82,16 @@ def _parameters(kind: Callable) -> Mapping[str, inspect.Parameter]:
     return inspect.signature(kind.__init__ if isinstance(kind, type) else kind).parameters  # type: ignore[misc]
 
 
-def _checked(kind: Callable, options: Mapping[str, object]) -> dict[str, object]:
+def _checked_options(kind: Callable, options: Mapping[str, object]) -> dict[str, object]:
     parameters = _parameters(kind)
     known = [name for name in parameters if name not in ("self", "name", "parent", "bands", "rngs")]
     takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
     options = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
-    is_ours = kind in (*BACKBONES.values(), *STANDALONE.values())
+    is_built_in = kind in (*BACKBONES.values(), *STANDALONE.values())
     for name, value in options.items():
         if name not in known and not takes_any:
             raise unknown(f"option of {kind.__name__}", name, known)
-        if is_ours and not _is_like(value, default := parameters[name].default):
+        if is_built_in and not _is_like(value, default := parameters[name].default):
             raise InputError(
                 f"options.{name} takes a value like {1 if default is None else default}, with "
                 f"sizes of 1 or more, not {value!r}."

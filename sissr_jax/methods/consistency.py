@@ -84,8 +84,8 @@ def match_rgb(
 
     def settle(matched: Array, group: Array) -> tuple[Array, None]:
         def search(matched: Array) -> Array:
-            own = jnp.where(group < len(start), group, group[0])
-            return matched.at[group].set(_search(start[own], target[own], response), mode="drop")
+            rows = jnp.where(group < len(start), group, group[0])
+            return matched.at[group].set(_search(start[rows], target[rows], response), mode="drop")
 
         return jax.lax.cond(group[0] < len(start), search, lambda x: x, matched), None
 
@@ -141,5 +141,5 @@ def _search(start: Array, target: Array, response: Array) -> Array:
 
 
 def _ceiling(start: Array, target: Array, response: Array) -> Array:
-    """A method's own spectrum may be higher than is plausible for a surface."""
+    """A method's rows spectrum may be higher than is plausible for a surface."""
     return jnp.maximum(largest_plausible(target, response), start)

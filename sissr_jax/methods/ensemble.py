@@ -38,8 +38,10 @@ class SelfEnsemble(MethodWrapper):
             return jax.tree.map(lambda x: x.mean(axis=0), jax.lax.map(predict, flips))
 
         image = jnp.asarray(rgb)
-        upright, turned = over_flips(image), over_flips(image.swapaxes(-3, -2))
-        return jax.tree.map(lambda a, b: (a + b.swapaxes(-3, -2)) / 2, upright, turned), variables
+        upright, transposed = over_flips(image), over_flips(image.swapaxes(-3, -2))
+        return jax.tree.map(
+            lambda a, b: (a + b.swapaxes(-3, -2)) / 2, upright, transposed
+        ), variables
 
     def tabulate(
         self, variables: Variables, colours: np.ndarray, camera: Camera

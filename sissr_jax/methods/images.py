@@ -35,7 +35,7 @@ def eroded(plane: Values) -> Values:
     return plane
 
 
-def lines(camera: Camera) -> Float[Array, "3 bands"]:
+def interpolation_basis(camera: Camera) -> Float[Array, "3 bands"]:
     """Returns the spectra that join the channels by straight lines between their wavelengths."""
     wavelengths, weights = as_float(camera.wavelengths), jnp.maximum(camera.response, 0) ** 2
     centres = jnp.sum(wavelengths[:, None] * weights, axis=0) / jnp.sum(weights, axis=0)

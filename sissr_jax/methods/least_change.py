@@ -116,14 +116,14 @@ def _decorrelated(target: Values, response: Values) -> tuple[Values, Values]:
     The same spectra match, but float32 finds them accurately even if the channels overlap widely.
     """
     xp = response.__array_namespace__()
-    colours, curves = list(target.T), list(response.T)
+    colours, channels = list(target.T), list(response.T)
     for i in range(3):
         for j in range(i):
-            overlap = xp.sum(curves[i] * curves[j])
-            colours[i], curves[i] = (x[i] - overlap * x[j] for x in (colours, curves))
-        norm = xp.sqrt(xp.sum(curves[i] ** 2))
-        colours[i], curves[i] = colours[i] / norm, curves[i] / norm
-    return xp.stack(colours, axis=-1), xp.stack(curves, axis=-1)
+            overlap = xp.sum(channels[i] * channels[j])
+            colours[i], channels[i] = (x[i] - overlap * x[j] for x in (colours, channels))
+        norm = xp.sqrt(xp.sum(channels[i] ** 2))
+        colours[i], channels[i] = colours[i] / norm, channels[i] / norm
+    return xp.stack(colours, axis=-1), xp.stack(channels, axis=-1)
 
 
 def _products(response: Values) -> Values:

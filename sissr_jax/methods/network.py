@@ -43,7 +43,7 @@ def wrapper(
             as they would under uneven light.
     """
 
-    def note(function: Wrapper) -> Wrapper:
+    def decorate(function: Wrapper) -> Wrapper:
         @functools.wraps(function)
         def wrap(backbone: Apply, *args: object, **kwargs: object) -> Apply:
             return function(in_full_precision_by_default(backbone), *args, **kwargs)
@@ -52,7 +52,7 @@ def wrapper(
         vars(wrap).update(level_jitter=level_jitter)
         return wrap
 
-    return note
+    return decorate
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,19 +14,19 @@ from sissr_jax.methods.images import (
     box_mean,
     brightness,
     eroded,
-    lines,
+    interpolation_basis,
 )
 from sissr_jax.methods.method import Apply, Contextual, Variables
 from sissr_jax.methods.network import wrapper
 from sissr_jax.physics.camera import Camera, as_float, project
 
-FLOOR = 0.001
+OFFSET = 0.001
 """The share of the level that is added before the logarithm, so that it does not amplify noise."""
 
-LOCAL_FLOOR = 0.1
+LOCAL_OFFSET = 0.1
 """The share of the neighbourhood's brightness that is added too. It follows a shadow."""
 
-COLOUR, DETAIL, BRIGHTNESS = 3.75, 3.75, 0.375
+COLOUR_WEIGHT, DETAIL_WEIGHT, BRIGHTNESS_WEIGHT = 3.75, 3.75, 0.375
 """The weights of the input's parts. Only the last depends on the level, and so it is small."""
 
 OUTPUT_SCALE = 0.2
@@ -42,13 +42,13 @@ def sissr_plus(backbone: Apply, camera: Camera) -> Contextual:
     def apply(variables: Variables, rgb: Image, level: Real[ArrayLike, "..."]) -> Bands:
         level = as_float(level)
         relative = balanced(rgb, camera) / jnp.where(level > 0, level, 1)
-        around = box_mean(jnp.mean(relative, axis=-1, keepdims=True), 3)
-        lifted = relative + FLOOR + LOCAL_FLOOR * around
-        rough = project(lifted, lines(camera))
-        spectra = factors(backbone(variables, encode(lifted, camera))) * rough * level
-        return jnp.where(around > 0, spectra, 0)  # A black pixel beside light may be noise.
+        local_mean = box_mean(jnp.mean(relative, axis=-1, keepdims=True), 3)
+        lifted = relative + OFFSET + LOCAL_OFFSET * local_mean
+        initial = project(lifted, interpolation_basis(camera))
+        spectra = factors(backbone(variables, encode(lifted, camera))) * initial * level
+        return jnp.where(local_mean > 0, spectra, 0)  # A black pixel beside light may be noise.
 
-    return Contextual(apply, lambda rgb: image_level(rgb, camera))
+    return Contextual(apply, lambda rgb: robust_level(rgb, camera))
 
 
 def encode(lifted: Image, camera: Camera) -> Image:
@@ -57,13 +57,13 @@ def encode(lifted: Image, camera: Camera) -> Image:
     grey = jnp.mean(logs, axis=-1, keepdims=True)
     colour = project(logs - grey, _unmixing(camera))
     detail = grey - box_mean(grey, 5)
-    return COLOUR * colour + DETAIL * detail + BRIGHTNESS * (grey + 2)
+    return COLOUR_WEIGHT * colour + DETAIL_WEIGHT * detail + BRIGHTNESS_WEIGHT * (grey + 2)
 
 
 def factors(output: Bands) -> Bands:
     """Returns exp(even bands - odd bands), each interpolated to all bands.
 
-    A network that gives zeros thus starts at the rough spectrum, and one that ends in a ReLU can
+    A network that gives zeros thus starts at the initial spectrum, and one that ends in a ReLU can
     lower a band as well as raise it.
     """
     index = np.arange(output.shape[-1])
@@ -73,7 +73,7 @@ def factors(output: Bands) -> Bands:
     return jnp.exp(jnp.minimum(project(output, OUTPUT_SCALE * signed), 10))
 
 
-def image_level(rgb: Values, camera: Camera) -> Values:
+def robust_level(rgb: Values, camera: Camera) -> Values:
     """Returns a brightness of each image that a small lamp hardly moves, as (..., 1, 1, 1).
 
     It lies between the geometric mean and the 95th percentile, and is scaled to be near the white
@@ -93,4 +93,6 @@ def image_level(rgb: Values, camera: Camera) -> Values:
 def _unmixing(camera: Camera) -> Float[Array, "3 3"]:
     """Undoes the overlap of the camera's curves. Nearly equal channels are left mixed."""
     response = jnp.asarray(camera.response)
-    return jnp.linalg.pinv(project(lines(camera), response / response.sum(axis=0)), rtol=0.02)
+    return jnp.linalg.pinv(
+        project(interpolation_basis(camera), response / response.sum(axis=0)), rtol=0.02
+    )

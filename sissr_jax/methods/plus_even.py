@@ -14,13 +14,13 @@ from sissr_jax.methods.images import (
     box_mean,
     brightness,
     eroded,
-    lines,
+    interpolation_basis,
 )
 from sissr_jax.methods.method import Apply, Contextual, Variables
 from sissr_jax.methods.network import wrapper
 from sissr_jax.physics.camera import Camera, as_float, project
 
-FLOOR = 0.01
+EVEN_OFFSET = 0.01
 """The share of the level below which the logarithm flattens, so that it does not amplify noise."""
 
 WINDOW = 9
@@ -36,10 +36,10 @@ def sissr_plus_even(backbone: Apply, camera: Camera) -> Contextual:
     def apply(variables: Variables, rgb: Image, level: Real[ArrayLike, "..."]) -> Bands:
         level = as_float(level)
         relative = balanced(rgb, camera) / jnp.where(level > 0, level, 1)
-        factors = positive(backbone(variables, encode(relative)))
-        return factors * rough_spectra(relative, camera) * level
+        factors = positive(backbone(variables, encode_even(relative)))
+        return factors * initial_estimate(relative, camera) * level
 
-    return Contextual(apply, lambda rgb: image_level(rgb, camera))
+    return Contextual(apply, lambda rgb: percentile_level(rgb, camera))
 
 
 @wrapper(reach=WINDOW // 2, pads_once=False)
@@ -59,7 +59,7 @@ def sissr_plus_local(backbone: Apply, camera: Camera, window: int = WINDOW) -> A
     return apply
 
 
-def image_level(rgb: Values, camera: Camera) -> Values:
+def percentile_level(rgb: Values, camera: Camera) -> Values:
     """Returns the 99th percentile of each image's brightness, with shape (..., 1, 1, 1).
 
     A hot pixel is removed first. In a mostly black frame the percentile would be noise, so the
@@ -77,20 +77,20 @@ def image_level(rgb: Values, camera: Camera) -> Values:
     return xp.where(level > 0, level, lone_points).astype(rgb.dtype)[..., None, None, None]
 
 
-def encode(relative: Image) -> Image:
+def encode_even(relative: Image) -> Image:
     """Returns log chromaticity, with a share of log brightness added to all three channels."""
-    logs = jnp.log(relative + FLOOR)
+    logs = jnp.log(relative + EVEN_OFFSET)
     grey = jnp.mean(logs, axis=-1, keepdims=True)
     return logs - grey + 0.3 * (grey + 2)
 
 
-def rough_spectra(relative: Image, camera: Camera) -> Bands:
+def initial_estimate(relative: Image, camera: Camera) -> Bands:
     """Joins the channels by straight lines between their wavelengths.
 
     A black pixel beside light may be noise, and gets the floor. One amid black stays zero.
     """
     lit = box_mean(jnp.sum(relative, axis=-1, keepdims=True), 3) > 0
-    return project(relative + FLOOR * lit, lines(camera))
+    return project(relative + EVEN_OFFSET * lit, interpolation_basis(camera))
 
 
 def positive(x: Bands) -> Bands:

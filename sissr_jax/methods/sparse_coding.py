@@ -26,16 +26,16 @@ def matching_pursuit(
     basis: list[tuple[Array, Array]] = []
     for k in range(sparsity):
         chosen.append(jnp.argmax(jnp.abs(project(residual, atoms.T))))
-        vector, recipe = atoms[chosen[-1]], jnp.zeros(sparsity).at[k].set(1)
-        for old_vector, old_recipe in basis:
+        vector, mixture = atoms[chosen[-1]], jnp.zeros(sparsity).at[k].set(1)
+        for old_vector, old_mixture in basis:
             overlap = jnp.sum(vector * old_vector)
-            vector, recipe = vector - overlap * old_vector, recipe - overlap * old_recipe
+            vector, mixture = vector - overlap * old_vector, mixture - overlap * old_mixture
         length = polar(vector)[1]
         length = jnp.where(length > 1e-4, length, jnp.inf)  # A dependent atom adds nothing.
-        vector, recipe = vector / length, recipe / length
-        basis.append((vector, recipe))
+        vector, mixture = vector / length, mixture / length
+        basis.append((vector, mixture))
         along = jnp.sum(residual * vector)
-        residual, weights = residual - along * vector, weights + along * recipe
+        residual, weights = residual - along * vector, weights + along * mixture
     return jnp.stack(chosen), weights
 
 

@@ -52,8 +52,10 @@ class Surface(Method):
         rgb, response = as_float(rgb), as_float(camera.response)
         if response.ndim > 2:
 
-            def predict_one(colour: Array, own: Array) -> Prediction:
-                return self.predict(variables, colour, camera._replace(response=own), key=key)[0]
+            def predict_one(colour: Array, pixel_response: Array) -> Prediction:
+                return self.predict(
+                    variables, colour, camera._replace(response=pixel_response), key=key
+                )[0]
 
             return jax.vmap(predict_one)(rgb, response), variables
 
@@ -95,8 +97,10 @@ def _estimate(
     variables: Variables, colours: Values, wavelengths: Values, response: Values
 ) -> list[Values]:
     """Returns spectra that project to the colours, and their spreads below and above."""
-    guess, *spreads = surface_network.guess(variables["params"], colours, wavelengths, response)
-    return [linear_match(guess, freedom_of(guess), colours, response), *spreads]
+    initial, *spreads = surface_network.initial_estimate(
+        variables["params"], colours, wavelengths, response
+    )
+    return [linear_match(initial, freedom_of(initial), colours, response), *spreads]
 
 
 def _bounded(variables: Variables, spectra: Values, below: Values, above: Values) -> list[Values]:

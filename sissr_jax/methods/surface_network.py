@@ -41,7 +41,9 @@ def init(key: PRNGKeyArray, width: int, depth: int) -> Params:
     return params
 
 
-def guess(params: Params, colours: Values, wavelengths: Values, response: Values) -> list[Values]:
+def initial_estimate(
+    params: Params, colours: Values, wavelengths: Values, response: Values
+) -> list[Values]:
     """Returns positive spectra, and how far the truth may lie below and above them, in logs.
 
     Each channel's response sums to 1. Beyond 400-700 nm, the end values are kept.
@@ -71,9 +73,9 @@ def standardise(colours: Values, response: Values) -> tuple[Values, Values]:
     (a, b), (_, d) = weighted @ opponents + 1e-10 * np.eye(2, dtype="f4")
     matrix = xp.array([[d, -b], [-b, a]]) / (a * d - b * b) @ weighted @ (_STANDARD - grey)
     bands = _channel_mean(colours) + (colours[:, ::2] - colours[:, 1:2]) @ matrix
-    left = (grey + opponents @ matrix - _STANDARD).T @ _PROBES
+    residual = (grey + opponents @ matrix - _STANDARD).T @ _PROBES
     # The squashing keeps a camera that is unlike any in training from throwing the network.
-    return bands, xp.tanh(10 * left.ravel())
+    return bands, xp.tanh(10 * residual.ravel())
 
 
 def _mlp(params: Params, chromaticity: Values, camera: Values) -> Values:

@@ -14,7 +14,7 @@ CLOSE_LEAD = "‡ marks a best mean whose lead over the runner-up may be chance.
 _DECIMALS = {"mrae": 2, "rmse": 4, "sam": 2, "aligned_mrae": 2, "aligned_rmse": 4, "psnr": 2}
 
 
-class Contender(NamedTuple):
+class ScoreCell(NamedTuple):
     """A cell that competes with the comparable ones in its column. `scores` is (seeds, scenes)."""
 
     text: str
@@ -45,15 +45,15 @@ class ReportTable(NamedTuple):
         name: str,
         title: str,
         header: list[str],
-        rows: Sequence[Sequence[str | Contender]],
+        rows: Sequence[Sequence[str | ScoreCell]],
         labels: int,
         note: str = "",
     ) -> "ReportTable":
         """Lays the cells out, and marks the best of each column."""
-        columns: dict[tuple[int, str], dict[int, Contender]] = collections.defaultdict(dict)
+        columns: dict[tuple[int, str], dict[int, ScoreCell]] = collections.defaultdict(dict)
         for i, row in enumerate(rows):
             for j, cell in enumerate(row):
-                if isinstance(cell, Contender):
+                if isinstance(cell, ScoreCell):
                     columns[j, cell.measure][i] = cell
         texts = [[cell if isinstance(cell, str) else cell.text for cell in row] for row in rows]
         best, close = set[tuple[int, int]](), set[tuple[int, int]]()

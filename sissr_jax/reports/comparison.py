@@ -26,7 +26,7 @@ def scale(reference: Cube, estimate: Cube, peak: float) -> str:
     )
 
 
-def table(scores: Mapping[str, Score], peak: float) -> str:
+def format_scores(scores: Mapping[str, Score], peak: float) -> str:
     """Returns the scores by group."""
     rows, group = [], ""
     for name, (value, left_out) in scores.items():

@@ -23,15 +23,15 @@ class Lead(NamedTuple):
     gap: Estimate
 
 
-def compare(entry: Series, other: Series, scores: Scores) -> Estimate:
+def paired_difference(entry: Series, other: Series, scores: Scores) -> Estimate:
     """Returns the first series' score less the other's, with a test if both have enough seeds."""
-    own, theirs = scores[entry], scores[other]
+    first, second = scores[entry], scores[other]
     if entry.needs_seeds or other.needs_seeds or _differ_by_sample(entry, other):
-        return Estimate(float(own.mean()) - float(theirs.mean()))
+        return Estimate(float(first.mean()) - float(second.mean()))
     same_seeds = entry.seeds == other.seeds
-    if same_seeds and np.allclose(own, theirs, rtol=10 * _ROUNDING, atol=0):
-        theirs = own  # Rescaling a spectrum, for example, changes its angle only by rounding.
-    return gap(own, theirs, same_seeds)
+    if same_seeds and np.allclose(first, second, rtol=10 * _ROUNDING, atol=0):
+        second = first  # Rescaling a spectrum, for example, changes its angle only by rounding.
+    return gap(first, second, same_seeds)
 
 
 def leads(scores: Scores, measure: str) -> dict[Series, Lead]:
@@ -43,14 +43,14 @@ def leads(scores: Scores, measure: str) -> dict[Series, Lead]:
     means = {entry: float(values.mean()) for entry, values in scores.items()}
     ranked = sorted((e for e in means if not math.isnan(means[e])), key=lambda e: sign * means[e])
     found = {}
-    for contest in {entry.contest for entry in ranked}:
-        rivals = [entry for entry in ranked if entry.contest == contest]
-        if len(rivals) < 2 or any(entry.needs_seeds for entry in rivals):
+    for key in {entry.comparison_key for entry in ranked}:
+        comparable = [entry for entry in ranked if entry.comparison_key == key]
+        if len(comparable) < 2 or any(entry.needs_seeds for entry in comparable):
             continue
-        for entry in rivals:
-            if math.isclose(means[entry], means[rivals[0]], rel_tol=_ROUNDING):
-                runner_up = rivals[1] if entry is rivals[0] else rivals[0]
-                found[entry] = Lead(runner_up, compare(entry, runner_up, scores))
+        for entry in comparable:
+            if math.isclose(means[entry], means[comparable[0]], rel_tol=_ROUNDING):
+                runner_up = comparable[1] if entry is comparable[0] else comparable[0]
+                found[entry] = Lead(runner_up, paired_difference(entry, runner_up, scores))
     return found
 
 

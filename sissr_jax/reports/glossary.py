@@ -11,7 +11,7 @@ from sissr_jax.reports.series import Series, distinct
 from sissr_jax.studies.result_files import Result
 
 _INVARIANT = "Invariant: a brighter image gives the same spectra, scaled alike."
-METHODS = {
+METHOD_MEANINGS = {
     "ssr": "The bare network, from RGB to spectrum. Its answer changes shape with brightness.",
     "ssr_n": "The weights of ssr, with each spectrum rescaled to fit its pixel's RGB.",
     "ssr_n_input": f"The weights of ssr, used as sissr uses its own. {_INVARIANT}",
@@ -26,7 +26,7 @@ METHODS = {
     "root_polynomial": f"A regression on roots of products of R, G and B. {_INVARIANT}",
     "sparse_coding": f"Each pixel is a mix of a few learnt spectra. {_INVARIANT}",
 }
-BACKBONES = {
+BACKBONE_MEANINGS = {
     "unet": "A convolutional network that narrows the image and widens it again.",
     "hscnn_r": "HSCNN-R, a chain of residual convolutions.",
     "awan": "AWAN, a residual network with attention over channels and pixels.",
@@ -35,14 +35,14 @@ BACKBONES = {
     "compact": "A small network of sissr's own.",
     "classical": "No network: the method sees one pixel at a time.",
 }
-SCENARIOS = {
+SCENARIO_MEANINGS = {
     "ideal": "The RGB is simulated from the true spectra, without noise or rounding.",
     "clean": "The simulated RGB is clipped at white and rounded, by default to 8 bits.",
     "real": "A simulated sensor: a colour mosaic, noise, rounding and demosaicing.",
     "photo": "Simulated everyday photos: some ideal, the others noisy, rounded and often JPEG.",
     "measured": "The RGB images come with the data set. Nothing is simulated here.",
 }
-MEASURES = {
+MEASURE_MEANINGS = {
     "mse": "The mean squared error.",
     "rmse": "The root of the mean squared error, in the units of the spectra.",
     "mrae": "The mean relative absolute error: each band's error as a share of its true value.",
@@ -72,17 +72,19 @@ _CAMERAS = {
     "cie1931": "the CIE 1931 standard observer",
     "fit": "curves fitted to the measured images",
 }
-_OWN = "Defined in the code of whoever made these runs."
+_CUSTOM = "Defined in the code of whoever made these runs."
 
 
 def glossary(series: Sequence[Series], measures: Sequence[str]) -> dict[str, dict[str, str]]:
     """Returns, under headings, the meaning of each name that these series use."""
     results = [entry.results[0] for entry in series]
-    meant = [result.run.config.computed_as for result in results if result.run.config.computed_as]
+    computed_as = [
+        result.run.config.computed_as for result in results if result.run.config.computed_as
+    ]
     return {
-        "Methods": _meanings([*distinct(series, "method"), *meant], METHODS),
-        "Backbones": _meanings(distinct(series, "backbone"), BACKBONES),
-        "Scenarios": _meanings(distinct(series, "scenario"), SCENARIOS),
+        "Methods": _meanings([*distinct(series, "method"), *computed_as], METHOD_MEANINGS),
+        "Backbones": _meanings(distinct(series, "backbone"), BACKBONE_MEANINGS),
+        "Scenarios": _meanings(distinct(series, "scenario"), SCENARIO_MEANINGS),
         "Measures": dict(map(_measure, dict.fromkeys([*measures, *PAPER_MEASURES]))),
     }
 
@@ -108,10 +110,10 @@ def _setting(result: Result) -> dict[str, str]:
 
 
 def _meanings(names: Iterable[str], known: Mapping[str, str]) -> dict[str, str]:
-    return {name: known.get(name, _OWN) for name in names}
+    return {name: known.get(name, _CUSTOM) for name in names}
 
 
 def _measure(name: str) -> tuple[str, str]:
     measure = known_measures.get(name)
     direction = "Lower" if measure.best == "low" else "Higher"
-    return text.heading(measure), f"{MEASURES.get(name, _OWN)} {direction} is better."
+    return text.heading(measure), f"{MEASURE_MEANINGS.get(name, _CUSTOM)} {direction} is better."

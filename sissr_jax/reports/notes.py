@@ -12,13 +12,13 @@ _BUDGETS = {
 }
 
 
-def of_budgets(rows: Sequence[Row]) -> list[str]:
+def budget_notes(rows: Sequence[Row]) -> list[str]:
     """Names each budget that the rows were trained with."""
     budgets = dict.fromkeys(row.budget for row in rows if row.budget)
     return [f"Trained with budget={name}{_BUDGETS.get(name, '')}." for name in budgets]
 
 
-def of_results(rows: Sequence[Row]) -> list[str]:
+def result_notes(rows: Sequence[Row]) -> list[str]:
     """Explains the intervals, marks and costs of the main table."""
     notes = ["In brackets is the 95% interval of the mean, over scenes and seeds."]
     if any(row.needs_seeds for row in rows):

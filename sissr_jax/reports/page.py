@@ -20,7 +20,9 @@ from sissr_jax.reports.templates import render
 
 PAGE = "report.html"
 _OPTIONAL_PICTURES = ["exposure", "seeds"]
-_OPTIONAL_PICTURES += [f"{kind}_{s}" for kind in ("maps", "spectra") for s in glossary.SCENARIOS]
+_OPTIONAL_PICTURES += [
+    f"{kind}_{s}" for kind in ("maps", "spectra") for s in glossary.SCENARIO_MEANINGS
+]
 
 
 class Content(NamedTuple):
@@ -97,7 +99,7 @@ def _page(
         content=content,
         title=content.title,
         tables=shown,
-        budgets=notes.of_budgets(content.rows),
+        budgets=notes.budget_notes(content.rows),
         stresses=STRESSES,
         settings=glossary.settings(content.series),
         glossary=glossary.glossary(content.series, content.measures),

@@ -41,4 +41,4 @@ def write_regions(
         header += [f"sd_{band}" for band in bands]
         numbers.append(table.spread)
     rows = zip(*labels.values(), np.hstack(numbers).astype(np.float32), strict=True)
-    write_csv(path, header, ([*own, *values] for *own, values in rows))
+    write_csv(path, header, ([*texts, *values] for *texts, values in rows))

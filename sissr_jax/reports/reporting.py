@@ -15,7 +15,7 @@ from sissr_jax.reports.page import PAGE, Content, write_report
 from sissr_jax.reports.rows import Row, summarise
 from sissr_jax.reports.series import group
 from sissr_jax.reports.summary import for_terminal
-from sissr_jax.reports.variants import is_of_unknown_start
+from sissr_jax.reports.variants import has_unknown_initial_weights
 from sissr_jax.studies.results import collect
 from sissr_jax.studies.trust import Trusted
 
@@ -44,7 +44,7 @@ class Report:
     def __str__(self) -> str:
         counts = " or ".join(map(str, sorted({row.scenes for row in self.rows})))
         title = f"Means over {self.split} scenes ({counts}), at gain 1"
-        blocks = ["\n".join([title, *notes.of_budgets(self.rows)])]
+        blocks = ["\n".join([title, *notes.budget_notes(self.rows)])]
         blocks.append(for_terminal(self.rows, self.measures))
         if self.left_out:
             reasons = (f"Left out: {run.name} {why}." for run, why in self.left_out.items())
@@ -98,7 +98,10 @@ def report(
     page = write_report(content, output, force)
     for run, why in left_out.items():
         logger.warning("The report leaves out %s, which %s.", run, why)
-    if len(unknown_starts := {r.run.folder for r in results if is_of_unknown_start(r.run)}) > 1:
+    if (
+        len(unknown_starts := {r.run.folder for r in results if has_unknown_initial_weights(r.run)})
+        > 1
+    ):
         logger.warning(
             "%d runs did not record which weights train.init_from held, so they are not averaged "
             "as seeds. Train them again in a new workdir to average them.",

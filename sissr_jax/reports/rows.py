@@ -11,7 +11,7 @@ import numpy as np
 
 from sissr_jax import measures as known_measures
 from sissr_jax.errors import InputError
-from sissr_jax.reports.contests import Lead, Scores, compare, leads
+from sissr_jax.reports.contests import Lead, Scores, leads, paired_difference
 from sissr_jax.reports.series import Series
 from sissr_jax.studies.cost import Cost
 from sissr_jax.studies.uncertainty import Estimate, estimate
@@ -66,9 +66,9 @@ class Row:
 
 def summarise(series: Sequence[Series], measures: Sequence[str], baseline: str = "") -> list[Row]:
     """Returns a row for each series, in their order."""
-    meant = [entry for entry in series if baseline in _names(entry)]
-    counts = collections.Counter(mark for entry in series for mark in entry.marks)
-    baselines = [_baseline_of(entry, meant, counts) for entry in series]
+    candidates = [entry for entry in series if baseline in _names(entry)]
+    counts = collections.Counter(setting for entry in series for setting in entry.differences)
+    baselines = [_baseline_of(entry, candidates, counts) for entry in series]
     if baseline and not any(baselines):
         names = ", ".join(dict.fromkeys(repr(full_name(entry)) for entry in series))
         raise InputError(
@@ -92,7 +92,11 @@ def _row(
     entry: Series, baseline: Series | None, scores: Mapping[str, Scores], won: Mapping[str, Lead]
 ) -> Row:
     taken = {measure: found for measure, found in scores.items() if entry in found}
-    gaps = {m: compare(entry, baseline, x) for m, x in taken.items() if baseline and baseline in x}
+    gaps = {
+        m: paired_difference(entry, baseline, x)
+        for m, x in taken.items()
+        if baseline and baseline in x
+    }
     run = entry.results[0].run
     return Row(
         *(entry.backbone, entry.method, entry.variant, entry.scenario),
@@ -115,9 +119,9 @@ def _row(
 def _score(scores: np.ndarray, measure: str) -> Estimate:
     """Returns the mean, with the part of its interval that the measure can reach."""
     is_error = known_measures.get(measure).best == "low" and scores.min() >= 0
-    least, most = _RANGES.get(measure, (0.0 if is_error else -math.inf, math.inf))
+    minimum, maximum = _RANGES.get(measure, (0.0 if is_error else -math.inf, math.inf))
     found = estimate(scores)
-    return found._replace(low=max(found.low, least), high=min(found.high, most))
+    return found._replace(low=max(found.low, minimum), high=min(found.high, maximum))
 
 
 def _cost(entry: Series) -> Cost | None:
@@ -128,20 +132,26 @@ def _cost(entry: Series) -> Cost | None:
 
 
 def _baseline_of(
-    entry: Series, meant: Sequence[Series], counts: Mapping[str, int]
+    entry: Series, candidates: Sequence[Series], counts: Mapping[str, int]
 ) -> Series | None:
-    """Of the series that the baseline's name may mean, returns the one most like `entry`."""
+    """Of the series that the baseline's name may mean, returns the one maximum like `entry`."""
 
-    is_meant = entry in meant
+    is_candidate = entry in candidates
 
-    def likeness(other: Series) -> tuple[int, ...]:
-        unshared = 0 if is_meant else len(set(other.marks) - {*entry.marks, *entry.recipe})
-        # Between equals, the one with the fewest and most usual marks is the plain one.
-        usual = sum(counts[mark] for mark in other.marks)
+    def similarity(other: Series) -> tuple[int, ...]:
+        unshared = (
+            0 if is_candidate else len(set(other.differences) - {*entry.differences, *entry.recipe})
+        )
+        # Between equals, the one with the fewest and maximum frequency differences is the plain one.
+        frequency = sum(counts[setting] for setting in other.differences)
         same = other.backbone == entry.backbone, other.method == entry.method
-        return *same, -unshared, -len(other.marks), usual
+        return *same, -unshared, -len(other.differences), frequency
 
-    ranks = {other: likeness(other) for other in meant if other.contest == entry.contest}
+    ranks = {
+        other: similarity(other)
+        for other in candidates
+        if other.comparison_key == entry.comparison_key
+    }
     highest = max(ranks.values(), default=None)
     closest = [other for other, rank in ranks.items() if rank == highest]
     return closest[0] if len(closest) == 1 and closest[0] is not entry else None
@@ -150,7 +160,7 @@ def _baseline_of(
 def _names(entry: Series) -> set[str]:
     """Returns all that a series may be called. A run's folder means its own method."""
     labels = entry.method, entry.legend, entry.label
-    names = {entry.backbone, entry.variant, *entry.marks, *entry.recipe, *labels}
+    names = {entry.backbone, entry.variant, *entry.differences, *entry.recipe, *labels}
     names |= {f"{entry.backbone}/{label}" for label in labels}
     for result in entry.results:
         config, folder = result.run.config, result.run.folder

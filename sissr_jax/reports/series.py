@@ -32,7 +32,7 @@ class Series:
     Attributes:
         backbone: The network, or `classical`.
         method: The method that was scored.
-        marks: What sets it apart from other runs of its network, if anything.
+        differences: What sets it apart from other runs of its network, if anything.
         scenario: The scenario of training and test.
         recipe: The sizes and training settings in which its network differs from the others.
         results: One for each seed.
@@ -40,7 +40,7 @@ class Series:
 
     backbone: str
     method: str
-    marks: tuple[str, ...]
+    differences: tuple[str, ...]
     scenario: str
     recipe: tuple[str, ...]
     results: list[Result]
@@ -48,18 +48,20 @@ class Series:
     @property
     def variant(self) -> str:
         """All that sets it apart."""
-        return ", ".join(self.marks + self.recipe)
+        return ", ".join(self.differences + self.recipe)
 
     @property
     def label(self) -> str:
         """The method with its variant, for tables. A long recipe is only mentioned."""
         is_long = len(", ".join(self.recipe)) > _LONGEST_RECIPE
-        return _labelled(self.method, self.marks + ((OWN_RECIPE,) if is_long else self.recipe))
+        return _labelled(
+            self.method, self.differences + ((OWN_RECIPE,) if is_long else self.recipe)
+        )
 
     @property
     def legend(self) -> str:
-        """The method with its marks, for figures that have a panel for each backbone."""
-        return _labelled(self.method, self.marks)
+        """The method with its differences, for figures that have a panel for each backbone."""
+        return _labelled(self.method, self.differences)
 
     @property
     def needs_seeds(self) -> bool:
@@ -82,7 +84,7 @@ class Series:
         return [result.run.config.seed for result in self.results]
 
     @functools.cached_property
-    def contest(self) -> tuple[object, ...]:
+    def comparison_key(self) -> tuple[object, ...]:
         """What must be the same for two series' scores to be set against each other."""
         first = self.results[0]
         rules = first.origin.protocol, first.run.config.evaluate.floor
@@ -118,13 +120,13 @@ def group(results: Sequence[Result]) -> list[Series]:
     """Returns the series, in the order of the paper's tables."""
     ordered = sorted(_with_scene_names(results), key=lambda result: result.run.config.seed)
     found: dict[_Key, list[Result]] = collections.defaultdict(list)
-    for result, (marks, recipe) in zip(ordered, variants(ordered), strict=True):
+    for result, (differences, recipe) in zip(ordered, variants(ordered), strict=True):
         config, method = result.run.config, without_folders(result.method)
         backbone = NO_NETWORK if method in CLASSICAL else without_folders(config.backbone)
         # A run with the same seed as another is no further seed, and is told apart by its folder.
         folder = result.run.folder.resolve()
         for place in ((), (folder.name,), (str(result.run.folder),)):
-            seeds = found[backbone, method, marks + place, config.scenario, recipe]
+            seeds = found[backbone, method, differences + place, config.scenario, recipe]
             if all(other.run.config.seed != config.seed for other in seeds):
                 seeds.append(result)
                 break
@@ -151,11 +153,11 @@ def _stacked(arrays: Sequence[np.ndarray | None]) -> np.ndarray | None:
     return np.stack(known) if len(known) == len(arrays) else None
 
 
-def _labelled(method: str, marks: Sequence[str]) -> str:
-    return f"{method} ({', '.join(marks)})" if marks else method
+def _labelled(method: str, differences: Sequence[str]) -> str:
+    return f"{method} ({', '.join(differences)})" if differences else method
 
 
 def _rank(key: _Key) -> list[tuple[int, str]]:
-    backbone, method, marks, scenario, _ = key
-    words = backbone, ", ".join(marks), method, scenario
+    backbone, method, differences, scenario, _ = key
+    words = backbone, ", ".join(differences), method, scenario
     return [(_ORDER.index(w) if w in _ORDER else len(_ORDER), w) for w in words]

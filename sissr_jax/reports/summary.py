@@ -30,7 +30,7 @@ def results_table(rows: Sequence[Row], measures: Sequence[str], costs: bool = Tr
         for j, measure in enumerate(measures)
         if measure in row.best
     }
-    note = " ".join(notes.of_results(rows))
+    note = " ".join(notes.result_notes(rows))
     return ReportTable("results", "Results", header, cells, len(_LABELS), best, note)
 
 
@@ -68,8 +68,8 @@ def estimates(rows: Sequence[Row]) -> tuple[list[str], list[list[object]]]:
             gap, lead = row.gaps.get(measure), row.leads.get(measure)
             test = [row.baseline, *gap, gap.may_be_chance] if gap else [""] * 6
             next_best = [row.runners_up[measure], *lead] if lead else [""] * 5
-            own = measure, score.mean, score.low, score.high, measure in row.best
-            lines.append([*labels, *own, *test, *cost, row.budget, *next_best])
+            values = measure, score.mean, score.low, score.high, measure in row.best
+            lines.append([*labels, *values, *test, *cost, row.budget, *next_best])
     return header, lines
 
 
@@ -81,7 +81,7 @@ def for_terminal(rows: Sequence[Row], measures: Sequence[str]) -> str:
         for first in range(0, len(measures), step)
     ]
     star = ["* marks the best mean of a scenario."] if any(row.best for row in rows) else []
-    blocks = [*map(_as_text, tables), "\n".join(star + notes.of_results(rows))]
+    blocks = [*map(_as_text, tables), "\n".join(star + notes.result_notes(rows))]
     for table in (recipe_table(rows), runner_up_table(rows), comparison_table(rows)):
         if table.rows:
             blocks.append(f"{table.title}\n{_as_text(table)}")
@@ -90,7 +90,7 @@ def for_terminal(rows: Sequence[Row], measures: Sequence[str]) -> str:
 
 def _test_table(
     name: str,
-    rival: str,
+    other_role: str,
     title: str,
     tests: Sequence[tuple[Row, str, str, Estimate]],
     rows: Sequence[Row],
@@ -105,9 +105,9 @@ def _test_table(
         ]
         for row, measure, other, gap in tests
     ]
-    header = [*_LABELS, "measure", "verdict", rival, "gap [95% interval]", "p"]
+    header = [*_LABELS, "measure", "verdict", other_role, "gap [95% interval]", "p"]
     note = (
-        f"A gap is a row's score less the {rival}'s, on the same scenes. p is how often chance "
+        f"A gap is a row's score less the {other_role}'s, on the same scenes. p is how often chance "
         "alone would give a gap as large. Each test stands alone, so up to one chance gap in "
         "twenty passes for real."
     )

@@ -8,12 +8,12 @@ import numpy as np
 from sissr_jax.evaluation.stress import STRESSES
 from sissr_jax.measures import ALIGNED, MEASURES, PAPER_MEASURES, REPORTED_ALIGNED
 from sissr_jax.reports import paper, text
-from sissr_jax.reports.cells import Contender, ReportTable, decimals
-from sissr_jax.reports.contests import compare
+from sissr_jax.reports.cells import ReportTable, ScoreCell, decimals
+from sissr_jax.reports.contests import paired_difference
 from sissr_jax.reports.series import Series, distinct
 from sissr_jax.studies.analysis import GAINS, THRESHOLDS, break_even, snr
 
-Cells = list[str | Contender]
+Cells = list[str | ScoreCell]
 _SPREAD = "± is the standard deviation over seeds."
 _OVER = {
     "gain": "The finished image and the true spectra are both multiplied by the gain.",
@@ -84,13 +84,17 @@ def stress_table(series: Sequence[Series]) -> ReportTable:
     }
     tried = [name for name in STRESSES if under[name]]
 
-    def cell(entry: Series, stress: str) -> str | Contender:
+    def cell(entry: Series, stress: str) -> str | ScoreCell:
         scores = under[stress]
         if entry not in scores:
             return ""
-        sissr = [s for s in scores if s.method == "sissr" and s.contest == entry.contest]
-        twins = [s for s in sissr if (s.backbone, s.marks) == (entry.backbone, entry.marks)]
-        gaps = [compare(entry, other, scores) for other in twins or sissr]
+        sissr = [
+            s for s in scores if s.method == "sissr" and s.comparison_key == entry.comparison_key
+        ]
+        twins = [
+            s for s in sissr if (s.backbone, s.differences) == (entry.backbone, entry.differences)
+        ]
+        gaps = [paired_difference(entry, other, scores) for other in twins or sissr]
         shown = _spread(entry, scores[entry], "mrae")
         is_worse = gaps and all(gap.low > 0 for gap in gaps)
         return shown._replace(text=f"{shown.text} *") if is_worse else shown
@@ -98,7 +102,7 @@ def stress_table(series: Sequence[Series]) -> ReportTable:
     rows = [[s.backbone, s.label, s.scenario, *(cell(s, name) for name in tried)] for s in series]
     rows = [row for row in rows if any(row[3:])]
     note = "These images are unlike those in training."
-    if any(isinstance(c, Contender) and c.text.endswith("*") for row in rows for c in row):
+    if any(isinstance(c, ScoreCell) and c.text.endswith("*") for row in rows for c in row):
         note += (
             " * marks a significantly higher error than sissr's (p < 0.05): on the same backbone, "
             "or else on every backbone."
@@ -157,12 +161,12 @@ def raw_scores(series: Sequence[Series]) -> tuple[list[str], list[list[object]]]
     ], rows
 
 
-def _spread(entry: Series, scores: np.ndarray, measure: str) -> Contender:
+def _spread(entry: Series, scores: np.ndarray, measure: str) -> ScoreCell:
     seeds = scores.mean(axis=1)
     mean = float(seeds.mean())
     digits = decimals(measure, mean)
     spread = f" ± {seeds.std(ddof=1):.{digits}f}" if len(seeds) > 1 else ""
-    return Contender(f"{mean:.{digits}f}{spread}", entry, scores, measure)
+    return ScoreCell(f"{mean:.{digits}f}{spread}", entry, scores, measure)
 
 
 def _note(series: Sequence[Series], start: str = "") -> str:

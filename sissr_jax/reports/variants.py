@@ -15,7 +15,7 @@ from sissr_jax.registry import names_code, without_folders
 from sissr_jax.runs.run import Run
 from sissr_jax.studies.result_files import Result
 
-# These have a column of their own, change no score, or are told apart by content.
+# These have a column of their settings, change no score, or are told apart by content.
 _NOT_A_VARIANT = {"backbone", "method", "scenario", "seed", "computed_as", "train.micro_batch"}
 _NOT_A_VARIANT |= {"data.source", "data.download", "data.rules"}
 _OF_A_RECIPE = ("budget", "options", "convention", "train")
@@ -25,11 +25,11 @@ class Variant(NamedTuple):
     """What sets a result apart.
 
     Attributes:
-        marks: Its differences from other runs of its backbone, and those in data or scoring.
+        differences: Its differences from other runs of its backbone, and those in data or scoring.
         recipe: The sizes and training settings that its backbone's runs share, and others do not.
     """
 
-    marks: tuple[str, ...]
+    differences: tuple[str, ...]
     recipe: tuple[str, ...]
 
 
@@ -37,28 +37,30 @@ def variants(results: Sequence[Result]) -> list[Variant]:
     """Returns the variant of each result. A setting that differs is named on both sides."""
     fields, recipes = list(map(_fields, results)), list(map(_recipe, results))
     families, kinds = collections.defaultdict(list), collections.defaultdict(list)
-    for result, own, recipe in zip(results, fields, recipes, strict=True):
-        families[_family(result)].append(own)
+    for result, settings, recipe in zip(results, fields, recipes, strict=True):
+        families[_family(result)].append(settings)
         kinds[_kind(result)].append(recipe)
     in_family = {family: _differing(peers) for family, peers in families.items()}
     in_kind = {kind: _differing(peers) for kind, peers in kinds.items()}
     anywhere = [key for key in _differing(fields) if key.partition(".")[0] not in _OF_A_RECIPE]
 
     found = []
-    for result, own, recipe, more in zip(results, fields, recipes, _unseen(results), strict=True):
-        keys = dict.fromkeys([*in_family[_family(result)], *(k for k in anywhere if k in own)])
+    for result, settings, recipe, more in zip(
+        results, fields, recipes, _content_differences(results), strict=True
+    ):
+        keys = dict.fromkeys([*in_family[_family(result)], *(k for k in anywhere if k in settings)])
         shared = [key for key in in_kind[_kind(result)] if key in recipe and key not in keys]
-        marks = [_mark(key, own) for key in keys] + more
-        found.append(Variant(tuple(marks), tuple(_mark(key, own) for key in shared)))
+        differences = [_describe(key, settings) for key in keys] + more
+        found.append(Variant(tuple(differences), tuple(_describe(key, settings) for key in shared)))
     return found
 
 
-def is_of_unknown_start(run: Run) -> bool:
+def has_unknown_initial_weights(run: Run) -> bool:
     """Tells whether a run began from stored weights, and did not record which."""
     return bool(run.config.train.init_from) and not run.provenance.init_digest
 
 
-def _mark(key: str, fields: Plain) -> str:
+def _describe(key: str, fields: Plain) -> str:
     value = fields.get(key, "default")
     return f"{key.removeprefix('train.')}={'none' if value == '' else value}"
 
@@ -68,23 +70,23 @@ def _differing(peers: Sequence[Plain]) -> list[str]:
     return [key for key in keys if any(fields.get(key) != peers[0].get(key) for fields in peers)]
 
 
-def _unseen(results: Sequence[Result]) -> list[list[str]]:
-    """Returns the marks of each result for the differences that no setting shows."""
+def _content_differences(results: Sequence[Result]) -> list[list[str]]:
+    """Returns the differences of each result for the differences that no setting shows."""
     cameras = [result.run.camera for result in results]
-    hidden = [dict(_hidden(result, cameras)) for result in results]
-    readings = collections.defaultdict(set)
+    hidden = [dict(_contents(result, cameras)) for result in results]
+    versions = collections.defaultdict(set)
     for contents in hidden:
         for name, content in contents.items():
-            readings[name].add(content)
+            versions[name].add(content)
     sources = {result.cubes: _source(result) for result in results}
-    marks = []
+    differences = []
     for result, contents in zip(results, hidden, strict=True):
-        own = [content for name, content in contents.items() if len(readings[name]) > 1]
-        own += _history(result)
+        found = [content for name, content in contents.items() if len(versions[name]) > 1]
+        found += _history(result)
         if len(sources) > 1:  # Scores on different cubes must never pass for comparable.
-            own.append(f"on {sources[result.cubes]} {result.cubes[:6]}")
-        marks.append(own)
-    return marks
+            found.append(f"on {sources[result.cubes]} {result.cubes[:6]}")
+        differences.append(found)
+    return differences
 
 
 def _recipe(result: Result) -> Plain:
@@ -104,15 +106,15 @@ def _fields(result: Result) -> Plain:
     return {k: without_folders(v) if isinstance(v, str) else v for k, v in fields.items()}
 
 
-def _hidden(result: Result, cameras: Sequence[Camera]) -> Iterator[tuple[object, str]]:
+def _contents(result: Result, cameras: Sequence[Camera]) -> Iterator[tuple[object, str]]:
     """Yields each name that may stand for several things, and what it stands for here."""
     run = result.run
-    curves = next(other for other in cameras if _are_alike(other, run.camera)).response
+    response = next(other for other in cameras if _are_alike(other, run.camera)).response
     settings = vars(run.config.camera) | {"name": without_folders(run.config.camera.name)}
-    yield (result.cubes, *settings.values()), f"curves {_digest(np.asarray(curves).tobytes())}"
+    yield (result.cubes, *settings.values()), f"curves {_digest(np.asarray(response).tobytes())}"
     yield result.cubes, f"{result.scene_count} scenes {_digest(repr(result.scenes).encode())}"
     start = "train.init_from", without_folders(run.config.train.init_from)
-    if is_of_unknown_start(run):  # The file may have held other weights for each run.
+    if has_unknown_initial_weights(run):  # The file may have held other weights for each run.
         yield start, f"unrecorded init_from {_digest(bytes(run.folder.resolve()))}"
     else:
         yield start, f"init_from {_digest(run.provenance.init_digest.encode())}"
@@ -126,10 +128,10 @@ def _hidden(result: Result, cameras: Sequence[Camera]) -> Iterator[tuple[object,
 
 def _history(result: Result) -> list[str]:
     run = result.run
-    marks = [f"as {run.config.computed_as}"] if run.config.computed_as else []
+    differences = [f"as {run.config.computed_as}"] if run.config.computed_as else []
     if run.extended_at:
-        marks.append(f"extended at {' and '.join(map(str, run.extended_at))}")
-    return marks if run.final_step else [*marks, "imported"]
+        differences.append(f"extended at {' and '.join(map(str, run.extended_at))}")
+    return differences if run.final_step else [*differences, "imported"]
 
 
 def _kind(result: Result) -> str:

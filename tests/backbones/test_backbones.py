@@ -35,7 +35,7 @@ def random_variables(module):
 @pytest.fixture(params=[plain, cpu, accelerator], ids=["plain", "cpu", "accelerator"])
 def kind(request, monkeypatch):
     """Makes the backbones use one kind of operation, whatever the device."""
-    monkeypatch.setattr(cpu.convolution, "_LEAST_WORK", 0)  # The fast algorithms, on any JAX.
+    monkeypatch.setattr(cpu.convolution, "_MIN_WORK", 0)  # The fast algorithms, on any JAX.
     for name in cpu.__all__:
         monkeypatch.setattr(operations, name, getattr(request.param, name, getattr(plain, name)))
     return request.param

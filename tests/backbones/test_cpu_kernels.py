@@ -50,7 +50,7 @@ def test_any_size_matches_scipy(size, height, width):
 def test_a_convolution_and_its_derivatives_are_the_plain_ones(
     monkeypatch, size, stride, inputs, outputs
 ):
-    monkeypatch.setattr(cpu.convolution, "_LEAST_WORK", 0)  # The fast algorithms, on any JAX.
+    monkeypatch.setattr(cpu.convolution, "_MIN_WORK", 0)  # The fast algorithms, on any JAX.
     arrays = normal((2, 26, 22, inputs), (size, size, inputs, outputs))
     found, expected = (
         with_derivatives(functools.partial(kind.convolve, margin=1, stride=stride), *arrays)

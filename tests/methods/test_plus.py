@@ -12,7 +12,7 @@ import sissr_jax as sj
 from sissr_jax import backbones, methods
 from sissr_jax.methods import match_rgb
 from sissr_jax.methods.consistency import MATCH_TOLERANCE, unmatched
-from sissr_jax.methods.plus_even import image_level
+from sissr_jax.methods.plus_even import percentile_level
 
 SMALL = {
     "unet": backbones.UNet(31, (4, 4)),
@@ -88,7 +88,7 @@ def test_images_of_a_batch_and_patches_get_their_own_images_level(camera, image)
 def test_a_hot_pixel_does_not_move_the_level(camera, row, column, value):
     rgb = np.full((40, 40, 3), 0.2, np.float32)
     rgb[row, column] = value
-    assert image_level(rgb, camera).item() == pytest.approx(0.2, rel=1e-5)
+    assert percentile_level(rgb, camera).item() == pytest.approx(0.2, rel=1e-5)
 
 
 def test_a_lamp_hardly_moves_the_level_of_sissr_plus(camera):
@@ -97,18 +97,18 @@ def test_a_lamp_hardly_moves_the_level_of_sissr_plus(camera):
     lit[:32, :32] = 8
     assert level(lit).item() == pytest.approx(level(rgb).item(), rel=0.1)
     assert level(jnp.asarray(lit)).item() == pytest.approx(level(lit).item(), rel=1e-4)
-    assert image_level(lit, camera) > 7 * image_level(rgb, camera)
+    assert percentile_level(lit, camera) > 7 * percentile_level(rgb, camera)
 
 
 def test_the_level_of_a_mostly_black_frame_is_that_of_its_subject(camera):
     rgb = np.zeros((300, 300, 3), np.float32)
     rgb[7, 9] = 0.3
-    assert image_level(rgb, camera).item() == pytest.approx(0.3)
+    assert percentile_level(rgb, camera).item() == pytest.approx(0.3)
     rgb += np.random.default_rng(0).random(rgb.shape, np.float32) / 2000
     rgb[100:112, 100:112] = 0.8
-    assert 0.3 < image_level(rgb, camera).item() <= 0.8
-    assert image_level(jnp.asarray(rgb), camera) == pytest.approx(
-        image_level(rgb, camera), rel=1e-4
+    assert 0.3 < percentile_level(rgb, camera).item() <= 0.8
+    assert percentile_level(jnp.asarray(rgb), camera) == pytest.approx(
+        percentile_level(rgb, camera), rel=1e-4
     )
 
 

@@ -72,7 +72,7 @@ def test_the_files_say_the_same(study):
     page = study.page.read_text("utf-8")
     assert "&lt;i&gt;0" in page and "<i>" not in page and "<img src=x" not in page
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
-    for words in ("6 test scenes", "CIE 1964", "“never” means", glossary.METHODS["linear"]):
+    for words in ("6 test scenes", "CIE 1964", "“never” means", glossary.METHOD_MEANINGS["linear"]):
         assert words in page
 
 
@@ -156,9 +156,9 @@ def test_a_mistake_is_refused(refusal, tmp_path, option, words):
 
 
 def test_every_built_in_name_is_explained():
-    assert glossary.METHODS.keys() == (methods.WRAPPERS | methods.CLASSICAL).keys()
-    assert glossary.MEASURES.keys() == (measures.MEASURES | measures.ALIGNED).keys()
-    assert glossary.BACKBONES.keys() >= sissr_jax.backbones.BACKBONES.keys()
+    assert glossary.METHOD_MEANINGS.keys() == (methods.WRAPPERS | methods.CLASSICAL).keys()
+    assert glossary.MEASURE_MEANINGS.keys() == (measures.MEASURES | measures.ALIGNED).keys()
+    assert glossary.BACKBONE_MEANINGS.keys() >= sissr_jax.backbones.BACKBONES.keys()
 
 
 def test_the_quoted_figures_are_in_their_places():

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from sissr_jax.backbones.plain import Pixels
+from sissr_jax.backbones.plain import Tokens
 
 
-def attend(keys: Pixels, values: Pixels, *, at_once: int = 2**20) -> Pixels:
+def attend(keys: Tokens, values: Tokens, *, at_once: int = 2**20) -> Tokens:
     """It divides by the sum of the weights last, which saves a pass over the matrix."""
     batch, pixels, inner = keys.shape
     centred = keys - jnp.mean(keys, axis=-1, keepdims=True)

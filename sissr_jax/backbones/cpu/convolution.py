@@ -10,10 +10,10 @@ from sissr_jax.backbones.cpu.direct import direct
 from sissr_jax.backbones.cpu.tiles import overlap_save, winograd
 from sissr_jax.backbones.plain import Kernel, Stack
 
-_LEAST_CHANNELS = 16
-_LEAST_PIXELS = 1024
+_MIN_CHANNELS = 16
+_MIN_PIXELS = 1024
 # Pixels times pairs of channels. JAX 0.10 is quicker on its own for layers with less.
-_LEAST_WORK = 20_000_000 if jax.__version_info__ < (0, 12) else 0
+_MIN_WORK = 20_000_000 if jax.__version_info__ < (0, 12) else 0
 _STRIP_PIXELS = 8192
 
 
@@ -21,7 +21,7 @@ def convolve(x: Stack, kernel: Kernel, *, margin: int = 0, stride: int = 1) -> S
     """Returns what `plain.convolve` does, to a few parts in a million."""
     # XLA's gradient is many times slower for a wide padding inside the convolution.
     x = jnp.pad(x, [(0, 0), (margin, margin), (margin, margin), (0, 0)])
-    if not _tiles_pay(x, kernel, stride):
+    if not _tiling_is_faster(x, kernel, stride):
         return direct(x, kernel, stride)
     size, _, _, outputs = kernel.shape
     if stride > 1:
@@ -39,7 +39,7 @@ def _spare_channels(channels: int) -> int:
     return missing if 30 * missing <= channels else 0
 
 
-def _tiles_pay(x: Stack, kernel: Kernel, stride: int) -> bool:
+def _tiling_is_faster(x: Stack, kernel: Kernel, stride: int) -> bool:
     batch, height, width, _ = x.shape
     size, _, inputs, outputs = kernel.shape
     pixels = batch * height * width
@@ -47,9 +47,9 @@ def _tiles_pay(x: Stack, kernel: Kernel, stride: int) -> bool:
         x.dtype == jnp.float32
         and size > stride
         and size % stride == height % stride == width % stride == 0
-        and min(inputs, outputs) >= _LEAST_CHANNELS
-        and pixels >= _LEAST_PIXELS
-        and pixels * inputs * outputs >= _LEAST_WORK
+        and min(inputs, outputs) >= _MIN_CHANNELS
+        and pixels >= _MIN_PIXELS
+        and pixels * inputs * outputs >= _MIN_WORK
     )
 
 

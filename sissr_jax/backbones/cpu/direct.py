@@ -13,7 +13,7 @@ from jaxtyping import Array
 from sissr_jax.backbones import plain
 from sissr_jax.backbones.plain import Kernel, Stack
 
-_keep = jax.lax.optimization_barrier
+_barrier = jax.lax.optimization_barrier
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
@@ -23,7 +23,7 @@ def direct(x: Stack, kernel: Kernel, stride: int) -> Stack:
 
 
 @direct.defjvp
-def _derivative(
+def _direct_derivative(
     stride: int, primals: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> tuple[Array, Array]:
     """The product rule, with each term's axes in the order that transposes into the quick one."""
@@ -32,7 +32,7 @@ def _derivative(
     def convolve(x: Array, kernel: Array, layout: tuple[str, str, str]) -> Array:
         return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, "VALID", None, None, layout)
 
-    by_input = convolve(dx, _keep(kernel.swapaxes(2, 3)), ("NHWC", "HWOI", "NHWC"))
-    turned = _keep(x.swapaxes(0, 3)), dkernel.transpose(2, 0, 1, 3)
-    by_kernel = _keep(convolve(*turned, ("CHWN", "IHWO", "HWNC"))).transpose(2, 0, 1, 3)
+    by_input = convolve(dx, _barrier(kernel.swapaxes(2, 3)), ("NHWC", "HWOI", "NHWC"))
+    transposed = _barrier(x.swapaxes(0, 3)), dkernel.transpose(2, 0, 1, 3)
+    by_kernel = _barrier(convolve(*transposed, ("CHWN", "IHWO", "HWNC"))).transpose(2, 0, 1, 3)
     return direct(x, kernel, stride), by_input + by_kernel

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from sissr_jax.backbones.plain import Stack
 
-_keep = jax.lax.optimization_barrier
+_barrier = jax.lax.optimization_barrier
 
 
 @jax.custom_jvp
@@ -29,7 +29,7 @@ def _derivative(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> 
     (x, kernel), (dx, dkernel) = primals, tangents
 
     # A scatter, whose transpose is a gather like the function itself.
-    dx = _keep(dx)
+    dx = _barrier(dx)
     scattered = _total(
         jnp.pad(dx * kernel[i, j], [(0, 0), (2 - i, i), (2 - j, j), (0, 0)])
         for i, j in np.ndindex(3, 3)
@@ -38,15 +38,15 @@ def _derivative(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> 
     # Groups of rows share one broadcast kernel, so the transpose adds them before it reduces.
     groups = math.gcd(x.shape[-3], 8)
     shifted = [jnp.split(shift, groups, -3) for shift in _shifts(x)]
-    taps = [_keep(jnp.broadcast_to(tap, shifted[0][0].shape)) for tap in dkernel.reshape(9, -1)]
+    taps = [_barrier(jnp.broadcast_to(tap, shifted[0][0].shape)) for tap in dkernel.reshape(9, -1)]
     rows = [_total(map(jnp.multiply, group, taps)) for group in zip(*shifted, strict=True)]
-    tangent = _keep(scattered)[:, 1:-1, 1:-1] + jnp.concat(rows, axis=-3)
-    return _keep(depthwise(x, kernel)), _keep(tangent)
+    tangent = _barrier(scattered)[:, 1:-1, 1:-1] + jnp.concat(rows, axis=-3)
+    return _barrier(depthwise(x, kernel)), _barrier(tangent)
 
 
 def _shifts(x: Stack) -> list[Stack]:
     height, width = x.shape[-3:-1]
-    x = _keep(jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]))
+    x = _barrier(jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]))
     return [x[..., i : i + height, j : j + width, :] for i, j in np.ndindex(3, 3)]
 
 

@@ -18,7 +18,7 @@ from sissr_jax.backbones import fourier
 from sissr_jax.backbones.plain import Kernel, Stack
 
 # Without it, XLA fuses one transform into the next, and computes each term many times.
-_keep = jax.lax.optimization_barrier
+_barrier = jax.lax.optimization_barrier
 
 
 class Algorithm(NamedTuple):
@@ -43,10 +43,10 @@ def winograd(kernel: Kernel, tile: int = 4) -> Filter:
     u = _multiply(np.kron(G, G), kernel.reshape(-1, inputs, outputs))
 
     def run(x: Stack) -> Stack:
-        v = _add_up(B, _phases(_keep(x), 1, tile, size), 0)
+        v = _add_up(B, _phases(_barrier(x), 1, tile, size), 0)
         v = _add_up(B, _phases(v, 3, tile, size), 1)
         y = (v.reshape(len(u), -1, inputs) @ u).reshape(len(B), len(B), -1, outputs)
-        y = _keep(_multiply(A, y)).reshape(tile, *v.shape[1:-1], outputs)
+        y = _barrier(_multiply(A, y)).reshape(tile, *v.shape[1:-1], outputs)
         return _join_tiles(_add_up(A, jnp.unstack(y, axis=1), 4).transpose(1, 2, 0, 3, 4, 5))
 
     return Filter(run, tile)
@@ -92,10 +92,10 @@ def _windows(x: Array, axis: int, tile: int, size: int) -> Array:
     """The same as one array. For long tiles, its gradient is far cheaper than that of slices."""
     x = jnp.moveaxis(x, axis, 0)
     x = jnp.pad(x, [(0, tile - size + 1)] + [(0, 0)] * (x.ndim - 1))
-    blocks = _keep(jnp.moveaxis(x.reshape(-1, tile, *x.shape[1:]), 0, axis + 1))
-    own = jax.lax.slice_in_dim(blocks, 0, -1, axis=axis + 1)
-    next_ones = jax.lax.slice_in_dim(blocks[: size - 1], 1, None, axis=axis + 1)
-    return _keep(jnp.concat([own, next_ones]))
+    blocks = _barrier(jnp.moveaxis(x.reshape(-1, tile, *x.shape[1:]), 0, axis + 1))
+    current = jax.lax.slice_in_dim(blocks, 0, -1, axis=axis + 1)
+    following = jax.lax.slice_in_dim(blocks[: size - 1], 1, None, axis=axis + 1)
+    return _barrier(jnp.concat([current, following]))
 
 
 def _join_tiles(y: Array) -> Stack:
@@ -111,7 +111,7 @@ def _add_up(matrix: np.ndarray, terms: Sequence[Array], axis: int) -> Array:
         products = (float(c) * term for c, term in zip(row, terms, strict=True) if abs(c) > 1e-9)
         return functools.reduce(jnp.add, products)
 
-    return _keep(jnp.stack([combine(row) for row in matrix], axis))
+    return _barrier(jnp.stack([combine(row) for row in matrix], axis))
 
 
 def _multiply(matrix: np.ndarray, x: Array) -> Array:
