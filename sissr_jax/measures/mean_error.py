@@ -1,5 +1,6 @@
 """The mean error measures: MSE, RMSE, MRAE, BPMRAE and PSNR, and three more for losses."""
 
+import dataclasses
 import functools
 
 import jax.numpy as jnp
@@ -81,3 +82,18 @@ psnr = _mean_error("PSNR", unit="dB", terms=_squared, finish=_decibels, to_loss=
 l1 = _mean_error("L1", unit="input", terms=_absolute)
 derivative = _mean_error("Derivative", unit="input", terms=_slope)
 shape_derivative = _mean_error("Shape derivative", unit="", terms=_shape_slope)
+
+
+def aligned(measure: Measure) -> Measure:
+    """Returns the measure after one least-squares gain an image, which is never negative."""
+
+    def terms(reference: Spectra, estimate: Spectra, conditions: Conditions) -> Terms:
+        known, axes = jnp.isfinite(reference), (-1, -2, -3)[: reference.ndim]
+        along = jnp.sum(jnp.where(known, reference, 0) * estimate, axes, keepdims=True)
+        energy = jnp.sum(jnp.where(known, estimate, 0) ** 2, axes, keepdims=True)
+        gain = jnp.abs(along) / jnp.where(energy == 0, 1, energy)
+        return measure.terms(reference, gain * estimate, conditions)
+
+    return dataclasses.replace(
+        measure, label=f"scale-aligned {measure.label}", terms=terms, overlap=None
+    )

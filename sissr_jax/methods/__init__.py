@@ -1,13 +1,11 @@
 """Ways to turn RGB into spectra. Each is a `Method`; most are a wrapper around a backbone."""
 
 from sissr_jax.methods.assembly import CLASSICAL, STANDALONE, WRAPPERS, assemble, trained_as
-from sissr_jax.methods.classical import Classical, Pixels
 from sissr_jax.methods.consistency import Consistent, consistent, match_rgb
 from sissr_jax.methods.ensemble import SelfEnsemble
-from sissr_jax.methods.method import Apply, Contextual, Method, Variables
+from sissr_jax.methods.method import Apply, Classical, Contextual, Method, Pixels, Variables
 from sissr_jax.methods.network import Network, Wrapper, wrapper
-from sissr_jax.methods.plus import sissr_plus
-from sissr_jax.methods.plus_even import sissr_plus_even, sissr_plus_local
+from sissr_jax.methods.plus import sissr_plus, sissr_plus_even, sissr_plus_local
 from sissr_jax.methods.scale_invariant import sissr, ssr, ssr_min_max, ssr_n, ssr_n_input
 from sissr_jax.methods.surface import Surface
 

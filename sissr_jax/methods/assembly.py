@@ -10,10 +10,9 @@ from sissr_jax.backbones import BACKBONES, Convention
 from sissr_jax.backbones.adapters import Nnx, switches
 from sissr_jax.config import Config
 from sissr_jax.errors import InputError, unknown
-from sissr_jax.methods.classical import Classical
+from sissr_jax.methods.method import Classical
 from sissr_jax.methods.network import Network, Wrapper
-from sissr_jax.methods.plus import sissr_plus
-from sissr_jax.methods.plus_even import sissr_plus_even, sissr_plus_local
+from sissr_jax.methods.plus import sissr_plus, sissr_plus_even, sissr_plus_local
 from sissr_jax.methods.regression import Linear, RootPolynomial
 from sissr_jax.methods.scale_invariant import sissr, ssr, ssr_min_max, ssr_n, ssr_n_input
 from sissr_jax.methods.sparse_coding import SparseCoding

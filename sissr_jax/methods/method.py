@@ -3,10 +3,10 @@
 import abc
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from sissr_jax.compiler_options import Options
 from sissr_jax.losses import Prediction
@@ -138,3 +138,36 @@ class MethodWrapper(Method):
 
     def with_precision(self, precision: str) -> "Method":
         return dataclasses.replace(self, inner=self.inner.with_precision(precision))
+
+
+class Pixels(NamedTuple):
+    """Camera signals and the spectra behind them."""
+
+    rgb: Float[Array, "pixels 3"]
+    spectra: Float[Array, "pixels bands"]
+
+
+class Classical(Method):
+    """A method that sees one pixel at a time."""
+
+    reach = 0
+
+    @abc.abstractmethod
+    def fit(
+        self, key: PRNGKeyArray, train: Pixels, validation: Pixels, camera: Camera, floor: float
+    ) -> Variables:
+        """Returns the variables. Reference values under `floor` do not count in relative errors."""
+
+    @abc.abstractmethod
+    def apply(self, variables: Variables, rgb: ArrayLike) -> Array:
+        """Returns a spectrum for each pixel."""
+
+    def predict(
+        self,
+        variables: Variables,
+        rgb: ArrayLike,
+        camera: Camera,
+        level: ArrayLike | None = None,
+        key: PRNGKeyArray | None = None,
+    ) -> tuple[Prediction, Variables]:
+        return Prediction(self.apply(variables, rgb)), variables

@@ -10,8 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Real
 
 from sissr_jax.measures import Conditions, mrae
-from sissr_jax.methods.classical import Classical, Pixels
-from sissr_jax.methods.method import Variables
+from sissr_jax.methods.method import Classical, Pixels, Variables
 from sissr_jax.physics.camera import Camera, project
 from sissr_jax.physics.scale import polar
 

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from sissr_jax.errors import InputError
-from sissr_jax.methods.classical import Classical, Pixels
-from sissr_jax.methods.method import Variables
+from sissr_jax.methods.method import Classical, Pixels, Variables
 from sissr_jax.physics.camera import Camera, project
 from sissr_jax.physics.scale import normalize, polar
 

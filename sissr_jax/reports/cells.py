@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sissr_jax.reports.contests import leads
-from sissr_jax.reports.series import Series
+from sissr_jax.reports.series import Series, leads
 
 CLOSE_LEAD = "‡ marks a best mean whose lead over the runner-up may be chance."
 _DECIMALS = {"mrae": 2, "rmse": 4, "sam": 2, "aligned_mrae": 2, "aligned_rmse": 4, "psnr": 2}

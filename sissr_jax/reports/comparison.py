@@ -10,7 +10,7 @@ from sissr_jax.cube import Cube
 from sissr_jax.evaluation.comparison import Comparison, Score
 from sissr_jax.files.atomic import replacing
 from sissr_jax.measures import MEASURES
-from sissr_jax.reports import export, plotting, text
+from sissr_jax.reports import plotting, text
 
 FILES = ("maps.npz", "maps.png", "bands.csv", "bands.png")
 
@@ -62,7 +62,7 @@ def write_details(comparison: Comparison, wavelengths: np.ndarray | None, folder
     bands = comparison.bands if wavelengths is None else wavelengths
     if bands is None:
         bands = np.arange(comparison.reference.shape[-1])
-    export.write_csv(
+    text.write_csv(
         folder / "bands.csv", [axis, *headings], zip(bands, *curves.values(), strict=True)
     )
     figure, axes = plotting.flow(len(curves), 2, (4.5, 3.0))

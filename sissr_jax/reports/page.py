@@ -12,7 +12,7 @@ from sissr_jax.files.atomic import write_text
 from sissr_jax.files.owned import owning
 from sissr_jax.measures import PAPER_MEASURES
 from sissr_jax.registry import without_folders
-from sissr_jax.reports import export, figures, glossary, notes, plotting, summary, tables
+from sissr_jax.reports import figures, glossary, plotting, summary, tables, text
 from sissr_jax.reports.cells import ReportTable
 from sissr_jax.reports.rows import Row
 from sissr_jax.reports.series import Series, distinct
@@ -51,11 +51,11 @@ def write_report(content: Content, folder: Path, force: bool = False) -> Path:
     obsolete = sorted({*_files(possible, _OPTIONAL_PICTURES)} - {*names})
     with owning(folder, [*names, PAGE], force, obsolete) as staging:
         for table in shown:
-            export.write_csv(staging / f"{table.name}.csv", table.header, table.rows)
-            latex = export.to_latex(table.header, table.rows, table.labels, table.best)
+            text.write_csv(staging / f"{table.name}.csv", table.header, table.rows)
+            latex = text.to_latex(table.header, table.rows, table.labels, table.best)
             write_text(staging / f"{table.name}.tex", latex)
-        export.write_csv(staging / "scores.csv", *tables.raw_scores(content.series))
-        export.write_csv(staging / "estimates.csv", *summary.estimates(content.rows))
+        text.write_csv(staging / "scores.csv", *tables.raw_scores(content.series))
+        text.write_csv(staging / "estimates.csv", *summary.estimates(content.rows))
         saved = [_save(picture, staging) for picture in pictures]
         write_text(staging / PAGE, _page(content, shown, saved))
     return folder / PAGE
@@ -99,7 +99,7 @@ def _page(
         content=content,
         title=content.title,
         tables=shown,
-        budgets=notes.budget_notes(content.rows),
+        budgets=summary.budget_notes(content.rows),
         stresses=STRESSES,
         settings=glossary.settings(content.series),
         glossary=glossary.glossary(content.series, content.measures),

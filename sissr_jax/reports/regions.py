@@ -8,7 +8,7 @@ import numpy as np
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import refuse_outputs
 from sissr_jax.measuring.extraction import RegionSpectra
-from sissr_jax.reports.export import write_csv
+from sissr_jax.reports.text import write_csv
 
 
 def check_name(path: Path) -> None:

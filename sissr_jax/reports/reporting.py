@@ -10,11 +10,10 @@ from sissr_jax import measures as known_measures
 from sissr_jax.errors import unknown
 from sissr_jax.evaluation.protocols import PROTOCOLS
 from sissr_jax.files.atomic import refuse_outputs
-from sissr_jax.reports import notes
 from sissr_jax.reports.page import PAGE, Content, write_report
 from sissr_jax.reports.rows import Row, summarise
 from sissr_jax.reports.series import group
-from sissr_jax.reports.summary import for_terminal
+from sissr_jax.reports.summary import budget_notes, for_terminal
 from sissr_jax.reports.variants import has_unknown_initial_weights
 from sissr_jax.studies.results import collect
 from sissr_jax.studies.trust import Trusted
@@ -44,7 +43,7 @@ class Report:
     def __str__(self) -> str:
         counts = " or ".join(map(str, sorted({row.scenes for row in self.rows})))
         title = f"Means over {self.split} scenes ({counts}), at gain 1"
-        blocks = ["\n".join([title, *notes.budget_notes(self.rows)])]
+        blocks = ["\n".join([title, *budget_notes(self.rows)])]
         blocks.append(for_terminal(self.rows, self.measures))
         if self.left_out:
             reasons = (f"Left out: {run.name} {why}." for run, why in self.left_out.items())

@@ -11,8 +11,7 @@ import numpy as np
 
 from sissr_jax import measures as known_measures
 from sissr_jax.errors import InputError
-from sissr_jax.reports.contests import Lead, Scores, leads, paired_difference
-from sissr_jax.reports.series import Series
+from sissr_jax.reports.series import Lead, Scores, Series, leads, paired_difference
 from sissr_jax.studies.cost import Cost
 from sissr_jax.studies.uncertainty import Estimate, estimate
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sissr_jax.measures import MEASURES
-from sissr_jax.reports import export, plotting, text
+from sissr_jax.reports import plotting, text
 from sissr_jax.studies.similarity import Entry
 
 TITLES = {
@@ -50,7 +50,7 @@ def write(
     folder: Path,
 ) -> None:
     """Writes study.csv and a picture for each table."""
-    export.write_csv(folder / "study.csv", Entry._fields, cells)
+    text.write_csv(folder / "study.csv", Entry._fields, cells)
     for name in ("2a", "2b", "3a", "3b"):
         plotting.save(_heat_map(_grid(cells, name), TITLES[name]), folder / f"table_{name}.png")
 

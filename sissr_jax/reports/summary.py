@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 
 from sissr_jax import measures as known_measures
-from sissr_jax.reports import notes, text
-from sissr_jax.reports.cells import ReportTable, decimals
+from sissr_jax.reports import text
+from sissr_jax.reports.cells import CLOSE_LEAD, ReportTable, decimals
 from sissr_jax.reports.rows import Row, full_name
 from sissr_jax.reports.series import NO_NETWORK, OWN_RECIPE
-from sissr_jax.studies.cost import Cost
+from sissr_jax.studies.cost import SIDE, Cost
 from sissr_jax.studies.uncertainty import Estimate
 
 _LABELS = ["backbone", "method", "scenario"]
@@ -30,7 +30,7 @@ def results_table(rows: Sequence[Row], measures: Sequence[str], costs: bool = Tr
         for j, measure in enumerate(measures)
         if measure in row.best
     }
-    note = " ".join(notes.result_notes(rows))
+    note = " ".join(result_notes(rows))
     return ReportTable("results", "Results", header, cells, len(_LABELS), best, note)
 
 
@@ -81,7 +81,7 @@ def for_terminal(rows: Sequence[Row], measures: Sequence[str]) -> str:
         for first in range(0, len(measures), step)
     ]
     star = ["* marks the best mean of a scenario."] if any(row.best for row in rows) else []
-    blocks = [*map(_as_text, tables), "\n".join(star + notes.result_notes(rows))]
+    blocks = [*map(_as_text, tables), "\n".join(star + result_notes(rows))]
     for table in (recipe_table(rows), runner_up_table(rows), comparison_table(rows)):
         if table.rows:
             blocks.append(f"{table.title}\n{_as_text(table)}")
@@ -163,3 +163,46 @@ def _costs(cost: Cost | None) -> list[str]:
     giga, milliseconds = cost.macs / 1e9, cost.seconds * 1e3
     amounts = (f"{x:.2f}" if x >= 1 else f"{x:.2g}" for x in (giga, milliseconds))
     return [f"{cost.parameters:,}", *amounts]
+
+
+_BUDGETS = {
+    "tiny": ", which only checks that a setup runs. The scores say nothing about the methods",
+    "cpu": ", which by default narrows the built-in networks and shortens the training",
+}
+
+
+def budget_notes(rows: Sequence[Row]) -> list[str]:
+    """Names each budget that the rows were trained with."""
+    budgets = dict.fromkeys(row.budget for row in rows if row.budget)
+    return [f"Trained with budget={name}{_BUDGETS.get(name, '')}." for name in budgets]
+
+
+def result_notes(rows: Sequence[Row]) -> list[str]:
+    """Explains the intervals, marks and costs of the main table."""
+    notes = ["In brackets is the 95% interval of the mean, over scenes and seeds."]
+    if any(row.needs_seeds for row in rows):
+        notes.append(
+            "One seed cannot show how much another training would differ. The interval of such a "
+            "row is over scenes only, and it is neither tested nor ranked against others. Train "
+            "more with `sissr sweep --seeds 0,1,2`."
+        )
+    if any(lead.may_be_chance for row in rows for lead in row.leads.values()):
+        notes.append(CLOSE_LEAD)
+    if any(row.gaps for row in rows):
+        notes.append("† marks a gap to the baseline that may be chance.")
+        baselines = {row.baseline for row in rows}
+        if any(not row.baseline and full_name(row) not in baselines for row in rows):
+            notes.append("Some rows are not tested: the baseline names no single row like them.")
+    elif len(rows) > 1:
+        notes.append(
+            "To test each row against one of them, add --baseline with a method, a backbone or a "
+            "run's folder."
+        )
+    if devices := sorted({row.cost.device for row in rows if row.cost}):
+        notes.append(
+            f"FLOPs are multiply-accumulates for one {SIDE}x{SIDE} image. Time is for one scene, "
+            f"on {' or '.join(devices)}."
+        )
+    if not all(row.cost for row in rows):
+        notes.append("A result without costs is from an earlier sissr. Delete it to get them.")
+    return notes

@@ -9,8 +9,7 @@ from sissr_jax.evaluation.stress import STRESSES
 from sissr_jax.measures import ALIGNED, MEASURES, PAPER_MEASURES, REPORTED_ALIGNED
 from sissr_jax.reports import paper, text
 from sissr_jax.reports.cells import ReportTable, ScoreCell, decimals
-from sissr_jax.reports.contests import paired_difference
-from sissr_jax.reports.series import Series, distinct
+from sissr_jax.reports.series import Series, distinct, paired_difference
 from sissr_jax.studies.analysis import GAINS, THRESHOLDS, break_even, snr
 
 Cells = list[str | ScoreCell]

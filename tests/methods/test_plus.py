@@ -12,7 +12,7 @@ import sissr_jax as sj
 from sissr_jax import backbones, methods
 from sissr_jax.methods import match_rgb
 from sissr_jax.methods.consistency import MATCH_TOLERANCE, unmatched
-from sissr_jax.methods.plus_even import percentile_level
+from sissr_jax.methods.plus import percentile_level
 
 SMALL = {
     "unet": backbones.UNet(31, (4, 4)),

@@ -10,7 +10,7 @@ import scipy.stats
 
 import sissr_jax
 from sissr_jax import measures, methods
-from sissr_jax.reports import export, glossary, paper, summary, tables
+from sissr_jax.reports import glossary, paper, summary, tables, text
 from sissr_jax.reports.rows import summarise
 from sissr_jax.reports.series import group
 from sissr_jax.runs.provenance import Provenance
@@ -167,6 +167,6 @@ def test_the_quoted_figures_are_in_their_places():
 
 
 def test_a_users_text_stays_text(tmp_path):
-    export.write_csv(tmp_path / "table.csv", ["name", "value"], [["=1+1", -2.5]])
+    text.write_csv(tmp_path / "table.csv", ["name", "value"], [["=1+1", -2.5]])
     assert read_csv(tmp_path / "table.csv") == [{"name": "'=1+1", "value": "-2.5"}]
-    assert r"\textbackslash{}input\{a\_b\} & 1" in export.to_latex("ab", [[r"\input{a_b}", "1"]], 1)
+    assert r"\textbackslash{}input\{a\_b\} & 1" in text.to_latex("ab", [[r"\input{a_b}", "1"]], 1)

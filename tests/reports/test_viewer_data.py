@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 import sissr_jax as sj
 from sissr_jax import cube as cube_module
 from sissr_jax.files.cubes.intervals import interval_paths
-from sissr_jax.reports.viewer.light_table import light_table
-from sissr_jax.reports.viewer.lights import TABLE
+from sissr_jax.reports.viewer.lights import TABLE, light_table
 from sissr_jax.reports.viewer.reduction import MAX_SIDE, fitting_step, reduced
 
 GRID = np.arange(400.0, 701.0, 10.0)

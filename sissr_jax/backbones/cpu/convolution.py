@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from sissr_jax.backbones.cpu.direct import direct
+from sissr_jax.backbones import plain
 from sissr_jax.backbones.cpu.tiles import overlap_save, winograd
 from sissr_jax.backbones.plain import Kernel, Stack
 
@@ -15,6 +15,7 @@ _MIN_PIXELS = 1024
 # Pixels times pairs of channels. JAX 0.10 is quicker on its own for layers with less.
 _MIN_WORK = 20_000_000 if jax.__version_info__ < (0, 12) else 0
 _STRIP_PIXELS = 8192
+_barrier = jax.lax.optimization_barrier
 
 
 def convolve(x: Stack, kernel: Kernel, *, margin: int = 0, stride: int = 1) -> Stack:
@@ -90,3 +91,25 @@ def _fold(x: Stack, stride: int) -> Stack:
     batch, height, width, _ = x.shape
     x = x.reshape(batch, height // stride, stride, width // stride, -1).swapaxes(2, 3)
     return x.reshape(*x.shape[:3], -1)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def direct(x: Stack, kernel: Kernel, stride: int) -> Stack:
+    """Cross-correlates without padding."""
+    return plain.convolve(x, kernel, stride=stride)
+
+
+@direct.defjvp
+def _direct_derivative(
+    stride: int, primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    """The product rule, with each term's axes in the order that transposes into the quick one."""
+    (x, kernel), (dx, dkernel) = primals, tangents
+
+    def convolve(x: Array, kernel: Array, layout: tuple[str, str, str]) -> Array:
+        return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, "VALID", None, None, layout)
+
+    by_input = convolve(dx, _barrier(kernel.swapaxes(2, 3)), ("NHWC", "HWOI", "NHWC"))
+    transposed = _barrier(x.swapaxes(0, 3)), dkernel.transpose(2, 0, 1, 3)
+    by_kernel = _barrier(convolve(*transposed, ("CHWN", "IHWO", "HWNC"))).transpose(2, 0, 1, 3)
+    return direct(x, kernel, stride), by_input + by_kernel

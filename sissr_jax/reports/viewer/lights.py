@@ -42,3 +42,23 @@ def false_colour(centres: np.ndarray) -> np.ndarray:
     for channel, start in enumerate((bands - count, (bands - count) // 2, 0)):
         weights[order[start : start + count], channel] = 1 / count
     return weights
+
+
+def light_table() -> dict[str, np.ndarray]:
+    """Returns the wavelengths, and each light's weights from a reflectance to linear sRGB.
+
+    A light is dimmed until its white fits in sRGB, since clipping would change its colour.
+    """
+    # These load JAX and colour-science, which writing a page does not need.
+    from sissr_jax.optics.illuminants import SEEN, load_conditions
+    from sissr_jax.physics.colour import XYZ_TO_SRGB
+
+    table = {"wavelengths": SEEN}
+    for light in LIGHTS:
+        weights = np.asarray(load_conditions(SEEN, light=light).xyz_weights) @ XYZ_TO_SRGB
+        table[light] = (weights / weights.sum(axis=0).max()).astype(np.float32)
+    return table
+
+
+if __name__ == "__main__":
+    np.savez_compressed(TABLE, allow_pickle=False, **light_table())
