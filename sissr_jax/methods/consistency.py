@@ -5,12 +5,20 @@ import functools
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Real
+from jaxtyping import Array, ArrayLike, Bool, Float, Real
 
 from sissr_jax.losses import Prediction
 from sissr_jax.methods.least_change import freedom_of, linear_match, nonnegative_match
-from sissr_jax.methods.method import Apply, Contextual, MethodWrapper, Values, Variables
+from sissr_jax.methods.method import (
+    RGB,
+    Apply,
+    Contextual,
+    Key,
+    Level,
+    MethodWrapper,
+    Values,
+    Variables,
+)
 from sissr_jax.methods.scale_invariant import Signals, Spectra
 from sissr_jax.physics.camera import Camera, as_float, project
 from sissr_jax.physics.scale import polar
@@ -28,7 +36,7 @@ def consistent(apply: Apply, camera: Camera) -> Apply:
     if isinstance(apply, Contextual):
         return dataclasses.replace(apply, apply=consistent(apply.apply, camera))
 
-    def matched(variables: Variables, rgb: Signals, *context: ArrayLike | None) -> Spectra:
+    def matched(variables: Variables, rgb: Signals, *context: Level) -> Spectra:
         return match_rgb(apply(variables, rgb, *context), rgb, camera.response)
 
     return matched
@@ -39,12 +47,7 @@ class Consistent(MethodWrapper):
     """What `consistent` does, for a `Method`."""
 
     def predict(
-        self,
-        variables: Variables,
-        rgb: ArrayLike,
-        camera: Camera,
-        level: ArrayLike | None = None,
-        key: PRNGKeyArray | None = None,
+        self, variables: Variables, rgb: RGB, camera: Camera, level: Level = None, key: Key = None
     ) -> tuple[Prediction, Variables]:
         prediction, variables = self.inner.predict(variables, rgb, camera, level, key)
         matched = match_rgb(prediction.spectra, rgb, camera.response)
@@ -52,11 +55,6 @@ class Consistent(MethodWrapper):
             return Prediction(matched), variables
         low, high = jnp.minimum(prediction.low, matched), jnp.maximum(prediction.high, matched)
         return Prediction(matched, low, high), variables
-
-    def tabulate(
-        self, variables: Variables, colours: np.ndarray, camera: Camera
-    ) -> list[np.ndarray]:
-        return self.inner.tabulate(variables, colours, camera)
 
 
 def match_rgb(

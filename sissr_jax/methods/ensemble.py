@@ -6,11 +6,10 @@ import itertools
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jaxtyping import Array
 
 from sissr_jax.losses import Prediction
-from sissr_jax.methods.method import MethodWrapper, Variables
+from sissr_jax.methods.method import RGB, Key, Level, MethodWrapper, Variables
 from sissr_jax.physics.camera import Camera
 
 
@@ -19,12 +18,7 @@ class SelfEnsemble(MethodWrapper):
     """It takes eight times as long. An invariant method stays invariant."""
 
     def predict(
-        self,
-        variables: Variables,
-        rgb: ArrayLike,
-        camera: Camera,
-        level: ArrayLike | None = None,
-        key: PRNGKeyArray | None = None,
+        self, variables: Variables, rgb: RGB, camera: Camera, level: Level = None, key: Key = None
     ) -> tuple[Prediction, Variables]:
         if self.reach == 0:  # A method that sees single pixels gives eight equal results.
             return self.inner.predict(variables, rgb, camera, level, key)
@@ -42,11 +36,6 @@ class SelfEnsemble(MethodWrapper):
         return jax.tree.map(
             lambda a, b: (a + b.swapaxes(-3, -2)) / 2, upright, transposed
         ), variables
-
-    def tabulate(
-        self, variables: Variables, colours: np.ndarray, camera: Camera
-    ) -> list[np.ndarray]:
-        return self.inner.tabulate(variables, colours, camera)
 
 
 def _flip(flips: Array, x: Array) -> Array:

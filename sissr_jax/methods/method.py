@@ -12,6 +12,10 @@ from sissr_jax.compiler_options import Options
 from sissr_jax.losses import Prediction
 from sissr_jax.physics.camera import Camera, as_float
 
+RGB = ArrayLike
+Level = ArrayLike | None
+Key = PRNGKeyArray | None
+
 Variables = Any
 """A pytree of weights. For a network, `params` are trained and the rest is its state."""
 
@@ -30,11 +34,9 @@ class Contextual:
     """
 
     apply: Apply
-    level: Callable[..., ArrayLike | None]
+    level: Callable[..., Level]
 
-    def __call__(
-        self, variables: Variables, rgb: ArrayLike, level: ArrayLike | None = None
-    ) -> Array:
+    def __call__(self, variables: Variables, rgb: RGB, level: Level = None) -> Array:
         rgb = as_float(rgb)
         return self.apply(variables, rgb, self.level(rgb) if level is None else level)
 
@@ -47,16 +49,11 @@ class Method(abc.ABC):
 
     @abc.abstractmethod
     def predict(
-        self,
-        variables: Variables,
-        rgb: ArrayLike,
-        camera: Camera,
-        level: ArrayLike | None = None,
-        key: PRNGKeyArray | None = None,
+        self, variables: Variables, rgb: RGB, camera: Camera, level: Level = None, key: Key = None
     ) -> tuple[Prediction, Variables]:
         """Returns the spectra, and the variables after the call. A key means training."""
 
-    def level(self, rgb: ArrayLike, camera: Camera) -> ArrayLike | None:
+    def level(self, rgb: RGB, camera: Camera) -> Level:
         """Returns what a patch or a tile must be told of its whole image, if anything."""
         return None
 
@@ -101,7 +98,7 @@ class Method(abc.ABC):
     def bind(self, camera: Camera) -> Contextual:
         """Returns `apply(variables, rgb)` for one camera."""
 
-        def apply(variables: Variables, rgb: Array, level: ArrayLike | None) -> Array:
+        def apply(variables: Variables, rgb: Array, level: Level) -> Array:
             return self.predict(variables, rgb, camera, level)[0].spectra
 
         return Contextual(apply, lambda rgb: self.level(rgb, camera))
@@ -113,7 +110,7 @@ class MethodWrapper(Method):
 
     inner: Method
 
-    def level(self, rgb: ArrayLike, camera: Camera) -> ArrayLike | None:
+    def level(self, rgb: RGB, camera: Camera) -> Level:
         return self.inner.level(rgb, camera)
 
     @property
@@ -139,6 +136,11 @@ class MethodWrapper(Method):
     def with_precision(self, precision: str) -> "Method":
         return dataclasses.replace(self, inner=self.inner.with_precision(precision))
 
+    def tabulate(
+        self, variables: Variables, colours: np.ndarray, camera: Camera
+    ) -> list[np.ndarray]:
+        return self.inner.tabulate(variables, colours, camera)
+
 
 class Pixels(NamedTuple):
     """Camera signals and the spectra behind them."""
@@ -159,15 +161,10 @@ class Classical(Method):
         """Returns the variables. Reference values under `floor` do not count in relative errors."""
 
     @abc.abstractmethod
-    def apply(self, variables: Variables, rgb: ArrayLike) -> Array:
+    def apply(self, variables: Variables, rgb: RGB) -> Array:
         """Returns a spectrum for each pixel."""
 
     def predict(
-        self,
-        variables: Variables,
-        rgb: ArrayLike,
-        camera: Camera,
-        level: ArrayLike | None = None,
-        key: PRNGKeyArray | None = None,
+        self, variables: Variables, rgb: RGB, camera: Camera, level: Level = None, key: Key = None
     ) -> tuple[Prediction, Variables]:
         return Prediction(self.apply(variables, rgb)), variables

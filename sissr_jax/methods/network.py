@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 from flax.traverse_util import flatten_dict
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from sissr_jax.backbones import Convention, in_precision
 from sissr_jax.backbones.adapters import Backbone, Linen, Nnx
@@ -16,7 +16,7 @@ from sissr_jax.backbones.precision import in_full_precision_by_default, matmul_p
 from sissr_jax.compiler_options import Options
 from sissr_jax.errors import InputError
 from sissr_jax.losses import Prediction
-from sissr_jax.methods.method import Apply, Contextual, Method, Variables
+from sissr_jax.methods.method import RGB, Apply, Contextual, Key, Level, Method, Variables
 from sissr_jax.physics.camera import Camera
 
 Wrapper = Callable[..., Apply]
@@ -69,12 +69,7 @@ class Network(Method):
         return self._adapter.init(key, rgb)
 
     def predict(
-        self,
-        variables: Variables,
-        rgb: ArrayLike,
-        camera: Camera,
-        level: ArrayLike | None = None,
-        key: PRNGKeyArray | None = None,
+        self, variables: Variables, rgb: RGB, camera: Camera, level: Level = None, key: Key = None
     ) -> tuple[Prediction, Variables]:
         state: Variables = {}
 
@@ -95,7 +90,7 @@ class Network(Method):
             spectra = apply(variables, rgb, *context)
         return Prediction(spectra), variables if key is None else variables | state
 
-    def level(self, rgb: ArrayLike, camera: Camera) -> ArrayLike | None:
+    def level(self, rgb: RGB, camera: Camera) -> Level:
         apply = self.wrap(self._adapter, camera)
         return apply.level(rgb) if isinstance(apply, Contextual) else None
 

@@ -5,13 +5,13 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from sissr_jax.losses import Prediction
 from sissr_jax.methods import surface_network
 from sissr_jax.methods.consistency import largest_plausible
 from sissr_jax.methods.least_change import freedom_of, linear_match
-from sissr_jax.methods.method import Method, Values, Variables
+from sissr_jax.methods.method import RGB, Key, Level, Method, Values, Variables
 from sissr_jax.physics.camera import Camera, as_float
 from sissr_jax.physics.scale import polar, propagate_scale
 
@@ -42,12 +42,7 @@ class Surface(Method):
         return with_widening({"params": surface_network.init(key, self.width, self.depth)}, 1.0)
 
     def predict(
-        self,
-        variables: Variables,
-        rgb: ArrayLike,
-        camera: Camera,
-        level: ArrayLike | None = None,
-        key: PRNGKeyArray | None = None,
+        self, variables: Variables, rgb: RGB, camera: Camera, level: Level = None, key: Key = None
     ) -> tuple[Prediction, Variables]:
         rgb, response = as_float(rgb), as_float(camera.response)
         if response.ndim > 2:
