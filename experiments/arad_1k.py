@@ -23,8 +23,8 @@ def get_config(
     config.data.name = "arad_1k"
     if scenario == "measured":
         config.camera.name = "fit"
-        # The JPEGs are auto-exposed. A method that takes its scale from them cannot match the
-        # cube's, so it is trained and selected without that scale.
+        # The JPEGs are auto-exposed, so a method that takes its scale from the input cannot match
+        # the cube's. Such a method is trained and selected with a scale-aligned measure.
         if trained_as(method) not in ("ssr", "ssr_min_max"):
             config.train.update(loss="aligned_mrae", select="aligned_mrae")
     return config.lock()

@@ -1,4 +1,4 @@
-"""Each backbone's recipe for each budget."""
+"""The training settings of each backbone under each budget, which the configs share."""
 
 import functools
 import inspect
@@ -16,8 +16,9 @@ Choices = ParamSpec("Choices")
 PAPER_BACKBONES = ("unet", "hscnn_r", "awan", "fmnet")
 PAPER_METHODS = ("ssr", "ssr_n", "ssr_n_input", "sissr")
 
-# Batch, patch, rate and loss are the paper's Table 1. It gives a schedule only for FMNet, whose
-# 100 epochs are 17,700 steps on NTIRE2020. HSCNN-R, AWAN and MST++ follow their authors' code.
+# Batch size, patch size, learning rate and loss follow the paper's Table 1. It gives a schedule
+# only for FMNet, whose 100 epochs are 17,700 steps on NTIRE2020. HSCNN-R, AWAN and MST++ follow
+# their authors' code.
 _PAPER: dict[str, Plain] = {
     "unet": {"batch": 10, "patch": 32, "learning_rate": 1e-3, "steps": 300_000},
     "hscnn_r": {"batch": 64, "patch": 50, "learning_rate": 2e-4, "steps": 968_000}
@@ -30,7 +31,7 @@ _PAPER: dict[str, Plain] = {
     | {"final_rate": 1e-6, "flip": True},
 }
 
-# The narrowed networks, and the steps that take one to two minutes on two cores.
+# Narrower networks, with numbers of steps that take one to two minutes on two cores.
 _CPU: dict[str, tuple[Plain, int]] = {
     "unet": ({"widths": (16, 24, 32, 32, 32)}, 2500),
     "hscnn_r": ({"width": 24, "blocks": 2}, 2500),
@@ -51,9 +52,9 @@ _TINY: dict[str, Plain] = {
 
 
 def recipe(get_config: Callable[Choices, ConfigDict]) -> Callable[Choices, ConfigDict]:
-    """Notes a shipped config's name and arguments in its field `loaded_as`.
+    """Decorates a `get_config` to record its name and arguments in the field `loaded_as`.
 
-    They choose the other fields, so `parse_config` can tell if one of them is changed too late.
+    The arguments determine other fields, so `parse_config` checks that none is changed afterwards.
     """
 
     @functools.wraps(get_config)
@@ -69,7 +70,7 @@ def recipe(get_config: Callable[Choices, ConfigDict]) -> Callable[Choices, Confi
 
 
 def base_config(backbone: str, method: str, scenario: str, budget: str) -> ConfigDict:
-    """Returns every field. A backbone of your own gets the UNet's recipe."""
+    """Returns a config with every field set. A custom backbone gets the UNet's settings."""
     if method in CLASSICAL:
         backbone = "none"
     config = ConfigDict(Config(backbone, method, scenario, budget).nested())
@@ -90,7 +91,7 @@ def base_config(backbone: str, method: str, scenario: str, budget: str) -> Confi
 
 
 def paper_grid() -> list[Plain]:
-    """The paper's Table 2, with both readings of SSR-N, and the classical methods."""
+    """Returns the paper's Table 2 as a grid, with both forms of SSR-N and the classical methods."""
     cells = [{"backbone": b, "method": m} for b in PAPER_BACKBONES for m in PAPER_METHODS]
     cells += [{"method": method} for method in CLASSICAL]
     return [cell | {"scenario": scenario} for cell in cells for scenario in SCENARIOS]

@@ -1,7 +1,7 @@
-"""Your own cubes and camera.
+"""Training on a folder of your cubes, with your camera's spectral sensitivities.
 
     sissr train --config folder --workdir runs/mine \\
-        --config.data.source=CUBES --config.camera.name=curves.csv
+        --config.data.source=CUBES --config.camera.name=sensitivities.csv
 """
 
 from ml_collections import ConfigDict

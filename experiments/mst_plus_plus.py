@@ -1,9 +1,9 @@
-"""The recipe of MST++ (Cai et al., 2022) on ARAD_1K, scored as its validation table is.
+"""The training of MST++ (Cai et al., 2022) on ARAD_1K, scored like that paper's validation table.
 
     sissr train --config mst_plus_plus --workdir runs/mst --config.data.source=FOLDER
 
-It trains on the official JPEGs of all training scenes but the three that its authors leave out.
-They pick the checkpoint on the 50 scenes that they report; this keeps the last.
+It trains on the official JPEGs of all training scenes except the three that the authors leave out.
+They select the checkpoint on the 50 scenes that they report, whereas this config keeps the last.
 """
 
 from ml_collections import ConfigDict
@@ -19,7 +19,7 @@ def get_config(
     config = arad_1k.get_config(backbone, method, "measured", budget)
     if budget == "paper":
         recipe = arad_1k.get_config("mst_plus_plus", method, "measured").train
-        config.train.update(recipe)  # Any backbone gets it.
+        config.train.update(recipe)  # Every backbone gets the settings of MST++.
     config.data.update(hold_out=False, skip="ARAD_1K_0314,ARAD_1K_0340,ARAD_1K_0531")
     config.evaluate.protocol = "ntire2022"
     return config

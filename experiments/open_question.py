@@ -2,8 +2,8 @@
 
     sissr sweep --config open_question --workdir runs/question --config.data.source=CAVE
 
-A loss that is blind to scale leaves the scale untrained, so its weights are selected by SAM, and
-each run is scored as `ssr_n` too.
+A scale-invariant loss leaves the output's scale untrained, so those runs select their weights by
+SAM. Each run is also scored as `ssr_n`.
 """
 
 from sissr_jax.config import Plain

@@ -1,9 +1,9 @@
-"""The shipped model, or one for your own surfaces. docs/model.md describes both.
+"""Trains the built-in model `photo`, or fine-tunes it on your reflectances. See docs/model.md.
 
     sissr train --config photo --workdir runs/leaves --config.data.source=leaves.csv
 
-A table of spectra, or a folder of tables, tunes the shipped weights. A library, which is a folder
-with `reflectances/train` and `reflectances/validation`, trains new ones.
+If the source is a table of spectra or a folder of tables, the built-in weights are fine-tuned. If
+it is a folder with `reflectances/train` and `reflectances/validation`, new weights are trained.
 """
 
 from ml_collections import ConfigDict
@@ -30,7 +30,7 @@ def get_config(budget: str = "cpu", data_source: str = "") -> ConfigDict:
         config.train.update(steps=8000, warmup=240, learning_rate=5e-3)
         config.train.update(log_every=500, validate_every=8000, checkpoint_every=2000)
     else:
-        # General samples stay in the mix, or colours that the table lacks would get worse.
+        # Generic reflectances stay in the mix, so that colours outside the table do not get worse.
         config.data.weights = "rawtoaces*0.35,cie224*0.35"
         config.train.update(init_from="photo", steps=200, warmup=10, learning_rate=1e-3)
         config.train.update(log_every=50, validate_every=200, checkpoint_every=200)

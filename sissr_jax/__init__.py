@@ -1,7 +1,7 @@
-"""A spectrum for every pixel of an RGB image, exactly invariant to exposure.
+"""Spectral super-resolution in JAX: from RGB to spectra, exactly invariant to exposure.
 
-The names are listed in `__init__.pyi` and imported on first use, so that the command starts fast
-and the pure core needs none of the file and training libraries.
+The public names are listed in `__init__.pyi` and imported on first use. The command therefore
+starts quickly, and the pure core needs none of the file and training libraries.
 """
 
 import lazy_loader

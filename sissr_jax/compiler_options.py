@@ -18,7 +18,7 @@ CUDA_GRAPHS: Options = {
 """Records convolutions in CUDA graphs too, which saves their launch time in every step."""
 
 LIGHT_OPTIMIZATION: Options = {"xla_backend_optimization_level": 1}
-"""On a CPU, it compiles random number generation several times faster, and runs it as fast."""
+"""On a CPU, random number generation compiles several times faster with this, and runs as fast."""
 
 KEEP_BARRIERS: Options = {"xla_disable_hlo_passes": "cse_barrier_expander"}
 """JAX 0.10 otherwise drops the barriers of the CPU kernels, and then recomputes what they store."""
@@ -32,7 +32,7 @@ def for_training(cuda_options: Options) -> Options:
 
 
 def for_network(cuda_options: Options) -> Options:
-    """Returns the options of any program that runs a backbone with these options for CUDA."""
+    """Returns the options of any program that runs a backbone, given its options for CUDA."""
     if is_cuda():
         return _unless_set(cuda_options)
     return on_cpu(KEEP_BARRIERS if jax.__version_info__ < (0, 11) else {})
@@ -44,7 +44,7 @@ def on_cpu(options: Options) -> Options:
 
 
 def is_cuda() -> bool:
-    """Tells whether the default device is an NVIDIA GPU."""
+    """Returns whether the default device is an NVIDIA GPU."""
     return "cuda" in jax.local_devices()[0].client.platform_version
 
 

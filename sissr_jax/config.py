@@ -1,6 +1,6 @@
-"""Every field of a config, with its type, its default and its range. docs/training.md has more.
+"""The fields of a config, with their types, defaults and ranges. See also docs/training.md.
 
-Users write a `ConfigDict`. It is parsed once into a `Config`, and all else takes that.
+Users write a `ConfigDict`. It is parsed once into a `Config`, which the rest of the package uses.
 """
 
 import dataclasses
@@ -14,7 +14,7 @@ from typing import Any, Self
 from sissr_jax.errors import InputError
 
 Plain = dict[str, Any]
-"""Data as JSON holds it."""
+"""A dict that can be stored as JSON."""
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,14 @@ class DataConfig:
     name: str = "patches"
     source: str = ""
     download: bool = False
-    white_percentile: float = 0.0  # Each cube is divided by it; 0 keeps cubes as stored.
-    hold_out: bool = True  # Without it, the validation scenes train too.
-    skip: str = ""  # Names of scenes, with commas between them.
-    rules: int = 3  # The version of the rules by which a user's files are read and split.
-    pool: int = 0  # Training cubes on the devices at a time; 0 is as many as suit their memory.
-    refresh_every: int = 50  # Steps until one is replaced, if there are more.
-    weights: str = ""  # Of sets of surfaces, as in "own*2,cie224*0.5". Others have 1.
-    encoding: str = ""  # This and the rest settle what a folder's files leave open.
+    white_percentile: float = 0.0  # Each cube is divided by this percentile; 0 turns that off.
+    hold_out: bool = True  # If false, the validation scenes are trained on too.
+    skip: str = ""  # The scenes to leave out, separated by commas.
+    rules: int = 3  # Internal: the version of the code that reads and splits a user's files.
+    pool: int = 0  # The number of training cubes on the devices; 0 chooses it by their memory.
+    refresh_every: int = 50  # The steps between replacements of a cube in the pool.
+    weights: str = ""  # Weights of sets of surfaces, as in "own*2,cie224*0.5"; the default is 1.
+    encoding: str = ""  # This field and those below say how to read a folder's files.
     variable: str = ""
     band_axis: int | None = None
     wavelengths: str = ""
@@ -73,15 +73,15 @@ class TrainConfig:
     warmup: int = 0
     final_rate: float = 0.0
     weight_decay: float = 0.0
-    clip: float = 0.0  # The largest norm of the gradient; 0 is no limit.
-    ema: float = 0.0  # The decay of an average of the weights; 0 keeps none.
+    clip: float = 0.0  # The maximum norm of the gradient; 0 turns clipping off.
+    ema: float = 0.0  # The decay of the weights' moving average; 0 turns it off.
     init_from: str = ""  # A run or model file to start from.
-    freeze: str = ""  # Patterns of weights to hold still, with commas between them.
+    freeze: str = ""  # Patterns of the weights to freeze, separated by commas.
     flip: bool = False
-    gain_range: float = 1.0  # Patches get a gain between its inverse and it.
+    gain_range: float = 1.0  # Each patch gets a random gain between this and its inverse.
     precision: str = "float32"  # Or bfloat16, for the backbone alone.
-    micro_batch: int = 0  # Patches in memory at a time; 0 is the whole batch.
-    pixels: int = 100_000  # The sample that a classical method is fitted to.
+    micro_batch: int = 0  # The patches per gradient accumulation step; 0 is the whole batch.
+    pixels: int = 100_000  # The number of pixels that a classical method is fitted to.
     log_every: int = 100
     validate_every: int = 2000
     checkpoint_every: int = 2000
@@ -99,7 +99,7 @@ class TrainConfig:
 @dataclass(frozen=True)
 class EvaluateConfig:
     protocol: str = "whole"
-    floor: float = 0.0  # MRAE leaves out reference values under it.
+    floor: float = 0.0  # MRAE leaves out reference values below this.
     noise_seed: int = 0
     pixels_at_once: int = 2**19
 
@@ -111,22 +111,22 @@ class EvaluateConfig:
 
 @dataclass(frozen=True)
 class Config:
-    """All that describes a run."""
+    """The complete description of a run."""
 
     backbone: str = "unet"
     method: str = "sissr"
     scenario: str = "ideal"
     budget: str = "cpu"
     seed: int = 0
-    options: Plain = field(default_factory=dict)  # Of the backbone, or of a classical method.
-    convention: Plain = field(default_factory=dict)  # What imported weights were fed.
-    computed_as: str = ""  # The wrapper that the method meant when these weights were trained.
+    options: Plain = field(default_factory=dict)  # Arguments of the backbone or classical method.
+    convention: Plain = field(default_factory=dict)  # The `Convention` of imported weights.
+    computed_as: str = ""  # Internal: the present name of the wrapper that trained older weights.
     camera: CameraConfig = field(default_factory=CameraConfig)
     sensor: SensorConfig = field(default_factory=SensorConfig)
     data: DataConfig = field(default_factory=DataConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
     evaluate: EvaluateConfig = field(default_factory=EvaluateConfig)
-    own_fields: Plain = field(default_factory=dict)  # Those that a user's config file adds.
+    own_fields: Plain = field(default_factory=dict)  # Extra fields from a user's config file.
 
     def __post_init__(self) -> None:
         _require_up_to(2**31 - 1, self, "seed")
@@ -137,7 +137,7 @@ class Config:
         return cls().changed(flatten(json.loads(json.dumps(nested, default=_as_text))))
 
     def changed(self, settings: Mapping[str, object]) -> Self:
-        """Returns the config with other values for some dotted names, such as `train.steps`."""
+        """Returns a copy with new values for some dotted names, such as `train.steps`."""
         nested, known = dataclasses.asdict(self), flatten(dataclasses.asdict(Config()))
         for key, value in settings.items():
             section, _, name = key.partition(".")
@@ -175,8 +175,8 @@ def _as_text(value: object) -> str:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     raise InputError(
-        f"A config holds numbers and text, so that it can be stored, and not {value!r}. Name your "
-        "own code as my_file.py:name."
+        f"A config holds only numbers and text, not {value!r}. Write custom code as "
+        "my_file.py:name."
     )
 
 

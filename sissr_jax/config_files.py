@@ -18,7 +18,7 @@ from sissr_jax.registry import import_file
 Settings = Mapping[str, object]
 
 _SHIPPED = "sissr_jax.experiments"
-# A comma inside a value, as in (8,8), f(a=1,b=2) or one,two, stays.
+# Splits at commas between settings, but not inside a value like (8,8), f(a=1,b=2) or one,two.
 _NEXT_SETTING = re.compile(r",(?=\s*[A-Za-z_][\w.]*\s*=|\s*$)(?![^()]*\))")
 
 
@@ -48,18 +48,18 @@ def find_config(spec: str) -> tuple[ModuleType, dict[str, object]]:
     elif path.stem in shipped and (path.is_file() or path.name == name):
         module = importlib.import_module(f"{_SHIPPED}.{path.stem}")
     elif path.suffix:
-        raise InputError(f"There is no config file {name}. Those shipped: {', '.join(shipped)}.")
+        raise InputError(f"There is no config file {name}. Choose from: {', '.join(shipped)}.")
     else:
         raise unknown("config", name, shipped)
     if not hasattr(module, "get_config"):
-        raise InputError(f"{name} is not a config: it has to define get_config().")
+        raise InputError(f"{name} is not a config file. It must define get_config().")
     return module, settings
 
 
 def build_config(module: ModuleType, settings: Settings) -> ConfigDict:
-    """Calls a module's `get_config` and applies the settings. Text becomes the field's type.
+    """Calls a module's `get_config` and applies the settings. Text is parsed as the field's type.
 
-    If it has an argument `data_source`, it is told the setting `data.source`.
+    If `get_config` has a parameter `data_source`, it receives the setting `data.source`.
     """
     parameters = inspect.signature(module.get_config).parameters
     if "data_source" in parameters and (source := settings.get("data.source")):
@@ -85,19 +85,21 @@ def build_config(module: ModuleType, settings: Settings) -> ConfigDict:
 
 
 def parse_config(fields: ConfigDict) -> Config:
-    """Checks a user's config. Its paths become absolute, so that a run can be opened anywhere."""
+    """Validates a user's config, and makes its paths absolute so that a run opens from anywhere."""
     nested = fields.to_dict()
     loaded_as = nested.pop("loaded_as", None)
     config = Config.parse(nested)
     if loaded_as:
         _refuse_late_choices(config.flat(), **loaded_as)
     if config.data.name == "patches" and config.data.source:
-        raise InputError("The patches scenes read no data.source. For cubes, use --config folder.")
+        raise InputError(
+            "The data set patches takes no data.source. Use --config folder for cubes."
+        )
     return _with_absolute_paths(config)
 
 
 def _refuse_late_choices(fields: Plain, name: str, **choices: object) -> None:
-    """Refuses a new value, such as a `budget`, if settings that the old one chose are left over."""
+    """Raises if a choice such as `budget` changed after loading, but its derived fields did not."""
     get_config = importlib.import_module(f"{_SHIPPED}.{name}").get_config
 
     def recipe(arguments: Settings) -> Plain:
@@ -110,14 +112,13 @@ def _refuse_late_choices(fields: Plain, name: str, **choices: object) -> None:
         if key not in choices and fields.get(key) == value != new.get(key):
             text = ",".join(f"{choice}={given}" for choice, given in late.items())
             raise InputError(
-                f"{text} was set after the config had chosen its recipe, so {key} is still "
-                f'{value}. Set it when loading, as in load_config("{name}:{text}"), or pass it on '
-                f"to {name}.get_config."
+                f"{text} was set too late, so {key} is still {value}. Set it when loading, as in "
+                f'load_config("{name}:{text}"), or pass it on to {name}.get_config.'
             )
 
 
 def with_settings(config: Config, settings: Settings) -> Config:
-    """Returns a parsed config with some fields set. Text becomes the field's type."""
+    """Returns a parsed config with some fields changed. Text is parsed as the field's type."""
     fields = config.flat()
     for key in settings.keys() - fields.keys():
         raise unknown("config field", key, fields)

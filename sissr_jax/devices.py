@@ -1,4 +1,4 @@
-"""The devices and hosts that share a training."""
+"""Helpers for training on several devices and hosts."""
 
 import contextlib
 import signal
@@ -19,17 +19,17 @@ def make_mesh() -> Mesh:
 
 
 def sharded(mesh: Mesh) -> NamedSharding:
-    """Splits an array's first axis over the devices."""
+    """Returns the sharding that splits an array's first axis over the devices."""
     return NamedSharding(mesh, PartitionSpec("devices"))
 
 
 def replicated(mesh: Mesh) -> NamedSharding:
-    """Gives every device the whole array."""
+    """Returns the sharding that copies an array to every device."""
     return NamedSharding(mesh, PartitionSpec())
 
 
 def is_leader() -> bool:
-    """Tells whether this host is the one that writes records and logs."""
+    """Returns whether this host is the one that writes records and logs."""
     return jax.process_index() == 0
 
 
@@ -52,14 +52,14 @@ def memory_bytes() -> int | None:
 
 
 def on_the_host() -> contextlib.AbstractContextManager:
-    """Keeps a small computation from queueing behind an accelerator's work, if JAX has a CPU."""
+    """Returns a context that computes on the CPU, if any, to bypass the accelerator's queue."""
     has_cpu = "cpu" in (jax.config.values["jax_platforms"] or "cpu")
     return jax.default_device(jax.local_devices(backend="cpu")[0] if has_cpu else None)
 
 
 @contextlib.contextmanager
 def termination() -> Iterator[Callable[[], bool]]:
-    """Yields a function that tells whether SIGTERM has come. All hosts say so at the same call."""
+    """Yields a function that returns whether SIGTERM has arrived. All hosts agree at each call."""
     received = threading.Event()
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
@@ -69,7 +69,7 @@ def termination() -> Iterator[Callable[[], bool]]:
 
 
 def _on_any_host(is_set: Callable[[], bool]) -> Callable[[], bool]:
-    """Each call starts a vote among the devices and reads the one before, so it waits for none."""
+    """Reduces a flag over all hosts. Each call returns the previous result, so it never blocks."""
     mesh, votes = make_mesh(), [np.False_]
     count = jax.jit(jnp.any, out_shardings=replicated(mesh))
 

@@ -16,7 +16,7 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     """Returns the error for a `name` that is not among the `choices`."""
     choices = list(choices)
     if not choices:
-        return InputError(f"Unknown {kind} {name!r}. There is none to choose, so leave it out.")
+        return InputError(f"Unknown {kind} {name!r}. There are none to choose from, so remove it.")
     if close := difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.75):
         return InputError(f"Unknown {kind} {name!r}. Did you mean {close[0]!r}?")
     return InputError(f"Unknown {kind} {name!r}. Choose from: {', '.join(choices)}.")

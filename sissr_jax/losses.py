@@ -19,7 +19,7 @@ from sissr_jax.registry import lookup, split_call
 
 
 class Prediction(NamedTuple):
-    """Spectra and, from a method that knows how sure it is, bounds on each of their values."""
+    """Estimated spectra, with a lower and an upper bound if the method predicts intervals."""
 
     spectra: Array
     low: Array | None = None
@@ -27,9 +27,7 @@ class Prediction(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Patches with their spectra and camera. The method sees each at its `gain`, and is told the
-    `level` of its whole image.
-    """
+    """Training patches, with the `gain` to apply to each and the `level` of its full image."""
 
     rgb: Array
     spectra: Array
@@ -39,16 +37,13 @@ class Batch(NamedTuple):
 
 
 Loss = Callable[[Prediction, Batch], dict[str, Array]]
-"""Returns scalars by name, which a step adds up."""
+"""Returns named scalar terms, which the training step adds up."""
 
 
 def interval(reference: Array, estimate: Array, low: Array | None, high: Array | None) -> Array:
-    """The pinball loss, in logarithms, of bounds that should leave 5% of values on each side.
-
-    It is in percent, like MRAE.
-    """
+    """Returns the pinball loss of the 5% and 95% bounds in log space, in percent like MRAE."""
     if low is None or high is None:
-        raise InputError("The loss interval needs a method with intervals, such as surface.")
+        raise InputError("The loss 'interval' needs a method with intervals, such as surface.")
 
     def pinball(bound: Array, quantile: float) -> Array:
         miss = jnp.log(reference / jnp.maximum(bound, 0.01 * reference))
@@ -76,11 +71,12 @@ _FILE_TERM = re.compile(rf"{_WEIGHT}(?P<call>(?P<file>[^*]+?\.py):\w+{_END}")
 
 
 def get(spec: str, conditions: Conditions = DEFAULT) -> Callable[..., Array]:
-    """Returns `loss(reference, estimate)`, a scalar in the units of the measures it adds up.
+    """Returns the scalar `loss(reference, estimate)` for a spec such as `"mrae+0.1*sam"`.
 
-    A function of your own takes the same two arguments, and any that the spec gives it, as in
-    `my.py:back(power=2)`. If it names `rgb` or `camera`, pass those to the loss by keyword. If it
-    returns an array, its mean is used. Where the reference is NaN, it is given ones in both.
+    Each term is in the units of its measure. A custom function takes the same two arguments, plus
+    any that the spec sets, as in `my.py:back(power=2)`. If it has a parameter `rgb` or `camera`,
+    pass that to the loss by keyword. If it returns an array, the mean is used. Where the reference
+    is NaN, it receives ones in both the reference and the estimate.
     """
     terms = _terms(spec, conditions)
 
@@ -92,7 +88,7 @@ def get(spec: str, conditions: Conditions = DEFAULT) -> Callable[..., Array]:
 
 
 def for_training(spec: str, conditions: Conditions = DEFAULT) -> Loss:
-    """Returns the same loss as the training step takes it: each weighted term under its name."""
+    """Returns the loss for the training step, which gives each weighted term under its name."""
     terms = _terms(spec, conditions)
 
     def loss(prediction: Prediction, batch: Batch) -> dict[str, Array]:
@@ -105,7 +101,7 @@ def for_training(spec: str, conditions: Conditions = DEFAULT) -> Loss:
 
 
 def split_terms(spec: str) -> list[tuple[float, str]]:
-    """Returns each term's weight and text. A plus may also be part of a file's path."""
+    """Returns each term's weight and text. A plus sign may also be part of a file's path."""
     terms, place = list[tuple[float, str]](), 0
     while place < len(spec) or not terms:
         match = _term_at(spec, place)
@@ -117,7 +113,7 @@ def split_terms(spec: str) -> list[tuple[float, str]]:
 
 
 def _term_at(spec: str, place: int) -> re.Match[str] | None:
-    """In `a+b/my.py:f`, `a` is a term, unless no loss is called so and `a+b` is a folder."""
+    """Matches one term. In `a+b/my.py:f`, `a+b` is a folder only if no loss is named `a`."""
     named, in_file = _NAMED_TERM.match(spec, place), _FILE_TERM.match(spec, place)
     if named and named["name"] in LOSSES:
         return named
@@ -163,8 +159,9 @@ def _of_function(
         signature.bind("reference", "estimate", **dict.fromkeys(wanted), **arguments)
     except TypeError as error:
         raise InputError(
-            f"The loss {label}{signature} cannot be called: {error}. It gets the reference and the "
-            f"estimate, `rgb` and `camera` if it names them, and any arguments as {label}(a=1)."
+            f"The loss {label}{signature} cannot be called: {error}. It receives the reference, "
+            "the estimate, `rgb` and `camera` if it has them, and arguments set as in "
+            f"{label}(a=1)."
         ) from None
 
     def term(reference: Input, estimate: Input, **context: object) -> Array:

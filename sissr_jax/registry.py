@@ -1,4 +1,4 @@
-"""Finds what a config string names: an entry of a table, or `my_file.py:my_name`."""
+"""Resolves a name in a config: an entry of a registry, or custom code as `my_file.py:my_name`."""
 
 import ast
 import contextlib
@@ -20,7 +20,7 @@ _being_imported: list[Path] = []
 
 
 def names_code(name: str) -> bool:
-    """Tells whether looking `name` up would run a file of the user's."""
+    """Returns whether `name` refers to custom code, which looking it up would run."""
     return ".py:" in name
 
 
@@ -30,7 +30,7 @@ def lookup(kind: str, name: str, table: Mapping[str, object]) -> Any:
         if name in table:
             return table[name]
         if ":" in name or name.endswith(".py"):
-            raise InputError(f"Cannot read the {kind} {name!r}. Name your own as my_file.py:name.")
+            raise InputError(f"Cannot read the {kind} {name!r}. Write it as my_file.py:name.")
         raise unknown(kind, name, table)
     path, _, member = name.rpartition(":")
     module = import_file(Path(path).expanduser().resolve())
@@ -40,7 +40,7 @@ def lookup(kind: str, name: str, table: Mapping[str, object]) -> Any:
 
 
 def split_call(text: str) -> tuple[str, dict[str, object]]:
-    """Splits `name(power=2)` into the name and its arguments. They are read, and never run."""
+    """Splits `name(power=2)` into the name and its literal arguments, without running any code."""
     if not (match := _CALL.fullmatch(text.strip())):
         return text.strip(), {}
     try:
@@ -49,7 +49,7 @@ def split_call(text: str) -> tuple[str, dict[str, object]]:
             return match[1], {str(word.arg): ast.literal_eval(word.value) for word in call.keywords}
     except (SyntaxError, ValueError):
         pass
-    raise InputError(f"Cannot read {text!r}. Name each argument, as in name(power=2, kind='a').")
+    raise InputError(f"Cannot read {text!r}. Use keyword arguments, as in name(power=2, kind='a').")
 
 
 def import_file(path: Path) -> ModuleType:
@@ -63,11 +63,11 @@ def import_file(path: Path) -> ModuleType:
 
 
 def refuse_work_on_import() -> None:
-    """Stops a script that starts its work again while it is imported for a definition."""
+    """Raises `InputError` if called while a user's script is being imported for a definition."""
     if _being_imported:
         raise InputError(
-            f"{_being_imported[-1]} starts its work when it is imported to find your code. Put "
-            'that work under `if __name__ == "__main__":`.'
+            f"{_being_imported[-1]} calls sissr while it is being imported for your custom code. "
+            'Put that call under `if __name__ == "__main__":`.'
         )
 
 
@@ -84,7 +84,7 @@ def _run(path: Path, sources: tuple[bytes, ...]) -> ModuleType:
 
 
 def _forget_modules(modules: Iterable[str]) -> None:
-    """A module of the same name may be from before an edit, or from another folder."""
+    """Unloads modules of these names, which may be outdated or come from another folder."""
     tops = {name.partition(".")[0] for name in modules} - sys.stdlib_module_names
     for name in [name for name in sys.modules if name.partition(".")[0] in tops]:
         del sys.modules[name]
@@ -93,7 +93,7 @@ def _forget_modules(modules: Iterable[str]) -> None:
 
 @contextlib.contextmanager
 def _importing(path: Path, folders: list[str]) -> Iterator[None]:
-    """Puts folders first, as for a script. Then they go last, for imports inside functions."""
+    """Puts folders first on `sys.path` during an import, and last afterwards for late imports."""
     sys.path[:0] = folders
     _being_imported.append(path)
     try:
@@ -110,7 +110,7 @@ _FOLDER_OF_CODE = re.compile(r"[^*+]*[/\\](?=[^/\\]*\.py:)")
 
 
 def without_folders(value: object) -> str:
-    """Returns a value as text, with a user's code or an absolute path cut to its file's name."""
+    """Returns a value as text, without the folders of custom code or of an absolute path."""
     text = str(value)
     if ".py:" in text:
         return _FOLDER_OF_CODE.sub("", text)

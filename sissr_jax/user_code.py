@@ -1,4 +1,4 @@
-"""Digests of a user's code, by which a run notices an edit. The code is only read here."""
+"""Digests of custom code, with which a run detects edits. The code is parsed and never run."""
 
 import ast
 import hashlib
@@ -32,7 +32,7 @@ def code_digest(code: object) -> str:
 
 
 def local_modules(path: Path) -> dict[str, Path]:
-    """Returns by name the modules beside a file or in its package that it imports, however far."""
+    """Returns the modules beside a file or in its package that it imports, even indirectly."""
     return _imported(_parse(path), path)
 
 
@@ -45,11 +45,13 @@ def package_of(path: Path) -> tuple[Path, str]:
 
 
 def _parse(path: Path) -> list[ast.stmt]:
-    """Returns a file's statements, without docstrings and what runs only in a script."""
+    """Returns a file's statements, without docstrings and the `if __name__ ==` block."""
     try:
         tree = ast.parse(path.read_bytes(), path)
     except SyntaxError as error:
-        raise InputError(f"{path}, line {error.lineno}: {error.msg}. Mend it.") from error
+        raise InputError(
+            f"{path}, line {error.lineno}: {error.msg}. Fix this syntax error."
+        ) from error
     for node in ast.walk(tree):
         if isinstance(node, (ast.Module, *_DEFINITIONS)) and ast.get_docstring(node) is not None:
             del node.body[0]
@@ -57,7 +59,7 @@ def _parse(path: Path) -> list[ast.stmt]:
 
 
 def _outline(tree: object) -> object:
-    """Returns syntax as plain lists. Unlike `ast.dump`, they are the same in each Python."""
+    """Returns a syntax tree as lists, which unlike `ast.dump` are equal in all Python versions."""
     if isinstance(tree, list):
         return [_outline(node) for node in tree]
     if not isinstance(tree, ast.AST):
@@ -69,7 +71,7 @@ def _outline(tree: object) -> object:
 
 
 def _used_statements(body: list[ast.stmt], member: str) -> list[ast.stmt]:
-    """Follows names from `member`. A statement that defines no name may change anything."""
+    """Returns the statements that `member` depends on, and all those that define no name."""
     wanted, used = {member}, list[ast.stmt]()
     while True:
         found = [node for node in body if not _defined(node) or _defined(node) & wanted]
@@ -105,7 +107,7 @@ def _imported(body: list[ast.stmt], path: Path) -> dict[str, Path]:
 
 
 def _import_names(body: list[ast.stmt], file: Path, module: str = "") -> Iterator[str]:
-    """Yields the full name of each module that statements may import, and of those above it."""
+    """Yields the full name of each module that the statements may import, and of its parents."""
     if not module:
         package = package_of(file)[1]
     else:
@@ -120,14 +122,14 @@ def _import_names(body: list[ast.stmt], file: Path, module: str = "") -> Iterato
 
 
 def _source_of(node: ast.ImportFrom, package: str) -> list[str]:
-    """Returns the parts of the name that stands after `from`, with leading dots filled in."""
+    """Returns the parts of the module name after `from`, with leading dots resolved."""
     parts = package.split(".")
     above = parts[: len(parts) - node.level + 1] if node.level else []
     return [part for part in (*above, *(node.module or "").split(".")) if part]
 
 
 def _file_of(module: str, path: Path) -> Path | None:
-    """Returns a module's file, if that lies beside `path` or in its package."""
+    """Returns a module's file, if it is beside `path` or in its package."""
     root, package = package_of(path)
     parts = module.split(".")
     if parts[0] == "sissr_jax":

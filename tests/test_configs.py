@@ -41,7 +41,7 @@ def test_text_takes_the_type_of_its_field():
     assert isinstance(config.camera.gain, float)
 
 
-def test_a_config_of_ones_own(tmp_path):
+def test_a_custom_config(tmp_path):
     (tmp_path / "mine.py").write_text(
         "from sissr_jax.experiments import cave\n"
         "def get_config(rate=0.1):\n"

@@ -31,7 +31,7 @@ def test_sid_pulls_a_dead_band_up(band):
     assert gradient[2] < -0.1
 
 
-def test_alignment_forgives_one_gain_an_image_and_no_more():
+def test_alignment_removes_only_one_gain_per_image():
     gains = np.array([0.1, 7], np.float32).reshape(2, 1, 1, 1)
     assert losses.get("aligned_mrae")(COLOURFUL, gains * COLOURFUL) < 1e-3
     assert losses.get("aligned_mrae")(COLOURFUL, np.arange(1, 9)[:, None] * COLOURFUL) > 10
@@ -51,7 +51,7 @@ def test_weighted_sums(spec):
     assert losses.get(spec)(COLOURFUL, GREY) == pytest.approx(float(parts[0] + 0.1 * parts[1]))
 
 
-def test_a_function_of_ones_own(tmp_path):
+def test_a_custom_function(tmp_path):
     (tmp_path / "mine.py").write_text("def cubed(x, y):\n    return abs(x - y) ** 3\n")
     assert losses.get(f"2*{tmp_path}/mine.py:cubed")(GREY, BLACK) == pytest.approx(0.25)
     assert losses.get(f"{tmp_path}/mine.py:cubed")(np.array([np.nan, 2]), np.zeros(2)) == 4

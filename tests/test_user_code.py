@@ -47,7 +47,7 @@ def test_a_digest_covers_what_the_function_uses(name, tmp_path, old, new, counts
     assert (code_digest(name) != before) == counts
 
 
-def test_an_edited_neighbour_counts_and_runs_anew(name, tmp_path):
+def test_an_edited_neighbour_counts_and_runs_again(name, tmp_path):
     before = code_digest(name)
     assert code_digest(lookup("loss", name, {})) == before
     assert lookup("loss", name, {})(3, 1) == 4

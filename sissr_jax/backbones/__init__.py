@@ -1,6 +1,6 @@
-"""The networks: Flax modules from (..., H, W, 3) to (..., H, W, bands), for any H and W.
+"""The networks: Flax modules that map (..., H, W, 3) to (..., H, W, bands), for any H and W.
 
-One that sees only so far has `reach`: the pixels on each side that an output depends on.
+A network with a bounded receptive field gives its radius in pixels as the attribute `reach`.
 """
 
 from sissr_jax.backbones import channel_attention, layers

@@ -1,4 +1,4 @@
-"""The operations that a GPU or TPU computes faster by another algorithm than that of `plain.py`."""
+"""Faster algorithms for some operations of `plain.py` on a GPU or TPU."""
 
 import functools
 import sys
@@ -14,7 +14,7 @@ from sissr_jax.backbones.precision import matmul_precision
 from sissr_jax.compiler_options import is_cuda
 
 _LARGE_KERNEL = 7
-_WIDE_LAYER = 1600  # Products for each output, from which a full-precision transform pays.
+_WIDE_LAYER = 1600  # Products per output above which a full-precision transform is faster.
 # The transformed kernel grows with the area that is transformed, so larger images are cut up.
 _LARGEST_PATCH = 80
 _WINDOW = 32
@@ -22,7 +22,7 @@ _FEW_CHANNELS = 4
 
 
 def convolve(x: Stack, kernel: Kernel, *, margin: int = 0, stride: int = 1) -> Stack:
-    """Returns what `plain.convolve` does, by a Fourier transform where that is faster."""
+    """Computes `plain.convolve`, by a Fourier transform where that is faster."""
     size, is_patch = len(kernel), max(x.shape[1:3]) <= _LARGEST_PATCH
     # Without tensor cores, the arithmetic of a wide layer outweighs the traffic of a transform.
     is_wide = size > 1 and size**2 * min(kernel.shape[2:]) >= _WIDE_LAYER
@@ -61,7 +61,7 @@ def _rounded_up(length: int) -> int:
 
 
 def attend(keys: Tokens, values: Tokens) -> Tokens:
-    """Returns what `plain.attend` does, by cuDNN's flash attention where that is available."""
+    """Computes `plain.attend`, by cuDNN's flash attention where that is available."""
     _, pixels, inner = keys.shape
     # cuDNN has no gradient for an odd number of pixels.
     if keys.dtype == jnp.bfloat16 and pixels % 2 == 0 and _has_flash_attention():
@@ -73,7 +73,7 @@ def attend(keys: Tokens, values: Tokens) -> Tokens:
 
 
 def _has_flash_attention() -> bool:
-    """JAX looks for cuDNN and for an Ampere or later GPU as soon as it traces the call."""
+    """Checks the device first, since JAX requires cuDNN and Ampere or later even for tracing."""
     return is_cuda() and float(jax.local_devices()[0].compute_capability) >= 8
 
 

@@ -1,6 +1,6 @@
-"""One way to call a backbone, whether it is a Linen or an NNX module.
+"""Adapters that give Linen and NNX backbones the same calling convention.
 
-Its variables are a plain dict: `params`, and any state, such as batch statistics, beside them.
+The variables are a plain dict that holds `params` and any state, such as batch statistics.
 """
 
 import dataclasses
@@ -14,10 +14,10 @@ import jax
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
-if TYPE_CHECKING:  # It is imported only for a user's NNX module.
+if TYPE_CHECKING:  # At run time, it is imported only for a custom NNX backbone.
     from flax import nnx
 
-# The arguments and fields that select training mode, with their values in it.
+# A switch is an argument or field that selects training mode. These are their training values.
 _SWITCHES = {
     **dict.fromkeys(("train", "training", "is_train", "is_training", "update_stats"), True),
     **dict.fromkeys(("deterministic", "use_running_average", "inference", "is_eval"), False),
@@ -26,7 +26,7 @@ _SWITCHES = {
 
 @dataclasses.dataclass(frozen=True)
 class Linen:
-    """A Linen module. It gets each switch, such as `train`, that its call or a field names."""
+    """Adapts a Linen module, and sets any switch, such as `train`, in its call or its fields."""
 
     module: nn.Module
 
@@ -37,7 +37,7 @@ class Linen:
     def __call__(
         self, variables: PyTree, rgb: Array, key: PRNGKeyArray | None
     ) -> tuple[Array, PyTree]:
-        """Returns the output and the new state. A key means training."""
+        """Returns the output and the new state. Passing a PRNG key turns on training mode."""
         state = [name for name in variables if name != "params"]
         rngs = {"params": jax.random.key(0) if key is None else key}  # All streams fall back on it.
         module, arguments = self._in_mode(training=key is not None)
@@ -57,18 +57,18 @@ class Linen:
 
 @dataclasses.dataclass(frozen=True)
 class Nnx:
-    """An NNX module, from a function `build(rngs=rngs)`.
+    """Adapts an NNX module, given as a function `build(rngs=rngs)`.
 
-    It is switched by `train` and `eval`, and by the switches that its call or attributes name.
-    Each call builds it anew, with the step's key behind its random streams, and then puts the
-    variables in. `jit` drops the unused initialisers.
+    The mode is set with `train` or `eval`, and with any switches in its call or attributes. Each
+    call builds the module again, seeds its random streams with the step's key, and loads the
+    variables into it. `jit` drops the unused initialisers.
     """
 
     build: Callable[..., "nnx.Module"]
 
     @functools.cached_property
     def module(self) -> "nnx.Module":
-        """The module without any values, for its attributes."""
+        """The abstract module, for reading its attributes."""
         from flax import nnx
 
         return nnx.eval_shape(lambda: self.build(rngs=nnx.Rngs(0)))
@@ -81,7 +81,7 @@ class Nnx:
     def __call__(
         self, variables: PyTree, rgb: Array, key: PRNGKeyArray | None
     ) -> tuple[Array, PyTree]:
-        """Returns the output and the new state. A key means training."""
+        """Returns the output and the new state. Passing a PRNG key turns on training mode."""
         from flax import nnx
 
         module = self.build(rngs=nnx.Rngs(0 if key is None else key))
@@ -117,7 +117,7 @@ def switches(names: Container[str], training: bool) -> dict:
 
 
 def _variables_of(module: "nnx.Module") -> PyTree:
-    """Names become text, as in any stored model, though NNX numbers the layers of a list."""
+    """Returns the variables with string keys, as model files need. NNX indexes lists by int."""
     from flax import nnx
 
     params, _, state = nnx.state(module, nnx.Param, nnx.Any(nnx.RngState, nnx.Intermediate), ...)

@@ -15,13 +15,13 @@ _prelu = functools.partial(nn.PReLU, negative_slope_init=0.25)
 
 
 class AWAN(nn.Module):
-    """The defaults are the original: 17,461,521 parameters. The MST++ toolbox has width 96.
+    """AWAN (Li et al., 2020). The defaults give the original, with 17,461,521 parameters.
 
     Attributes:
         bands: The number of output bands.
-        width: The channels of every hidden layer.
+        width: The channels of every hidden layer. The MST++ toolbox uses 96.
         blocks: The number of dual residual attention blocks.
-        reduction: How many times narrower a gate's hidden layer is.
+        reduction: The factor by which a channel gate's hidden layer is narrower.
     """
 
     bands: int = 31

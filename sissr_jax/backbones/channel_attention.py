@@ -41,7 +41,7 @@ def cosines(x: Array | Padded, rows: Projection, columns: Projection) -> Matrice
 def weights(similarity: Matrices, scales: Float[ArrayLike, "heads 1 1"]) -> Matrices:
     """Returns the attention weights of all heads, as one block-diagonal matrix for each image.
 
-    Each head owns a consecutive run of channels, and multiplies their similarities by its scale
+    Each head has a consecutive range of channels, and multiplies their similarities by its scale
     before the softmax over each row. The result can be merged into the linear layer that follows.
     """
     scales, channels = jnp.asarray(scales), similarity.shape[-1]

@@ -1,4 +1,4 @@
-"""A small network for large photos: two 3x3 layers, then layers that see one pixel."""
+"""A small network for large photos."""
 
 from typing import ClassVar
 
@@ -8,12 +8,15 @@ from sissr_jax.backbones.layers import RGB, Conv, Cubes, Dense, pad
 
 
 class Compact(nn.Module):
-    """It pads once, by repeating the edge, so an image may be extended to any tile unchanged.
+    """Two 3x3 convolutions followed by 1x1 layers.
+
+    Only the input is padded, by repeating its edge, so extending an image to fill a tile does not
+    change its output.
 
     Attributes:
         bands: The number of output bands.
-        width: The channels of the layers that see one pixel; the 3x3 layers have a third.
-        depth: The number of those layers.
+        width: The channels of the 1x1 layers. The 3x3 layers have a third as many.
+        depth: The number of 1x1 hidden layers.
     """
 
     bands: int = 31

@@ -1,4 +1,4 @@
-"""Counts the arithmetic of a network as it is defined, whatever algorithm computes it."""
+"""Counts a network's multiply-accumulates as it is defined, regardless of the algorithm used."""
 
 import contextlib
 import math
@@ -19,7 +19,7 @@ def counted_times(factor: float) -> contextlib.AbstractContextManager:
 
 
 def multiply_accumulates(apply: Callable[..., object], variables: object, side: int) -> int:
-    """Counts those of the convolutions and matrix products for one square image. Nothing is run."""
+    """Counts the convolutions' and matrix products' operations on a square image, by tracing."""
     image = jax.ShapeDtypeStruct((side, side, 3), jnp.float32)
     return round(_in_program(jax.make_jaxpr(apply)(variables, image).jaxpr))
 
@@ -46,7 +46,7 @@ def _in_equation(equation: JaxprEqn) -> int | float:
     if kind == "cond":
         branches = [branch.jaxpr for branch in options["branches"]]
         platforms = options.get("branches_platforms") or ()
-        if None in platforms:  # The plain operation counts, and not one platform's shortcut.
+        if None in platforms:  # Count the plain operation, not a platform's variant.
             return _in_program(branches[platforms.index(None)])
         return max(map(_in_program, branches))
     repeats = options["length"] if kind == "scan" else 1

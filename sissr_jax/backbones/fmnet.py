@@ -14,13 +14,13 @@ _conv = functools.partial(Conv, he=True)
 
 
 class FMNet(nn.Module):
-    """The defaults are the original as Stiebel and Merhof configure it: 6,652,317 parameters.
+    """FMNet (Zhang et al., 2020). The defaults are Stiebel and Merhof's: 6,652,317 parameters.
 
     Attributes:
         bands: The number of output bands.
         width: The channels of every hidden layer.
         blocks: The mixture blocks in the trunk; two more fuse them and give the output.
-        kernel_sizes: One for each basis function of a block.
+        kernel_sizes: The kernel size of each basis function in a block.
         mixing_depth: The hidden layers of a mixing function; the released checkpoint has 3.
     """
 
@@ -37,7 +37,7 @@ class FMNet(nn.Module):
 
     @nn.compact
     def __call__(self, rgb: RGB) -> Cubes:
-        # As in the original, red lands on the first band, against the order of wavelength.
+        # As in the original, red maps to the first band, which reverses the wavelength order.
         position = np.linspace(0, 2, self.bands)
         initial = project(rgb, np.maximum(0, 1 - np.abs(position - np.arange(3)[:, None])))
 
@@ -67,8 +67,7 @@ class _Mixture(nn.Module):
 
         def basis(j: int, size: int) -> Images:
             hidden = nn.relu(_conv(self.width, size, name=f"basis_{j}_first")(x))
-            return share[..., j, None] * _conv(self.features, size, name=f"basis_{j}_second")(
-                hidden
-            )
+            second = _conv(self.features, size, name=f"basis_{j}_second")
+            return share[..., j, None] * second(hidden)
 
         return functools.reduce(jnp.add, (basis(*entry) for entry in enumerate(self.kernel_sizes)))

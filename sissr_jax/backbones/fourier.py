@@ -19,7 +19,7 @@ Terms = Float[Array, "batch terms _values"]
 
 
 def transform(x: Planes, periods: tuple[int, int], start: int = 0, step: int = 1) -> Terms:
-    """Transforms the two middle axes, whose entries lie at `start`, `start + step`, and so on."""
+    """Transforms the two middle axes, whose entries are at `start`, `start + step`, and so on."""
     batch, height, width, values = x.shape
     down = _waves(periods[0], start + step * np.arange(height))[: periods[0] // 2 + 1]
     across = _waves(periods[1], start + step * np.arange(width))
@@ -40,7 +40,7 @@ def invert(x: Terms, periods: tuple[int, int], shape: tuple[int, int]) -> Planes
     """Turns products of terms into the first `shape` pixels of the cross-correlation."""
     (height, width), batch, values = shape, len(x), x.shape[-1]
     rows = np.arange(periods[0] // 2 + 1)
-    # A real signal has a symmetric spectrum, so most rows stand for their mirror image too.
+    # A real signal has a symmetric spectrum, so most rows represent their mirror image too.
     counts = np.where(2 * rows % periods[0], 2, 1)[:, None]
     down = counts * _waves(periods[0], np.arange(height))[rows] / periods[0]
     across = 4 / 3 * _waves(periods[1], np.arange(width)) / periods[1]

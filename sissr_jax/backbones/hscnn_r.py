@@ -9,7 +9,7 @@ from sissr_jax.backbones.layers import RGB, Conv, Cubes
 
 
 class HSCNNR(nn.Module):
-    """The defaults are the original: 1,238,303 parameters.
+    """HSCNN-R (Shi et al., 2018). The defaults give the original, with 1,238,303 parameters.
 
     Attributes:
         bands: The number of output bands.

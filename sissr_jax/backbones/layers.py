@@ -1,4 +1,4 @@
-"""The layers that the backbones share, with PyTorch's initialisers, as the originals have them.
+"""The layers that the backbones share. They use PyTorch's initialisers, like the originals.
 
 Each takes an array of shape (..., H, W, C) or a `Padded` feature map, and returns the same kind.
 """
@@ -36,7 +36,7 @@ def pad(x: Images, before: int, after: int, mode: str = "constant") -> Images:
 
 
 class Conv(nn.Module):
-    """The one convolution of all backbones.
+    """The 2D convolution that all built-in backbones use.
 
     Attributes:
         features: The number of output channels.
@@ -45,7 +45,7 @@ class Conv(nn.Module):
             is a transposed convolution of stride 1 with its kernel reversed.
         stride: The step between outputs.
         use_bias: Whether to add a bias.
-        he: Whether the kernel starts as He's normal by fan-out, instead of PyTorch's default.
+        he: Whether to initialise the kernel by He's normal (fan-out) instead of PyTorch's default.
     """
 
     features: int
@@ -77,7 +77,7 @@ class Conv(nn.Module):
 
 
 class Depthwise(nn.Module):
-    """A 3x3 convolution of each channel alone."""
+    """A depthwise 3x3 convolution."""
 
     @nn.compact
     def __call__(self, x: Features) -> Features:

@@ -27,12 +27,12 @@ _conv = functools.partial(Conv, use_bias=False)
 
 
 class MSTPlusPlus(nn.Module):
-    """The defaults are the original: 1,619,625 parameters.
+    """MST++ (Cai et al., 2022). The defaults give the original, with 1,619,625 parameters.
 
     Attributes:
         bands: The number of output bands.
-        width: The channels of an attention head. The original has as many as bands, which is
-            the default; any other width adds a 1x1 layer to the global skip.
+        width: The channels of an attention head. By default it equals `bands`, as in the original.
+            Any other width adds a 1x1 layer to the global skip connection.
         stages: The number of U-shaped stages.
     """
 

@@ -1,4 +1,4 @@
-"""The one place where a device's own algorithms take the place of the plain operations.
+"""Dispatches each operation of `plain.py` to the fastest variant for the platform.
 
 All variants are traced, and JAX keeps the one for the platform that a program is lowered for. A
 program that is exported from a CPU for a GPU therefore gets the GPU's, and so does its gradient.
@@ -16,7 +16,7 @@ Operation = Callable[..., Array]
 
 
 def _by_platform(name: str, *static: str) -> Operation:
-    """Returns the operation of that name, which `cpu` and `accelerator` may each define anew."""
+    """Returns the named operation of `plain`, which `cpu` and `accelerator` may override."""
     modules = {cpu: ("cpu",), accelerator: ("cuda", "rocm", "tpu"), plain: ("default",)}
 
     @functools.wraps(getattr(plain, name))

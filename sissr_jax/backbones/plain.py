@@ -1,4 +1,4 @@
-"""The operations that cost a backbone its time, as XLA has them."""
+"""Reference implementations of the operations that dominate a backbone's run time."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,7 @@ Kernel = Float[Array, "size size _inputs _outputs"]
 Tokens = Float[Array, "batch _pixels inner"]
 
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
-_SMALL_CARD = 12 * 2**30  # Stands in when a program is lowered for a device that is not here.
+_SMALL_CARD = 12 * 2**30  # The memory assumed when lowering for a device that is not present.
 
 
 def convolve(x: Stack, kernel: Kernel, *, margin: int = 0, stride: int = 1) -> Stack:
@@ -25,7 +25,7 @@ def convolve(x: Stack, kernel: Kernel, *, margin: int = 0, stride: int = 1) -> S
 
 
 def depthwise(x: Stack, kernel: Float[Array, "3 3 1 channels"]) -> Stack:
-    """Cross-correlates each channel alone, and keeps the size."""
+    """Applies a depthwise cross-correlation that keeps the image's size."""
     return jax.lax.conv_general_dilated(
         x, kernel, (1, 1), "SAME", dimension_numbers=_LAYOUT, feature_group_count=x.shape[-1]
     )

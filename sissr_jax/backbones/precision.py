@@ -47,7 +47,7 @@ def in_precision(apply: Callable, precision: str) -> Callable[..., Array]:
 
 
 def in_full_precision_by_default(apply: Callable) -> Callable[..., Array]:
-    """Returns `apply` with full-precision products, unless its caller has chosen a precision.
+    """Returns `apply` with full-precision products, unless the caller has chosen a precision.
 
     Accelerators otherwise round the factors of float32 products, which limits invariance to 1e-2.
     """

@@ -1,7 +1,7 @@
-"""How the authors' PyTorch code names the layers of each backbone.
+"""Maps the layers of each backbone to their names in the authors' PyTorch code.
 
-A layout reads the architecture's size off a state dict. It returns the module, and a table from
-each of its layers to the authors' name for it, in the authors' order where that matters.
+Each function infers the architecture's size from a state dict. It returns the module, and a dict
+from its layers to the authors' names, in the authors' order where that matters.
 """
 
 import itertools

@@ -1,4 +1,4 @@
-"""Brings in weights that the authors' PyTorch code trained. It needs no torch."""
+"""Imports weights that were trained with the authors' PyTorch code. It does not need PyTorch."""
 
 import dataclasses
 import re
@@ -21,9 +21,9 @@ _WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
 
 
 def from_torch(backbone: str, state_dict: StateDict) -> tuple[nn.Module, PyTree]:
-    """Returns the module and variables that compute what a PyTorch state dict does.
+    """Converts a PyTorch state dict to an equivalent Flax module and its variables.
 
-    Width, depth, band count and variant are read off the weights. The prefixes that
+    The width, depth, number of bands and variant are inferred from the weights. The prefixes that
     `DataParallel` and `torch.compile` add to the names are ignored.
     """
     backbone = VARIANTS.get(backbone, backbone)
@@ -32,12 +32,14 @@ def from_torch(backbone: str, state_dict: StateDict) -> tuple[nn.Module, PyTree]
     state = {_WRAPPERS.sub("", key): np.asarray(value) for key, value in state_dict.items()}
 
     def mismatch(reason: str) -> InputError:
-        return InputError(f"These are not weights of {backbone}: {reason}. Name their backbone.")
+        return InputError(
+            f"These are not weights of {backbone}: {reason}. Pass the backbone that they belong to."
+        )
 
     try:
         module, names = LAYOUTS[backbone](state)
     except (KeyError, ValueError, TypeError) as error:
-        raise mismatch(f"they lack the layers that give its size ({error})") from error
+        raise mismatch(f"the layers that determine its size are missing ({error})") from error
     shapes = jax.eval_shape(module.init, jax.random.key(0), jnp.zeros((1, 1, 3)))["params"]
 
     params = {}
@@ -53,7 +55,7 @@ def from_torch(backbone: str, state_dict: StateDict) -> tuple[nn.Module, PyTree]
             raise mismatch(f"{key} has the wrong shape")
         params[path] = jnp.asarray(value.reshape(wanted.shape), jnp.float32)
     if state:
-        raise mismatch(f"{next(iter(state))} has no place in it")
+        raise mismatch(f"{next(iter(state))} is not one of its weights")
     return module, {"params": traverse_util.unflatten_dict(params)}
 
 
@@ -65,7 +67,9 @@ def _kernel(weight: np.ndarray, *, transposed: bool) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class Convention:
-    """What a network was fed and asked for, relative to upright RGB and cubes with white at 1.
+    """The input and output format that a network was trained with.
+
+    The defaults are RGB order, (height, width) axes and white at 1.
 
     Attributes:
         input_range: The network's input value for white, such as 255.
@@ -82,7 +86,7 @@ class Convention:
     swap_axes: bool = False
 
     def adapt(self, apply: Callable[..., Array]) -> Callable[[PyTree, Array], Array]:
-        """Returns `apply` for upright RGB with white at 1."""
+        """Wraps `apply` so that it takes and returns data in the default format."""
 
         def transpose(x: Array) -> Array:
             return x.swapaxes(-3, -2) if self.swap_axes else x
@@ -106,11 +110,11 @@ CONVENTIONS = {
     "mst_plus_plus": Convention(min_max=True),
     "awan_96": Convention(min_max=True),  # The AWAN of the MST++ toolbox.
 }
-"""How the authors' training code feeds each network."""
+"""The convention of each network in its authors' training code."""
 
 
 def authors_convention(backbone: str, module: nn.Module) -> Convention:
-    """Returns how weights were fed. An AWAN of width 96 is the toolbox's under either name."""
+    """Returns the authors' convention. An AWAN of width 96 is taken to be the MST++ toolbox's."""
     if isinstance(module, AWAN) and module.width == 96:
         backbone = "awan_96"
     return CONVENTIONS[backbone if backbone in CONVENTIONS else VARIANTS[backbone]]

@@ -9,7 +9,7 @@ from sissr_jax.backbones.layers import RGB, Conv, Cubes, pad
 
 
 class UNet(nn.Module):
-    """The defaults are the original: 1,033,343 parameters.
+    """The UNet of Stiebel et al. (2018). The defaults give the original: 1,033,343 parameters.
 
     Attributes:
         bands: The number of output bands.
@@ -29,7 +29,7 @@ class UNet(nn.Module):
     def __call__(self, rgb: RGB) -> Cubes:
         height, width = rgb.shape[-3:-1]
         x = Conv(3, 5, name="preprocess")(rgb) if self.preprocess else rgb
-        # Each level takes two pixels off, so a smaller image is first extended.
+        # Each level shrinks the image by two pixels, so a very small image is padded first.
         x = pad(x, 0, max(0, 2 * len(self.widths) + 1 - min(height, width)), "edge")
 
         skips = []

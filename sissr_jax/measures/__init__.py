@@ -1,7 +1,7 @@
 """The 15 spectral similarity measures of Agarla et al. (2021), in their five groups.
 
-Each is a `Measure`: `sam(reference, estimate)` gives one value an image, `sam.map` one a pixel
-and `sam.loss` one a batch.
+Each is a `Measure`: `sam(reference, estimate)` gives one value per image, `sam.map` one per pixel
+and `sam.loss` one per batch.
 """
 
 from collections.abc import Mapping, Sequence
@@ -42,8 +42,8 @@ def get(name: str) -> Measure:
     found = lookup("measure", name, known)
     if not isinstance(found, Measure):
         raise InputError(
-            f"{name} is not a measure. Your own functions are supported only as losses. Choose "
-            f"from: {', '.join(known)}."
+            f"{name} is not a measure. Custom functions are supported only as losses. Choose from: "
+            f"{', '.join(known)}."
         )
     return found
 
@@ -54,7 +54,7 @@ def score(
     names: Sequence[str] | Mapping[str, Measure] = PAPER_MEASURES,
     conditions: Conditions = DEFAULT,
 ) -> dict[str, Array]:
-    """Returns several measures, each with one value an image. Under `jit` they share their work."""
+    """Returns several measures by name, with one value per image. They share work under `jit`."""
     chosen = names if isinstance(names, Mapping) else {name: get(name) for name in names}
     scores: dict[str, Array] = {}
     for overlap in dict.fromkeys(measure.overlap for measure in chosen.values()):

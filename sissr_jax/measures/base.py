@@ -1,4 +1,4 @@
-"""What all measures share: their conditions, their masks and their reduction to one number."""
+"""The `Measure` class, with the conditions, masks and reductions that all measures share."""
 
 import dataclasses
 import warnings
@@ -17,14 +17,14 @@ Input = Real[ArrayLike, "..."]
 
 
 class Conditions(NamedTuple):
-    """What a measure may need beside the two cubes. `sissr_jax.load_conditions` fills it in.
+    """The inputs that a measure may need besides the cubes. `sissr_jax.load_conditions` fills it.
 
     Attributes:
-        response: The camera that BPMRAE projects with.
+        response: The spectral sensitivities that BPMRAE projects with.
         xyz_weights: The observer times the illuminant, from `physics.colour.xyz_weights`.
         white: The XYZ of the white point; by default that of a perfect white reflectance.
-        peak: The value that stands for 1: PSNR's peak, MSSIM's range and a reflectance of 100%.
-        floor: MRAE also leaves out reference values under this.
+        peak: The full-scale value: PSNR's peak, MSSIM's data range and a reflectance of 100%.
+        floor: MRAE leaves out reference values below this, as well as those that are not positive.
     """
 
     response: Real[ArrayLike, "_bands _channels"] | None = None
@@ -38,17 +38,17 @@ DEFAULT = Conditions()
 
 
 class Terms(NamedTuple):
-    """The values that a measure averages, and where the reference lets them be defined.
+    """The values that a measure averages, and a mask of where the reference defines them.
 
-    The last axis runs over bands or channels, or has length 1. Values that are not defined must
-    still be finite, with finite gradients, unless the estimate is NaN there.
+    The last axis runs over bands or channels, or has length 1. Undefined values must still be
+    finite, with finite gradients, unless the estimate is NaN there.
     """
 
     values: Float[Array, "*pixels terms"]
     defined: Bool[Array, "*pixels terms"]
 
     def sums(self, axis: int | tuple[int, ...] | None = None) -> tuple[Array, Array]:
-        """Adds and counts the defined values. A NaN from the estimate is never left out."""
+        """Returns the sum and the count of the defined values. A NaN in the estimate propagates."""
         total = jnp.sum(jnp.where(self.defined | jnp.isnan(self.values), self.values, 0), axis)
         return total, jnp.sum(self.defined, axis, dtype=total.dtype)
 
@@ -72,10 +72,10 @@ class Measure:
         unit: The unit of the result; empty for a pure number.
         terms: Computes the unreduced values.
         finish: Turns their mean into the result.
-        to_loss: Turns their mean into a loss, for a measure whose best value is high.
+        to_loss: Turns their mean into a loss, for a measure where higher is better.
         needs: Which of `camera`, `illuminant` and `white point` it takes from the conditions.
-        counts: What a term belongs to, and so what `left_out` counts.
-        overlap: How many rows below its own a term depends on; None for the whole image.
+        counts: What each term belongs to (pixels, values or windows), which `left_out` counts.
+        overlap: The number of following rows that a term depends on; None for the whole image.
     """
 
     label: str
@@ -96,14 +96,14 @@ class Measure:
     def __call__(
         self, reference: Input, estimate: Input, conditions: Conditions = DEFAULT
     ) -> Float[Array, "..."]:
-        """Returns one value an image: (..., H, W, B) gives (...), and fewer axes give a scalar."""
+        """Returns one value per image, (..., H, W, B) to (...). Fewer axes give a scalar."""
         terms = self.unreduced(reference, estimate, conditions)
         return self.finish(terms.mean(_image_axes(terms)), conditions)
 
     def map(
         self, reference: Input, estimate: Input, conditions: Conditions = DEFAULT
     ) -> Float[Array, "..."]:
-        """Returns one value a pixel (for MSSIM, a window), NaN where it is left out."""
+        """Returns one value per pixel (per window for MSSIM), with NaN where it is undefined."""
         return self.finish(self.unreduced(reference, estimate, conditions).mean(-1), conditions)
 
     def left_out(self, reference: Input, conditions: Conditions = DEFAULT) -> Int[Array, "..."]:
@@ -122,7 +122,7 @@ class Measure:
     def unreduced(
         self, reference: Input, estimate: Input, conditions: Conditions = DEFAULT
     ) -> Terms:
-        """Checks the input and returns the terms, for a reduction of your own."""
+        """Checks the input and returns the terms, for a custom reduction."""
         reference, estimate = as_float(reference), as_float(estimate)
         if reference.shape != estimate.shape or not reference.ndim:
             raise InputError(
@@ -140,7 +140,7 @@ class Measure:
 
 
 def known_values(reference: Spectra) -> tuple[Spectra, Bool[Array, "*pixels bands"]]:
-    """Returns the reference with ones for NaN and infinity, and where it is finite."""
+    """Returns the reference with ones in place of NaN and infinity, and its finite mask."""
     known = jnp.isfinite(reference)
     return jnp.where(known, reference, 1), known
 
@@ -148,26 +148,26 @@ def known_values(reference: Spectra) -> tuple[Spectra, Bool[Array, "*pixels band
 def known_signals(
     reference: Spectra, response: Input
 ) -> tuple[Float[Array, "*pixels channels"], Bool[Array, "*pixels 1"]]:
-    """Returns the reference's projection, with ones where it is not finite, and where it is."""
+    """Returns the reference's projection with ones where it is not finite, and its finite mask."""
     signals = project(reference, response)
     known = jnp.all(jnp.isfinite(signals), axis=-1, keepdims=True)
     return jnp.where(known, signals, 1), known
 
 
 def known_directions(reference: Spectra) -> tuple[Spectra, Bool[Array, "*pixels 1"]]:
-    """Returns the reference's unit spectra, with ones where there is none, and where there is."""
+    """Returns unit-norm reference spectra with ones where undefined, and the mask of the others."""
     direction, length = polar(reference)
     known = jnp.isfinite(length) & (length > 0)
     return jnp.where(known, direction, 1), known
 
 
 def one_minus(mean: Array, conditions: Conditions) -> Array:
-    """The loss of a similarity whose best value is 1."""
+    """Returns the loss of a similarity whose best value is 1."""
     return 1 - mean
 
 
 def _warn_if_bands_first(shape: tuple[int, ...], conditions: Conditions) -> None:
-    """PyTorch's (bands, height, width) would be scored along the rows, with no other sign."""
+    """Warns of PyTorch's (bands, height, width), which would silently give wrong scores."""
     if len(shape) < 3:
         return
     first, middle, last = shape[-3:]
@@ -177,8 +177,8 @@ def _warn_if_bands_first(shape: tuple[int, ...], conditions: Conditions) -> None
         suspect = first == 31 != last or (3 < first < middle == last > 32)
     if suspect:
         warnings.warn(
-            f"Shape {shape} looks as if the bands came first, but they are taken to be the last "
-            "axis. Move them there, or pass `load_conditions(wavelengths)` to confirm it.",
+            f"Shape {shape} looks as if the bands came first, but the last axis is read as the "
+            "bands. Move them there, or pass `load_conditions(wavelengths)` to confirm the shape.",
             stacklevel=4,
         )
 

@@ -14,7 +14,7 @@ Distances = Float[Array, "*batch"]
 
 
 def euclidean(reference: Colours, estimate: Colours) -> Distances:
-    """The straight distance between colours; in CIELAB, dE76."""
+    """Returns the Euclidean distance between colours, which in CIELAB is dE76."""
     return safe_sqrt(jnp.sum((estimate - reference) ** 2, axis=-1))
 
 
@@ -36,7 +36,7 @@ def ciede2000(reference: Colours, estimate: Colours) -> Distances:
     stretch = 1.5 - 0.5 * _vividness((_chroma(a1, b1) + _chroma(a2, b2)) / 2)
     (c1, h1), (c2, h2) = _chroma_and_hue(stretch * a1, b1), _chroma_and_hue(stretch * a2, b2)
 
-    # Along the shorter arc. For a grey the mean hue is arbitrary, but then it only weighs a zero.
+    # Take the shorter arc. For a grey the mean hue is arbitrary, but it then multiplies a zero.
     hue_change = h2 - h1
     hue_change = jnp.where(
         jnp.abs(hue_change) > 180, hue_change - 360 * jnp.sign(hue_change), hue_change

@@ -1,4 +1,4 @@
-"""The mean error measures: MSE, RMSE, MRAE, BPMRAE and PSNR, and three more for losses."""
+"""The mean error measures (MSE, RMSE, MRAE, BPMRAE, PSNR), related losses, and gain alignment."""
 
 import dataclasses
 import functools
@@ -68,7 +68,7 @@ def _decibels(mean: Array, conditions: Conditions) -> Array:
 
 
 def _psnr_loss(mean: Array, conditions: Conditions) -> Array:
-    """100 dB less the PSNR, bent near 100 dB so that a perfect match gives 0."""
+    """Returns 100 dB minus the PSNR, smoothed near 100 dB so that a perfect match gives 0."""
     return 10 * jnp.log10(1 + 1e10 * mean / jnp.square(1.0 * conditions.peak))
 
 
@@ -85,7 +85,10 @@ shape_derivative = _mean_error("Shape derivative", unit="", terms=_shape_slope)
 
 
 def aligned(measure: Measure) -> Measure:
-    """Returns the measure after one least-squares gain an image, which is never negative."""
+    """Returns a measure for unknown exposures, which first scales each estimated image.
+
+    The gain is the magnitude of the least-squares fit to the reference.
+    """
 
     def terms(reference: Spectra, estimate: Spectra, conditions: Conditions) -> Terms:
         known, axes = jnp.isfinite(reference), (-1, -2, -3)[: reference.ndim]

@@ -1,4 +1,7 @@
-"""The angular measures. SAM, MAngE and APPSA are one quantity under three names."""
+"""The measures of a spectrum's shape: the spectral information divergence, and the angle.
+
+SAM, MAngE and APPSA are three names for the angle.
+"""
 
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -28,7 +31,7 @@ _MIN_PROBABILITY = 1e-15
 
 
 def _distribution(unit: Spectra) -> Spectra:
-    """Each band's share of the total magnitude. A negative band keeps its sign."""
+    """Divides by the sum of the bands' magnitudes. A negative band keeps its sign."""
     total = jnp.sum(jnp.abs(unit), axis=-1, keepdims=True)
     return unit / jnp.where(total == 0, 1, total)
 

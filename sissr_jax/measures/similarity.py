@@ -37,11 +37,11 @@ def _ssim(
     window: np.ndarray = _UNIFORM,
     correction: float = 49 / 48,
 ) -> Terms:
-    """SSIM of each band in each window that lies wholly inside the image."""
+    """Returns the SSIM of each band in each window that is fully inside the image."""
     if reference.ndim < 3 or min(reference.shape[-3:-1]) < len(window):
         raise InputError(
-            f"MSSIM needs images of at least {len(window)}x{len(window)} pixels, "
-            f"not shape {reference.shape}. Use larger ones or another measure."
+            f"MSSIM needs images of at least {len(window)}x{len(window)} pixels, not shape "
+            f"{reference.shape}. Use larger images or another measure."
         )
     reference, known = known_values(reference)
     average = functools.partial(_window_mean, window=window)

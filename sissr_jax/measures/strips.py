@@ -1,4 +1,4 @@
-"""Takes several measures of a large image a strip at a time.
+"""Computes several measures of a large image in horizontal strips.
 
 The intermediate arrays then stay in the cache, and memory does not grow with the image's height.
 """
@@ -17,7 +17,7 @@ STRIP_VALUES = 2**19
 def score_in_strips(
     measures: Mapping[str, Measure], reference: Array, estimate: Array, conditions: Conditions
 ) -> dict[str, Array]:
-    """Returns what calling each measure does. They must all have the same `overlap`."""
+    """Returns the same values as calling each measure. All must have the same `overlap`."""
     (overlap,) = {measure.overlap for measure in measures.values()}
     large = reference.ndim >= 3 and reference.shape == estimate.shape and reference.size > 0
     height = reference.shape[-3] if large else 0

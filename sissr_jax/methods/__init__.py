@@ -1,4 +1,9 @@
-"""Ways to turn RGB into spectra. Each is a `Method`; most are a wrapper around a backbone."""
+"""Methods that reconstruct spectra from RGB.
+
+Most are *wrappers*, such as `sissr`: functions that take a backbone's `apply(variables, rgb)` and a
+camera, and return a new `apply`. `Method` is the common interface of wrapped networks, classical
+methods and `Surface`.
+"""
 
 from sissr_jax.methods.assembly import CLASSICAL, STANDALONE, WRAPPERS, assemble, trained_as
 from sissr_jax.methods.consistency import Consistent, consistent, match_rgb

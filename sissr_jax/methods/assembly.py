@@ -1,4 +1,4 @@
-"""The methods by name, and how a config becomes one."""
+"""The registries of methods, and the construction of a method from a config."""
 
 import functools
 import inspect
@@ -39,7 +39,7 @@ STANDALONE: dict[str, type[Classical | Surface]] = {**CLASSICAL, "surface": Surf
 
 
 def trained_as(method: str) -> str:
-    """Returns the name of the method whose training gives this one its weights."""
+    """Returns the name of the method whose weights `method` uses, which is usually itself."""
     return getattr(WRAPPERS.get(method), "trained_as", "") or method
 
 
@@ -54,7 +54,7 @@ def assemble(
     wrap: Wrapper | None = None,
     backbone: Callable | None = None,
 ) -> Network | Classical | Surface:
-    """Returns the method that a config describes. A given wrapper or backbone replaces its own."""
+    """Builds the method that a config describes. `wrap` and `backbone` override the config's."""
     if config.method in STANDALONE:
         kind: Callable[..., Classical | Surface] = STANDALONE[config.method]
         return kind(**_checked_options(kind, config.options))
@@ -71,8 +71,8 @@ def assemble(
     module = backbone(bands=bands, **options) if "bands" in _parameters(backbone) else None
     if not isinstance(module, nn.Module):
         raise InputError(
-            f"{config.backbone} is no backbone. Write a Linen module with a field `bands`, or an "
-            "NNX module that is built as Net(bands, rngs=rngs)."
+            f"{config.backbone} is not a backbone. Write a Linen module with a field `bands`, or "
+            "an NNX module that is built as Net(bands, rngs=rngs)."
         )
     return Network(wrap, module, convention)
 
@@ -99,7 +99,7 @@ def _checked_options(kind: Callable, options: Mapping[str, object]) -> dict[str,
 
 
 def _is_like(value: object, default: object) -> bool:
-    """Our own options are switches, sizes and tuples of sizes."""
+    """Checks a built-in option, which is a boolean, a positive size or a tuple of sizes."""
     if isinstance(default, tuple):
         return isinstance(value, tuple) and bool(value) and all(_is_like(v, 1) for v in value)
     if isinstance(default, bool):

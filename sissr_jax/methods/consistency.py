@@ -24,15 +24,15 @@ from sissr_jax.physics.camera import Camera, as_float, project
 from sissr_jax.physics.scale import polar
 
 MATCH_TOLERANCE = 1e-4
-"""A spectrum matches its pixel if it misses by no more than this share of the pixel's length."""
+"""The largest residual, relative to the norm of the RGB, at which a spectrum matches its pixel."""
 
 _GROUPS = 32
 _PEAK = 8.0
-_IMPOSSIBLE = 0.02  # The residual from which a colour counts as one that no light has.
+_IMPOSSIBLE = 0.02  # The residual above which a colour counts as outside the camera's gamut.
 
 
 def consistent(apply: Apply, camera: Camera) -> Apply:
-    """Returns the method followed by `match_rgb`. An invariant method stays invariant."""
+    """Appends the consistency projection `match_rgb` to `apply`. It preserves invariance."""
     if isinstance(apply, Contextual):
         return dataclasses.replace(apply, apply=consistent(apply.apply, camera))
 
@@ -44,7 +44,7 @@ def consistent(apply: Apply, camera: Camera) -> Apply:
 
 @dataclasses.dataclass(frozen=True)
 class Consistent(MethodWrapper):
-    """What `consistent` does, for a `Method`."""
+    """A `Method` followed by the consistency projection `match_rgb`."""
 
     def predict(
         self, variables: Variables, rgb: RGB, camera: Camera, level: Level = None, key: Key = None
@@ -60,23 +60,23 @@ class Consistent(MethodWrapper):
 def match_rgb(
     spectra: Real[ArrayLike, "*pixels bands"], rgb: Signals, response: Real[ArrayLike, "bands 3"]
 ) -> Spectra:
-    """Changes each spectrum as little as it can, relatively, so that it projects to `rgb`.
+    """Applies the smallest relative change to each spectrum that makes it project to `rgb`.
 
-    No value becomes negative. A colour that no light has, or that only a narrow spike in a barely
-    visible band would match, keeps its spectrum. The change fades out gradually towards such
-    colours, so the result is a continuous function of its inputs.
+    The result is non-negative. A spectrum is kept if its colour is outside the camera's gamut, or
+    could only be matched by a narrow spike in a barely visible band. The correction fades out
+    towards such colours, so the result is a continuous function of the inputs.
     """
     unit = jnp.sum(jnp.abs(as_float(response))) / 3
     response, (target, length) = as_float(response) / unit, polar(rgb)
     start = jnp.maximum(as_float(spectra), 0) * (unit / jnp.where(length == 0, 1, length))
     start, target = (x.reshape(-1, x.shape[-1]) for x in (start, target))
 
-    # The closed form settles every pixel whose spectrum stays within its bounds.
+    # The closed form solves every pixel whose spectrum stays within its bounds.
     matched = jnp.asarray(linear_match(start, freedom_of(start), target, response))
     within = (matched >= 0) & (matched <= _ceiling(start, target, response))
     unsettled = ~within.all(axis=-1) & (length.ravel() > 0)
 
-    # The others are gathered and searched a group at a time, so few of them cost little.
+    # The others are gathered and solved iteratively in groups. Empty groups are skipped.
     size = -(-len(start) // _GROUPS)
     (places,) = jnp.nonzero(unsettled, size=size * _GROUPS, fill_value=len(start))
 
@@ -92,9 +92,9 @@ def match_rgb(
 
 
 def largest_plausible(rgb: Values, response: Values) -> Values:
-    """Returns the highest peak that an estimate should have for each colour, with shape (..., 1).
+    """Returns the highest plausible peak of a spectrum for each colour, with shape (..., 1).
 
-    It is several times the level of a flat spectrum that is as bright as the strongest channel.
+    It is a multiple of the flat spectrum that is as bright as the strongest channel.
     """
     xp = rgb.__array_namespace__()
     levels = xp.abs(rgb) / xp.abs(response).sum(axis=0)
@@ -104,21 +104,16 @@ def largest_plausible(rgb: Values, response: Values) -> Values:
 def residual(
     spectra: Real[ArrayLike, "*pixels bands"], rgb: Signals, response: Real[ArrayLike, "bands 3"]
 ) -> Float[Array, "*pixels"]:
-    """Returns how far each projection misses its pixel, as a share of the pixel's length.
-
-    It is 0 for a black pixel.
-    """
-    length, miss = (
-        polar(rgb)[1][..., 0],
-        polar(project(spectra, response) - as_float(rgb))[1][..., 0],
-    )
+    """Returns the back-projection error relative to the norm of the RGB, or 0 for black."""
+    length = polar(rgb)[1][..., 0]
+    miss = polar(project(spectra, response) - as_float(rgb))[1][..., 0]
     return jnp.where(length == 0, 0, miss / jnp.where(length == 0, 1, length))
 
 
 def unmatched(
     spectra: Real[ArrayLike, "*pixels bands"], rgb: Signals, response: Real[ArrayLike, "bands 3"]
 ) -> Bool[Array, "*pixels"]:
-    """Tells which spectra do not project back to their pixel."""
+    """Returns a mask of the spectra that do not project back to their pixel."""
     return residual(spectra, rgb, response) > MATCH_TOLERANCE
 
 
@@ -139,5 +134,5 @@ def _search(start: Array, target: Array, response: Array) -> Array:
 
 
 def _ceiling(start: Array, target: Array, response: Array) -> Array:
-    """A method's rows spectrum may be higher than is plausible for a surface."""
+    """Returns the upper bound of a match. It is never below the method's own estimate."""
     return jnp.maximum(largest_plausible(target, response), start)

@@ -1,4 +1,4 @@
-"""The mean of a method over the eight flips and turns of an image."""
+"""Self-ensembling: test-time augmentation with flips and rotations."""
 
 import dataclasses
 import functools
@@ -15,12 +15,15 @@ from sissr_jax.physics.camera import Camera
 
 @dataclasses.dataclass(frozen=True)
 class SelfEnsemble(MethodWrapper):
-    """It takes eight times as long. An invariant method stays invariant."""
+    """Averages a method over the eight flips and rotations of an image.
+
+    It takes eight times as long. An invariant method stays invariant.
+    """
 
     def predict(
         self, variables: Variables, rgb: RGB, camera: Camera, level: Level = None, key: Key = None
     ) -> tuple[Prediction, Variables]:
-        if self.reach == 0:  # A method that sees single pixels gives eight equal results.
+        if self.reach == 0:  # A per-pixel method would give eight equal results.
             return self.inner.predict(variables, rgb, camera, level, key)
 
         def over_flips(image: Array) -> Prediction:

@@ -1,7 +1,7 @@
-"""The least relative change of spectra that gives them their colours.
+"""Solvers for the smallest relative change of spectra that gives them target colours.
 
-All functions take rows of spectra and colours that are scaled to be near 1. A band's *freedom* is
-the inverse of its weight in the squared change.
+All functions take rows of spectra and colours, scaled to be near 1. A band's *freedom* is the
+inverse of its weight in the squared change.
 """
 
 from collections.abc import Callable
@@ -21,12 +21,12 @@ _PASSES, _NEWTON_STEPS, _LINE_SEARCH_STEPS = 2, 10, 3
 
 
 def freedom_of(spectra: Values) -> Values:
-    """Lets each band change in proportion to its value, and a little at zero."""
+    """Returns each band's freedom: its value, plus an offset so that a zero can change too."""
     return spectra + 1e-3
 
 
 def linear_match(start: Values, freedom: Values, target: Values, response: Values) -> Values:
-    """Returns the closed-form solution, which may go below zero. Numpy arrays stay in numpy."""
+    """Returns the closed-form solution, which may be negative. It also works in NumPy."""
     with jax.default_matmul_precision("highest"):
         target, response = _decorrelated(target, response)
         multipliers = _solve(freedom @ _products(response), 0.0, target - start @ response)
@@ -43,10 +43,10 @@ class _Iterate(NamedTuple):
 
 @jax.custom_jvp
 def nonnegative_match(start: Array, freedom: Array, target: Array, response: Array) -> Array:
-    """Returns the solution without negative values, or a near miss if there is none.
+    """Returns the solution without negative values, or an approximation if there is none.
 
     This is the proximal point method on the Lagrange multipliers, from those of `linear_match`.
-    Each pass maximises the dual function, less a small penalty on moving the multipliers, by
+    Each pass maximises the dual function, minus a small penalty on moving the multipliers, by
     Newton's method. The penalty gives every colour a unique solution that rounding errors hardly
     move, even at the edge of the gamut.
     """
@@ -127,7 +127,7 @@ def _decorrelated(target: Values, response: Values) -> tuple[Values, Values]:
 
 
 def _products(response: Values) -> Values:
-    """The upper triangle of each band's outer product."""
+    """Returns the upper triangle of each band's outer product."""
     rows, columns = np.triu_indices(3)
     return response[:, rows] * response[:, columns]
 

@@ -1,4 +1,4 @@
-"""The one shape of everything that turns RGB into spectra."""
+"""The interface that all reconstruction methods share."""
 
 import abc
 import dataclasses
@@ -17,10 +17,10 @@ Level = ArrayLike | None
 Key = PRNGKeyArray | None
 
 Variables = Any
-"""A pytree of weights. For a network, `params` are trained and the rest is its state."""
+"""A pytree of weights. A network has its trained `params`, and any state beside them."""
 
 Values = Array | np.ndarray
-"""For a function that computes with the library of its input."""
+"""A JAX or NumPy array. A function that takes one computes with the same library."""
 
 Apply = Callable[..., Array]
 """A pure function `apply(variables, rgb)` that returns spectra."""
@@ -28,9 +28,10 @@ Apply = Callable[..., Array]
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Contextual:
-    """An `apply` that needs a statistic of the whole image.
+    """An `apply` function that depends on a statistic of the full image, such as its brightness.
 
-    It is called like any other. A patch or a tile must also be given `level(whole_image)`.
+    Called as `f(variables, rgb)`, it computes the statistic from `rgb`. For a patch or a tile, pass
+    `f.level(full_image)` as a third argument.
     """
 
     apply: Apply
@@ -42,39 +43,54 @@ class Contextual:
 
 
 class Method(abc.ABC):
-    """A frozen dataclass of options, which holds no camera and no weights.
+    """A reconstruction method: a frozen dataclass of options, without a camera or weights.
 
     A network gets its variables from `init` and training, and a classical method from `fit`.
+    Training and tiled inference run on parts of an image, and rely on two members:
+
+    - `reach` is the receptive field radius in pixels, and therefore the margin that a tile needs.
+    - `level` computes the statistic of the full image that a part needs, usually its brightness.
+
+    Passing a PRNG key to `predict` turns on training mode, in which dropout is active and batch
+    statistics are updated. Without a key, `predict` is deterministic.
     """
 
     @abc.abstractmethod
     def predict(
         self, variables: Variables, rgb: RGB, camera: Camera, level: Level = None, key: Key = None
     ) -> tuple[Prediction, Variables]:
-        """Returns the spectra, and the variables after the call. A key means training."""
+        """Returns the prediction and the variables, which are updated in training mode.
+
+        Args:
+            variables: The weights.
+            rgb: Linear camera signals, with channels last.
+            camera: The wavelengths and the spectral sensitivities.
+            level: The result of `level` for the full image. By default it is computed from `rgb`.
+            key: A PRNG key for training, or None for inference.
+        """
 
     def level(self, rgb: RGB, camera: Camera) -> Level:
-        """Returns what a patch or a tile must be told of its whole image, if anything."""
+        """Returns the statistic of the full image that `predict` needs, or None if it has none."""
         return None
 
     @property
     def reach(self) -> int | None:
-        """The pixels to each side that a spectrum depends on; None for the whole image."""
+        """The receptive field radius: 0 for a per-pixel method, None if it is global or unknown."""
         return None
 
     @property
     def pads_once(self) -> bool:
-        """Whether repeating an image's edge leaves its spectra as they are."""
+        """Whether padding an image by repeating its edge leaves its spectra unchanged."""
         return False
 
     @property
     def any_camera(self) -> bool:
-        """Whether one set of weights serves every camera, on any bands."""
+        """Whether the same weights work for every camera and any wavelengths."""
         return False
 
     @property
     def has_intervals(self) -> bool:
-        """Whether its predictions have `low` and `high`."""
+        """Whether its predictions include the interval bounds `low` and `high`."""
         return False
 
     @property
@@ -83,15 +99,16 @@ class Method(abc.ABC):
         return {}
 
     def with_precision(self, precision: str) -> "Method":
-        """Returns the method with its backbone, if it has one, computing in that precision."""
+        """Returns the method with its backbone, if it has one, set to the given precision."""
         return self
 
     def tabulate(
         self, variables: Variables, colours: np.ndarray, camera: Camera
     ) -> list[np.ndarray]:
-        """Returns the parts of the prediction in numpy, if a table of them can stand for it.
+        """Predicts in NumPy for a lookup table of colours, or returns [] if that is unsupported.
 
-        They project back exactly, or are NaN where `predict` must be asked instead.
+        The list holds the fields of the prediction. Each spectrum projects back exactly to its
+        colour, or is NaN where `predict` must be used instead.
         """
         return []
 
@@ -106,7 +123,7 @@ class Method(abc.ABC):
 
 @dataclasses.dataclass(frozen=True)
 class MethodWrapper(Method):
-    """A method that adds a step to another, and looks no further than that does."""
+    """A method that adds a step to `inner` without enlarging its receptive field."""
 
     inner: Method
 
@@ -143,14 +160,14 @@ class MethodWrapper(Method):
 
 
 class Pixels(NamedTuple):
-    """Camera signals and the spectra behind them."""
+    """Camera signals and the spectra that produced them."""
 
     rgb: Float[Array, "pixels 3"]
     spectra: Float[Array, "pixels bands"]
 
 
 class Classical(Method):
-    """A method that sees one pixel at a time."""
+    """A per-pixel method without a network, which is fitted to a sample of pixels in one step."""
 
     reach = 0
 
@@ -158,7 +175,7 @@ class Classical(Method):
     def fit(
         self, key: PRNGKeyArray, train: Pixels, validation: Pixels, camera: Camera, floor: float
     ) -> Variables:
-        """Returns the variables. Reference values under `floor` do not count in relative errors."""
+        """Returns the fitted variables. Relative errors ignore reference values below `floor`."""
 
     @abc.abstractmethod
     def apply(self, variables: Variables, rgb: RGB) -> Array:

@@ -1,4 +1,4 @@
-"""A backbone inside a wrapper."""
+"""The method that consists of a backbone and a wrapper."""
 
 import dataclasses
 import functools
@@ -30,17 +30,18 @@ def wrapper(
     pads_once: bool = True,
     level_jitter: tuple[float, float] | None = None,
 ) -> Callable[[Wrapper], Wrapper]:
-    """Notes on a wrapper what tiles and training need to know. Without it, it may look anywhere.
+    """Returns a decorator that declares a wrapper's properties for tiling and training.
 
-    The wrapper's backbone then multiplies in full precision, unless the caller has set
+    A wrapper without it is assumed to depend on the whole image. A decorated wrapper runs its
+    backbone's matrix products in full precision, unless the caller has set
     `jax.default_matmul_precision` or the backbone comes from `in_precision`.
 
     Args:
-        reach: At most how many pixels further it looks than its backbone.
-        trained_as: The wrapper whose weights it uses, if it has no training of its own.
-        pads_once: Whether it gives the same spectra for an image whose edge is repeated.
-        level_jitter: The range, in stops, by which half of the training patches get a wrong level,
-            as they would under uneven light.
+        reach: The number of pixels that it adds to the backbone's receptive field radius.
+        trained_as: The name of the wrapper whose weights it reuses, if it is not trained itself.
+        pads_once: Whether padding an image by repeating its edge leaves its spectra unchanged.
+        level_jitter: A range in stops. Training shifts the image brightness of half of the patches
+            by an amount in this range, to simulate uneven illumination.
     """
 
     def decorate(function: Wrapper) -> Wrapper:
@@ -57,7 +58,7 @@ def wrapper(
 
 @dataclasses.dataclass(frozen=True)
 class Network(Method):
-    """The backbone is wrapped inside each call, so the camera may be a traced argument."""
+    """A backbone inside a wrapper. Each call wraps it again, so the camera may be traced."""
 
     wrap: Wrapper
     backbone: nn.Module | Nnx
@@ -65,7 +66,7 @@ class Network(Method):
     precision: str = "float32"
 
     def init(self, key: PRNGKeyArray, rgb: Array, camera: Camera) -> Variables:
-        """Returns the variables to start training from."""
+        """Returns the initial variables for training."""
         return self._adapter.init(key, rgb)
 
     def predict(
@@ -75,7 +76,7 @@ class Network(Method):
 
         def backbone(narrowed: Variables, x: Array) -> Array:
             images = x.reshape(-1, *x.shape[-3:]) if x.ndim >= 3 else x
-            # Statistics stay in their own precision.
+            # Only the parameters are cast. Batch statistics keep their precision.
             statistics = {name: variables[name] for name in narrowed if name != "params"}
             output, after = self._adapter(narrowed | statistics, images, key)
             _require_shape(output, (*images.shape[:-1], len(camera.response)))  # type: ignore[arg-type]
@@ -84,7 +85,7 @@ class Network(Method):
 
         apply = self.wrap(self.convention.adapt(in_precision(backbone, self.precision)), camera)
         context = [level] if isinstance(apply, Contextual) else []
-        # Training accepts the device's faster products. In inference they would blur invariance.
+        # Training may use the device's reduced precision. In inference it would break invariance.
         in_training = matmul_precision() or "default"
         with jax.default_matmul_precision("highest" if key is None else in_training):
             spectra = apply(variables, rgb, *context)
@@ -113,7 +114,7 @@ class Network(Method):
 
     @property
     def level_jitter(self) -> tuple[float, float] | None:
-        """The stops by which training moves some patches' level, if the wrapper asks for that."""
+        """The wrapper's range of brightness jitter in stops, if it has one."""
         return getattr(self.wrap, "level_jitter", None)
 
     @property
@@ -122,7 +123,7 @@ class Network(Method):
 
 
 def require_fit(variables: Variables, like: Variables, source: object) -> None:
-    """Refuses weights of another network than the one that is to take them."""
+    """Raises `InputError` unless `variables` has the same paths and shapes as `like`."""
     given, wanted = (
         {path: np.shape(leaf) for path, leaf in flatten_dict(tree, sep="/").items()}
         for tree in (variables, like)
@@ -131,8 +132,8 @@ def require_fit(variables: Variables, like: Variables, source: object) -> None:
         if given.get(path) != wanted.get(path):
             raise InputError(
                 f"The weights of {source} do not fit this network: {path} is "
-                f"{given.get(path, 'absent')} there and {wanted.get(path, 'absent')} here. Give "
-                "it the same backbone, options and bands."
+                f"{given.get(path, 'absent')} there and {wanted.get(path, 'absent')} here. Use the "
+                "backbone, options and bands that they were trained with."
             )
 
 
@@ -140,5 +141,5 @@ def _require_shape(output: Array, wanted: tuple[int, ...]) -> None:
     if getattr(output, "shape", None) != wanted:
         raise InputError(
             f"The backbone returns {getattr(output, 'shape', type(output).__name__)} where "
-            f"{wanted} is needed. Keep the image's size, and give `bands` channels last."
+            f"{wanted} is needed. It must keep the image's size and put `bands` channels last."
         )

@@ -1,4 +1,9 @@
-"""`sissr_plus`: exact invariance that leaves the network the brightness it needs to denoise."""
+"""`sissr_plus` and its two simpler variants, which docs/plus.md describes.
+
+`sissr` hides all brightness from the network, although it helps with denoising. These methods
+divide the image by one brightness `level` instead, which also gives exact invariance. The network
+predicts a positive factor for each band of an initial estimate that is interpolated from the RGB.
+"""
 
 import math
 
@@ -15,23 +20,23 @@ from sissr_jax.physics.camera import Camera, as_float, project
 Image = Float[Array, "*batch height width 3"]
 Bands = Float[Array, "*batch height width bands"]
 
-OFFSET = 0.001
-"""The share of the level that is added before the logarithm, so that it does not amplify noise."""
+# Offsets are added before the logarithm, so that it does not amplify noise in dark pixels.
+OFFSET = 0.001  # Relative to the image brightness.
+LOCAL_OFFSET = 0.1  # Relative to the local brightness, so it shrinks in a shadow.
+EVEN_OFFSET = 0.01  # The only offset of `sissr_plus_even`, relative to the image brightness.
 
-LOCAL_OFFSET = 0.1
-"""The share of the neighbourhood's brightness that is added too. It follows a shadow."""
-
+# The weights of the input features. The last is small, since it depends on the image brightness.
 COLOUR_WEIGHT, DETAIL_WEIGHT, BRIGHTNESS_WEIGHT = 3.75, 3.75, 0.375
-"""The weights of the input's parts. Only the last depends on the level, and so it is small."""
-
 OUTPUT_SCALE = 0.2
+WINDOW = 9
 
 
 @wrapper(reach=3, pads_once=False, level_jitter=(-1.5, 3.5))
 def sissr_plus(backbone: Apply, camera: Camera) -> Contextual:
-    """Shows the network each pixel relative to its neighbours and to the image's level.
+    """An invariant method whose network sees colour, local contrast and relative brightness.
 
-    The result follows any one gain of 0 or more, and is never negative.
+    `f(a * rgb) = a * f(rgb)` holds for any gain `a >= 0` that is uniform over the image. The
+    spectra are never negative.
     """
 
     def apply(variables: Variables, rgb: Image, level: Real[ArrayLike, "..."]) -> Bands:
@@ -40,14 +45,14 @@ def sissr_plus(backbone: Apply, camera: Camera) -> Contextual:
         local_mean = box_mean(jnp.mean(relative, axis=-1, keepdims=True), 3)
         lifted = relative + OFFSET + LOCAL_OFFSET * local_mean
         initial = project(lifted, interpolation_basis(camera))
-        spectra = factors(backbone(variables, encode(lifted, camera))) * initial * level
-        return jnp.where(local_mean > 0, spectra, 0)  # A black pixel beside light may be noise.
+        spectra = decode(backbone(variables, encode(lifted, camera))) * initial * level
+        return jnp.where(local_mean > 0, spectra, 0)  # Only all-black areas map to zero.
 
     return Contextual(apply, lambda rgb: robust_level(rgb, camera))
 
 
 def encode(lifted: Image, camera: Camera) -> Image:
-    """Returns log colour, with local contrast and a little log brightness in all channels."""
+    """Returns the network's input: log chromaticity plus local contrast and log brightness."""
     logs = jnp.log(lifted)
     grey = jnp.mean(logs, axis=-1, keepdims=True)
     colour = project(logs - grey, _unmixing(camera))
@@ -55,11 +60,11 @@ def encode(lifted: Image, camera: Camera) -> Image:
     return COLOUR_WEIGHT * colour + DETAIL_WEIGHT * detail + BRIGHTNESS_WEIGHT * (grey + 2)
 
 
-def factors(output: Bands) -> Bands:
-    """Returns exp(even bands - odd bands), each interpolated to all bands.
+def decode(output: Bands) -> Bands:
+    """Returns exp(even minus odd output channels), each set interpolated to all bands.
 
-    A network that gives zeros thus starts at the initial spectrum, and one that ends in a ReLU can
-    lower a band as well as raise it.
+    An output of zeros thus leaves the initial estimate unchanged, and a network that ends in a ReLU
+    can lower a band as well as raise it.
     """
     index = np.arange(output.shape[-1])
     tent = np.maximum(2 - np.abs(index[:, None] - index), 0)
@@ -69,11 +74,10 @@ def factors(output: Bands) -> Bands:
 
 
 def robust_level(rgb: Values, camera: Camera) -> Values:
-    """Returns a brightness of each image that a small lamp hardly moves, as (..., 1, 1, 1).
+    """Returns each image's brightness as (..., 1, 1, 1), robustly against small light sources.
 
-    It lies between the geometric mean and the 95th percentile, and is scaled to be near the white
-    of a usual scene. A frame that is over 95% black takes its largest brightness instead. A numpy
-    image stays in numpy.
+    It is the geometric mean of the 95th percentile and the image's geometric mean, scaled to be
+    near the white of a typical scene. An image that is over 95% black uses its maximum instead.
     """
     xp, axes, plane = rgb.__array_namespace__(), (-2, -1), brightness(rgb, camera)
     step = math.isqrt(math.prod(plane.shape[-2:]) >> 14) or 1  # Sorting all would be slow.
@@ -86,24 +90,17 @@ def robust_level(rgb: Values, camera: Camera) -> Values:
 
 
 def _unmixing(camera: Camera) -> Float[Array, "3 3"]:
-    """Undoes the overlap of the camera's curves. Nearly equal channels are left mixed."""
+    """Returns the matrix that undoes channel crosstalk. Nearly equal channels stay mixed."""
     response = jnp.asarray(camera.response)
-    return jnp.linalg.pinv(
-        project(interpolation_basis(camera), response / response.sum(axis=0)), rtol=0.02
-    )
-
-
-EVEN_OFFSET = 0.01
-"""The share of the level below which the logarithm flattens, so that it does not amplify noise."""
-
-WINDOW = 9
+    crosstalk = project(interpolation_basis(camera), response / response.sum(axis=0))
+    return jnp.linalg.pinv(crosstalk, rtol=0.02)
 
 
 @wrapper(reach=1)
 def sissr_plus_even(backbone: Apply, camera: Camera) -> Contextual:
-    """Shows the network each pixel relative to the image's level. Spectra are never negative.
+    """A simpler `sissr_plus` for evenly lit scenes, whose input has no local contrast.
 
-    The result follows any one gain of 0 or more, but a lamp or a shadow misleads it.
+    It is also invariant to a uniform gain and never negative, but lamps and shadows mislead it.
     """
 
     def apply(variables: Variables, rgb: Image, level: Real[ArrayLike, "..."]) -> Bands:
@@ -117,12 +114,12 @@ def sissr_plus_even(backbone: Apply, camera: Camera) -> Contextual:
 
 @wrapper(reach=WINDOW // 2, pads_once=False)
 def sissr_plus_local(backbone: Apply, camera: Camera, window: int = WINDOW) -> Apply:
-    """`sissr_plus_even` with each pixel's level taken from a `window` of pixels around it.
+    """`sissr_plus_even` with the brightness averaged over a `window` around each pixel.
 
-    It also follows a gain that changes slowly, or away from its edges.
+    It also tolerates a gain that varies over the image, if that is nearly constant in a window.
     """
     if window < 1 or window % 2 == 0:
-        raise InputError(f"The window is an odd number of pixels, not {window}.")
+        raise InputError(f"The window must be a positive odd number of pixels, not {window}.")
     plus = sissr_plus_even(backbone, camera)
 
     def apply(variables: Variables, rgb: Real[ArrayLike, "*batch height width 3"]) -> Bands:
@@ -135,8 +132,8 @@ def sissr_plus_local(backbone: Apply, camera: Camera, window: int = WINDOW) -> A
 def percentile_level(rgb: Values, camera: Camera) -> Values:
     """Returns the 99th percentile of each image's brightness, with shape (..., 1, 1, 1).
 
-    A hot pixel is removed first. In a mostly black frame the percentile would be noise, so the
-    level is at least half the brightness-weighted mean. A numpy image stays in numpy.
+    Hot pixels are removed first. In a mostly black image the percentile would be noise, so the
+    result is at least half of the brightness-weighted mean.
     """
     xp, axes, plane = rgb.__array_namespace__(), (-2, -1), brightness(rgb, camera)
     kept = eroded(plane)
@@ -151,33 +148,33 @@ def percentile_level(rgb: Values, camera: Camera) -> Values:
 
 
 def encode_even(relative: Image) -> Image:
-    """Returns log chromaticity, with a share of log brightness added to all three channels."""
+    """Returns the input of `sissr_plus_even`: log chromaticity plus scaled log brightness."""
     logs = jnp.log(relative + EVEN_OFFSET)
     grey = jnp.mean(logs, axis=-1, keepdims=True)
     return logs - grey + 0.3 * (grey + 2)
 
 
 def initial_estimate(relative: Image, camera: Camera) -> Bands:
-    """Joins the channels by straight lines between their wavelengths.
+    """Returns the initial spectra of `sissr_plus_even`, interpolated linearly from the RGB.
 
-    A black pixel beside light may be noise, and gets the floor. One amid black stays zero.
+    A black pixel with a lit neighbour may be noise, so it gets the offset. Black areas stay zero.
     """
     lit = box_mean(jnp.sum(relative, axis=-1, keepdims=True), 3) > 0
     return project(relative + EVEN_OFFSET * lit, interpolation_basis(camera))
 
 
 def positive(x: Bands) -> Bands:
-    """A smooth ReLU. It is 0.1 at 0, and so never lets a band die."""
+    """A smooth ReLU. It is 0.1 at 0, so every band keeps a gradient."""
     return jnp.maximum(x + jnp.sqrt(x * x + 0.04), 0) / 2
 
 
 def balanced(rgb: Image, camera: Camera) -> Image:
-    """Scales the channels so that a flat spectrum of 1 is white. Negative ones count as zero."""
+    """Clips at zero, and white-balances so that a flat spectrum of 1 gives (1, 1, 1)."""
     return jnp.maximum(rgb, 0) / jnp.sum(jnp.asarray(camera.response), axis=0)
 
 
 def brightness(rgb: Values, camera: Camera) -> Values:
-    """Returns the mean of the balanced channels, as (..., H, W). A numpy image stays in numpy."""
+    """Returns the mean of the white-balanced channels, with shape (..., H, W)."""
     xp = rgb.__array_namespace__()
     white = xp.asarray(camera.response).sum(axis=0)
     red, green, blue = (xp.maximum(rgb[..., c], 0) / (3 * white[c]) for c in range(3))
@@ -185,7 +182,7 @@ def brightness(rgb: Values, camera: Camera) -> Values:
 
 
 def eroded(plane: Values) -> Values:
-    """Removes hot pixels, by taking the least of each 2x2."""
+    """Removes hot pixels with a 2x2 minimum filter."""
     xp = plane.__array_namespace__()
     if plane.shape[-2] > 1:
         plane = xp.minimum(plane[..., 1:, :], plane[..., :-1, :])
@@ -195,7 +192,7 @@ def eroded(plane: Values) -> Values:
 
 
 def interpolation_basis(camera: Camera) -> Float[Array, "3 bands"]:
-    """Returns the spectra that join the channels by straight lines between their wavelengths."""
+    """Returns the matrix that interpolates linearly between the channels' centre wavelengths."""
     wavelengths, weights = as_float(camera.wavelengths), jnp.maximum(camera.response, 0) ** 2
     centres = jnp.sum(wavelengths[:, None] * weights, axis=0) / jnp.sum(weights, axis=0)
     order = jnp.argsort(centres)
@@ -203,7 +200,7 @@ def interpolation_basis(camera: Camera) -> Float[Array, "3 bands"]:
 
 
 def box_mean(x: Array, side: int) -> Array:
-    """Averages the square around each pixel, with the edge repeated."""
+    """Applies a square box filter, with edge padding."""
     *batch, height, width, _ = x.shape
     x = jnp.pad(x, [(0, 0)] * len(batch) + [(side // 2, side // 2)] * 2 + [(0, 0)], "edge")
     x = jnp.asarray(sum(x[..., i : i + height, :, :] for i in range(side)))

@@ -14,7 +14,7 @@ from sissr_jax.methods.method import Classical, Pixels, Variables
 from sissr_jax.physics.camera import Camera, project
 from sissr_jax.physics.scale import polar
 
-# Ridge strengths, as shares of the largest singular value. Weaker ones give coefficients so large
+# Ridge strengths, relative to the largest singular value. Weaker ones give coefficients so large
 # that float32 rounding would show in the spectra.
 _RIDGES = np.logspace(-4.5, 0, 19, dtype=np.float32)
 
@@ -24,7 +24,7 @@ def root_polynomial_features(
 ) -> Float[Array, "*pixels terms"]:
     """Returns the k-th root of each monomial of degree k <= `degree`, without repeats.
 
-    Every term follows the gain. Negative channels count as zero.
+    Every term is proportional to the gain. Negative channels count as zero.
     """
     powers = [p for p in itertools.product(range(degree + 1), repeat=3) if sum(p) <= degree]
     exponents = np.array([np.divide(p, sum(p)) for p in powers if math.gcd(*p) == 1]).T
@@ -43,14 +43,14 @@ class RootPolynomial(Classical):
     def fit(
         self, key: PRNGKeyArray, train: Pixels, validation: Pixels, camera: Camera, floor: float
     ) -> dict[str, Array]:
-        """Minimises each band's squared relative error, with the ridge that validates best."""
+        """Minimises each band's squared relative error. Validation selects the ridge strength."""
         features = root_polynomial_features(train.rgb, self.degree)
         held_out = root_polynomial_features(validation.rgb, self.degree)
 
         def fit_band(band: tuple[Array, Array]) -> Array:
             target, held_out_target = band
-            counts = (target > 0) & (target >= floor)
-            rows = features / jnp.where(counts, target, jnp.inf)[:, None]
+            is_valid = (target > 0) & (target >= floor)
+            rows = features / jnp.where(is_valid, target, jnp.inf)[:, None]
             u, s, vt = jnp.linalg.svd(rows, full_matrices=False)
             damped = jnp.where(s > 0, s / (s**2 + (_RIDGES[:, None] * s[0]) ** 2), 0)
             candidates = project(damped * jnp.sum(u, axis=0), vt)

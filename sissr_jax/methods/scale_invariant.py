@@ -1,4 +1,7 @@
-"""The paper's methods. Each turns a backbone's `apply(variables, rgb)` into a new one."""
+"""The methods of Stiebel and Merhof (2020): SSR, SSR-N and the scale-invariant SISSR.
+
+Each takes a backbone's `apply(variables, rgb)` and a camera, and returns a new `apply`.
+"""
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +18,7 @@ Spectra = Float[Array, "*pixels bands"]
 
 @wrapper(reach=0)
 def ssr(backbone: Apply, camera: Camera) -> Apply:
-    """The bare network. It is not invariant to exposure."""
+    """Spectral super-resolution (SSR) with the plain network. This baseline is not invariant."""
 
     def apply(variables: Variables, rgb: Signals) -> Spectra:
         return backbone(variables, as_float(rgb))
@@ -25,7 +28,10 @@ def ssr(backbone: Apply, camera: Camera) -> Apply:
 
 @wrapper(reach=0, trained_as="ssr")
 def ssr_n(backbone: Apply, camera: Camera) -> Apply:
-    """Rescales each SSR spectrum to fit its pixel. Its shape still varies with gain."""
+    """SSR-N: rescales each spectrum of `ssr` so that its projection best fits the pixel's RGB.
+
+    It is not invariant, since the shape of a spectrum still varies with the gain.
+    """
 
     def apply(variables: Variables, rgb: Signals) -> Spectra:
         return propagate_scale(backbone(variables, as_float(rgb)), rgb, camera.response)
@@ -35,9 +41,11 @@ def ssr_n(backbone: Apply, camera: Camera) -> Apply:
 
 @wrapper(reach=0)
 def sissr(backbone: Apply, camera: Camera) -> Apply:
-    """Shows the network only each pixel's direction, and takes the scale from the input.
+    """Scale-invariant SSR: normalises each pixel, runs the network, and restores the scale.
 
-    The result follows any gain of 0 or more, even one that differs at every pixel.
+    The network sees only chromaticity. Each spectrum is then scaled so that its projection through
+    the camera fits the input pixel in the least-squares sense. Hence `f(a * rgb) = a * f(rgb)` for
+    any gain `a >= 0`, even one that differs at every pixel.
     """
 
     def apply(variables: Variables, rgb: Signals) -> Spectra:
@@ -48,15 +56,15 @@ def sissr(backbone: Apply, camera: Camera) -> Apply:
 
 @wrapper(reach=0, trained_as="ssr")
 def ssr_n_input(backbone: Apply, camera: Camera) -> Apply:
-    """The computation of `sissr`, for weights that were trained as `ssr`."""
+    """SSR-N with normalised input: applies `sissr` to weights that were trained as `ssr`."""
     return sissr(backbone, camera)
 
 
 @wrapper(reach=0)
 def ssr_min_max(backbone: Apply, camera: Camera) -> Contextual:
-    """The bare network on an image that is stretched to span [0, 1], as the MST++ toolbox has it.
+    """The plain network on an image that is min-max normalised, as in the MST++ toolbox.
 
-    Its result is the same at every gain, so it has to guess the scale.
+    Its output is the same at every gain, so the network has to guess the scale.
     """
 
     def extremes(rgb: Array | np.ndarray) -> Array:

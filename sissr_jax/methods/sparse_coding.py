@@ -21,7 +21,7 @@ def matching_pursuit(
 ) -> tuple[Int[Array, " sparsity"], Float[Array, " sparsity"]]:
     """Orthogonal matching pursuit over unit atoms. Returns the chosen atoms and their weights."""
     residual, weights, chosen = signal, jnp.zeros(sparsity), []
-    # Gram-Schmidt: each basis vector, and the weights that make it from the chosen atoms.
+    # Gram-Schmidt: each basis vector, and its coefficients over the chosen atoms.
     basis: list[tuple[Array, Array]] = []
     for k in range(sparsity):
         chosen.append(jnp.argmax(jnp.abs(project(residual, atoms.T))))
@@ -61,13 +61,13 @@ def k_svd(signals: Float[Array, "count size"], atoms: Atoms, sparsity: int, roun
 
 @dataclasses.dataclass(frozen=True)
 class SparseCoding(Classical):
-    """Codes each pixel over the RGB of the atoms, and returns the same sum of their spectra.
+    """Codes each pixel over the atoms' RGB values, and applies that code to their spectra.
 
     Attributes:
         atoms: The size of the dictionary.
-        sparsity: The atoms for one pixel. Three reproduce its RGB exactly.
-        fit_sparsity: The atoms for one training spectrum.
-        rounds: The rounds of K-SVD.
+        sparsity: The number of atoms per pixel. Three reproduce its RGB exactly.
+        fit_sparsity: The number of atoms per training spectrum.
+        rounds: The number of K-SVD iterations.
     """
 
     atoms: int = 500
@@ -78,9 +78,11 @@ class SparseCoding(Classical):
     def fit(
         self, key: PRNGKeyArray, train: Pixels, validation: Pixels, camera: Camera, floor: float
     ) -> dict[str, Array]:
-        """Learns the dictionary from the shapes of the training spectra that rise above `floor`."""
+        """Learns the dictionary from the normalised training spectra whose mean exceeds `floor`."""
         if len(train.spectra) < self.atoms:
-            raise InputError(f"{self.atoms} atoms need as many pixels. Raise train.pixels.")
+            raise InputError(
+                f"{self.atoms} atoms need at least as many training pixels. Raise train.pixels."
+            )
         usable = jnp.mean(train.spectra, axis=-1) > floor
         shapes = jnp.where(usable[:, None], normalize(train.spectra), 0)
         start = jax.random.choice(key, shapes, (self.atoms,), False, usable.astype(shapes.dtype))

@@ -1,4 +1,4 @@
-"""The reflectance of a surface from its colour, for any camera and light, with 90% intervals."""
+"""Estimates a surface's reflectance with 90% intervals, for any camera and illuminant."""
 
 import dataclasses
 
@@ -18,15 +18,16 @@ from sissr_jax.physics.scale import polar, propagate_scale
 
 @dataclasses.dataclass(frozen=True)
 class Surface(Method):
-    """Sees only each pixel's chromaticity and the camera, so it follows the gain of every pixel.
+    """A per-pixel network that is conditioned on the camera. The model `photo` uses it.
 
-    Its spectra are never negative, and project back unless a band had to be clipped, at zero or
-    at an implausible height; `Consistent` fixes those.
-    A response of shape (pixels, bands, 3) gives each pixel a camera.
+    It sees only chromaticity, so it is invariant to a separate gain at every pixel. Its spectra are
+    never negative. They project back to their RGB unless a band was clipped at zero or at an
+    implausible height, which `Consistent` fixes. A camera response of shape (pixels, bands, 3)
+    gives each pixel a different camera.
 
     Attributes:
-        width: The units of a layer.
-        depth: The residual layers.
+        width: The number of units in a hidden layer.
+        depth: The number of residual layers.
     """
 
     width: int = 64
@@ -38,7 +39,7 @@ class Surface(Method):
     has_intervals = True
 
     def init(self, key: PRNGKeyArray, rgb: Array, camera: Camera) -> Variables:
-        """Returns the variables to start training from. They suit every camera."""
+        """Returns the initial variables for training, which do not depend on the camera."""
         return with_widening({"params": surface_network.init(key, self.width, self.depth)}, 1.0)
 
     def predict(
@@ -48,9 +49,8 @@ class Surface(Method):
         if response.ndim > 2:
 
             def predict_one(colour: Array, pixel_response: Array) -> Prediction:
-                return self.predict(
-                    variables, colour, camera._replace(response=pixel_response), key=key
-                )[0]
+                pixel_camera = camera._replace(response=pixel_response)
+                return self.predict(variables, colour, pixel_camera, key=key)[0]
 
             return jax.vmap(predict_one)(rgb, response), variables
 
@@ -60,11 +60,11 @@ class Surface(Method):
             found = _estimate(variables, colours, as_float(camera.wavelengths), response)
         spectra, below, above = map(jnp.asarray, found)
         if key is None:
-            # The best gain is 1, unless something was clipped.
+            # The least-squares gain is 1 unless a band was clipped.
             spectra = jnp.maximum(propagate_scale(jnp.maximum(spectra, 0), colours, response), 0)
             spectra = jnp.minimum(spectra, largest_plausible(colours, response))
             parts = _bounded(variables, spectra, below, above)
-        else:  # The bounds learn their quantiles, and must not pull at the spectra.
+        else:  # The interval loss must train only the bounds, and not the spectra.
             centre = jax.lax.stop_gradient(spectra)
             parts = [spectra, centre * jnp.exp(-below), centre * jnp.exp(above)]
         return Prediction(*((length * x).reshape(*rgb.shape[:-1], -1) for x in parts)), variables
@@ -84,22 +84,23 @@ class Surface(Method):
 
 
 def with_widening(variables: Variables, widening: float) -> Variables:
-    """Returns the variables with another factor on the logarithmic width of every interval."""
+    """Returns the variables with a new calibration factor on the log width of every interval."""
     return variables | {"calibration": {"widening": np.array(widening, np.float32)}}
 
 
 def _estimate(
     variables: Variables, colours: Values, wavelengths: Values, response: Values
 ) -> list[Values]:
-    """Returns spectra that project to the colours, and their spreads below and above."""
-    initial, *spreads = surface_network.initial_estimate(
-        variables["params"], colours, wavelengths, response
-    )
+    """Returns spectra that project to the colours, and their lower and upper log spreads."""
+    initial, *spreads = surface_network.apply(variables["params"], colours, wavelengths, response)
     return [linear_match(initial, freedom_of(initial), colours, response), *spreads]
 
 
 def _bounded(variables: Variables, spectra: Values, below: Values, above: Values) -> list[Values]:
-    """The power widens sure bounds and narrows unsure ones, which holds better on new surfaces."""
+    """Returns the spectra with their lower and upper bounds.
+
+    The power widens narrow intervals and narrows wide ones, which generalises better.
+    """
     xp, widening = spectra.__array_namespace__(), variables["calibration"]["widening"]
     below, above = (widening * 0.2 * (spread / 0.2 + 1e-6) ** 0.65 for spread in (below, above))
     return [spectra, spectra * xp.exp(-below), spectra * xp.exp(above)]

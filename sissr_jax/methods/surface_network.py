@@ -1,6 +1,6 @@
-"""The network of `Surface`: a first guess at a reflectance, from a chromaticity and a camera.
+"""The network of `Surface`, which estimates a reflectance from a chromaticity and a camera.
 
-It computes with the library of its input. In numpy it makes a table sooner than JAX could compile.
+It runs in JAX or in NumPy, which fills a lookup table in less time than JAX takes to compile.
 """
 
 import jax
@@ -28,7 +28,7 @@ _CAMERA_UNITS = 16
 
 
 def init(key: PRNGKeyArray, width: int, depth: int) -> Params:
-    """Returns random weights, with which the guess is nearly straight lines."""
+    """Returns random weights with which the estimate is close to a linear interpolation."""
     layers = {"colour": (3, width, 1.0), "camera": (3 * _PROBES.shape[1], _CAMERA_UNITS, 1.0)}
     for i in range(depth):
         layers[f"film_{i}"] = (_CAMERA_UNITS, 2 * width, 0.1)
@@ -41,12 +41,10 @@ def init(key: PRNGKeyArray, width: int, depth: int) -> Params:
     return params
 
 
-def initial_estimate(
-    params: Params, colours: Values, wavelengths: Values, response: Values
-) -> list[Values]:
-    """Returns positive spectra, and how far the truth may lie below and above them, in logs.
+def apply(params: Params, colours: Values, wavelengths: Values, response: Values) -> list[Values]:
+    """Returns positive initial spectra, and the log distances to their lower and upper bounds.
 
-    Each channel's response sums to 1. Beyond 400-700 nm, the end values are kept.
+    Each channel's response must sum to 1. Outside 400-700 nm, the end values are repeated.
     """
     xp = colours.__array_namespace__()
     place = xp.clip((wavelengths - 400) / 10, 0, len(VISIBLE) - 1)
@@ -63,9 +61,9 @@ def initial_estimate(
 
 
 def standardise(colours: Values, response: Values) -> tuple[Values, Values]:
-    """Returns the colours in three standard bands, and what those leave of the camera.
+    """Returns the colours in three standard bands, and features of the residual sensitivities.
 
-    Grey stays grey, and any remixing of the camera's channels cancels.
+    Grey stays grey, and any linear remixing of the camera's channels cancels.
     """
     xp = colours.__array_namespace__()
     grey, opponents = _channel_mean(response), response[:, ::2] - response[:, 1:2]
@@ -74,12 +72,12 @@ def standardise(colours: Values, response: Values) -> tuple[Values, Values]:
     matrix = xp.array([[d, -b], [-b, a]]) / (a * d - b * b) @ weighted @ (_STANDARD - grey)
     bands = _channel_mean(colours) + (colours[:, ::2] - colours[:, 1:2]) @ matrix
     residual = (grey + opponents @ matrix - _STANDARD).T @ _PROBES
-    # The squashing keeps a camera that is unlike any in training from throwing the network.
+    # The tanh bounds the features of a camera that is unlike any in training.
     return bands, xp.tanh(10 * residual.ravel())
 
 
 def _mlp(params: Params, chromaticity: Values, camera: Values) -> Values:
-    """Residual layers, each of which the camera scales and shifts (FiLM)."""
+    """Applies residual layers, each scaled and shifted by the camera's features (FiLM)."""
     xp = chromaticity.__array_namespace__()
 
     def dense(name: str, x: Values) -> Values:

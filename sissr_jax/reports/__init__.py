@@ -1,1 +1,1 @@
-"""Text, plots and pages, made from tables."""
+"""Presents results as terminal output, tables, figures, the report page and the viewer."""

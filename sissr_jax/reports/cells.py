@@ -1,4 +1,4 @@
-"""A table of formatted cells, which knows the best value of each column."""
+"""A formatted table in which the best value of each column is marked."""
 
 import collections
 import math
@@ -9,12 +9,12 @@ import numpy as np
 
 from sissr_jax.reports.series import Series, leads
 
-CLOSE_LEAD = "‡ marks a best mean whose lead over the runner-up may be chance."
+CLOSE_LEAD = "‡ marks a best mean whose lead over the runner-up is not significant."
 _DECIMALS = {"mrae": 2, "rmse": 4, "sam": 2, "aligned_mrae": 2, "aligned_rmse": 4, "psnr": 2}
 
 
 class ScoreCell(NamedTuple):
-    """A cell that competes with the comparable ones in its column. `scores` is (seeds, scenes)."""
+    """A cell that is ranked against comparable ones in its column. `scores` is (seeds, scenes)."""
 
     text: str
     series: Series
@@ -27,7 +27,7 @@ class ReportTable(NamedTuple):
 
     Attributes:
         best: The row and column of each best value.
-        note: How to read it.
+        note: The explanation that is shown with the table.
     """
 
     name: str
@@ -68,7 +68,7 @@ class ReportTable(NamedTuple):
 
 
 def decimals(measure: str, size: float) -> int:
-    """Returns the decimals that a measure is shown with: its usual ones, or four digits."""
+    """Returns the number of decimals for a measure: a fixed one, or four significant digits."""
     if measure in _DECIMALS or not 0 < abs(size) < math.inf:
         return _DECIMALS.get(measure, 2)
     return max(3 - math.floor(math.log10(abs(size))), 0)

@@ -1,4 +1,4 @@
-"""The table, maps and curves of `sissr compare`."""
+"""The output of `sissr compare`: a table of scores, error maps, and errors by band."""
 
 import math
 from collections.abc import Mapping
@@ -16,8 +16,8 @@ FILES = ("maps.npz", "maps.png", "bands.csv", "bands.png")
 
 
 def scale(reference: Cube, estimate: Cube, peak: float) -> str:
-    """Says on which scale the cubes are scored."""
-    line = f"Values are compared as the files hold them, with a PSNR peak of {peak:g} (--peak)."
+    """Returns a sentence that states the scale on which the cubes are compared."""
+    line = f"Values are compared as stored in the files, with a PSNR peak of {peak:g} (--peak)."
     if reference.divisor == estimate.divisor == 1:
         return line
     return (
@@ -27,7 +27,7 @@ def scale(reference: Cube, estimate: Cube, peak: float) -> str:
 
 
 def format_scores(scores: Mapping[str, Score], peak: float) -> str:
-    """Returns the scores by group."""
+    """Returns a text table of the scores, by group."""
     rows, group = [], ""
     for name, (value, left_out) in scores.items():
         measure = MEASURES[name]

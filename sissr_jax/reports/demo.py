@@ -1,4 +1,4 @@
-"""What `sissr demo` makes: the cube of a sample photo, and three methods compared over gain."""
+"""The output of `sissr demo`: the cube of a sample photo, and three methods compared over gain."""
 
 from pathlib import Path
 

@@ -20,12 +20,12 @@ _GAIN_COLOURS = mpl.colormaps["viridis"](np.linspace(0, 0.92, len(GAINS)))
 
 
 def over_brightness(series: Sequence[Series], over: str) -> Figure:
-    """MRAE over `gain` (Figure 7) or `exposure`."""
+    """Plots MRAE over `gain` (the paper's Figure 7) or `exposure`."""
     return _by_backbone(series, lambda ax, entry, colour: _brightness(ax, entry, colour, over))
 
 
 def over_threshold(series: Sequence[Series]) -> Figure:
-    """MRAE of the pixels above a threshold, with the break-even point (Figure 6)."""
+    """Plots MRAE of the pixels above a threshold, with the break-even point (Figure 6)."""
     levels = dict(break_even_points(series))
 
     def draw(ax: Axes, entry: Series, colour: str) -> None:
@@ -43,7 +43,7 @@ def over_threshold(series: Sequence[Series]) -> Figure:
 
 
 def over_seeds(series: Sequence[Series]) -> Figure:
-    """Each seed's MRAE."""
+    """Plots each seed's MRAE."""
     labels = distinct(series, "legend")
 
     def draw(ax: Axes, entry: Series, colour: str) -> None:
@@ -56,22 +56,22 @@ def over_seeds(series: Sequence[Series]) -> Figure:
 
 
 def scene(example: Analysis) -> Figure:
-    """The first scene and its signal magnitudes (Figure 2)."""
+    """Plots the first scene and its signal magnitudes (Figure 2)."""
     figure, (left, right) = plotting.flow(2, 2, (4.0, 3.6))
     _rendering(left, example)
-    figure.colorbar(plotting.show(right, example.magnitude, "length of the RGB", cmap="gray"))
+    figure.colorbar(plotting.show(right, example.magnitude, "norm of the RGB", cmap="gray"))
     return figure
 
 
 def error_maps(series: Sequence[Series]) -> Figure:
-    """MRAE at each pixel of the first scene, on one colour scale (Figure 5)."""
+    """Plots MRAE at each pixel of the first scene, on a shared colour scale (Figure 5)."""
     figure, axes = plotting.flow(len(series), _columns(series), (2.7, 2.7))
     _error_maps(figure, axes, series)
     return figure
 
 
 def spectra(series: Sequence[Series]) -> Figure:
-    """The spectra of the marked pixels at each gain (Figure 8)."""
+    """Plots the spectra of the circled pixels at each gain (Figure 8)."""
     figure, axes = plotting.flow(len(series), _columns(series), (2.9, 2.4), sharey=True)
     for ax, entry in zip(axes, series, strict=True):
         _spectra(ax, entry)
@@ -80,7 +80,7 @@ def spectra(series: Sequence[Series]) -> Figure:
 
 
 def demo(series: Sequence[Series]) -> Figure:
-    """Error over gain, the first scene, and each method's spectra and errors there."""
+    """Plots the error over gain, the first scene, and each method's spectra and error map."""
     figure, axes = plotting.panels(2, 1 + len(series), (3.7, 3.0))
     for index, entry in enumerate(series):
         _brightness(axes[0, 0], entry, f"C{index}", "gain")
@@ -147,7 +147,7 @@ def _spectra(ax: Axes, entry: Series) -> None:
 
 
 def _columns(series: Sequence[Series]) -> int:
-    """A few panels go two abreast, so that they can be read on a narrow screen."""
+    """Uses two columns for a few panels, so that they stay legible on a narrow screen."""
     return 2 if len(series) <= 6 else 4
 
 

@@ -19,9 +19,8 @@ from sissr_jax.reports.series import Series, distinct
 from sissr_jax.reports.templates import render
 
 PAGE = "report.html"
-_OPTIONAL_PICTURES = ["exposure", "seeds"]
-_OPTIONAL_PICTURES += [
-    f"{kind}_{s}" for kind in ("maps", "spectra") for s in glossary.SCENARIO_MEANINGS
+_OPTIONAL_PICTURES = ["exposure", "seeds"] + [
+    f"{kind}_{scenario}" for kind in ("maps", "spectra") for scenario in glossary.SCENARIO_MEANINGS
 ]
 
 
@@ -44,7 +43,7 @@ class _Picture(NamedTuple):
 
 
 def write_report(content: Content, folder: Path, force: bool = False) -> Path:
-    """Returns the path of the page. Without `force`, only a report's own files are replaced."""
+    """Writes the report and returns the page's path. Replacing other files requires `force`."""
     possible, pictures = _tables(content), list(_pictures(content.series, content.split))
     shown = [table for table in possible if table.rows]
     names = [*_files(shown, [picture.name for picture in pictures]), "scores.csv", "estimates.csv"]
@@ -113,31 +112,31 @@ def _pictures(series: Sequence[Series], split: str) -> Iterator[_Picture]:
     yield _Picture(
         "gain",
         "Error over gain (Figure 7)",
-        "The finished image and the true spectra are both multiplied by a gain. An invariant "
-        "method is flat. A shaded band spans the seeds.",
+        f"{tables.SCALING['gain']} An invariant method gives a flat line. The shaded band shows "
+        "the range over seeds.",
         figures.over_brightness(series, "gain"),
     )
     if simulated := [entry for entry in series if not entry.measured]:
         yield _Picture(
             "exposure",
             "Error over exposure",
-            "The light is scaled before the sensor, so noise, rounding and clipping change too.",
+            tables.SCALING["exposure"],
             figures.over_brightness(simulated, "exposure"),
         )
     yield _Picture(
         "threshold",
         "Error over signal threshold and SNR (Figure 6)",
-        "Only pixels that are brighter than the threshold count, by the length of their RGB. The "
-        "upper axis is the signal-to-noise ratio (SNR) that rounding to 8 bits leaves there.",
+        "Only pixels whose RGB norm exceeds the threshold are scored. The upper axis gives the "
+        "signal-to-noise ratio (SNR) of 8-bit quantisation at that threshold.",
         figures.over_threshold(series),
     )
     if any(len(entry.results) > 1 for entry in series):
-        caption = "One dot a seed, at gain 1."
+        caption = "Each dot is one seed, at gain 1."
         yield _Picture("seeds", "Spread over seeds", caption, figures.over_seeds(series))
     yield _Picture(
         "scene",
         f"The first {split} scene and its brightness (Figure 2)",
-        "The scene is shown as in daylight (D65). Rings mark the pixels whose spectra follow.",
+        "The scene is rendered under daylight (D65). The circled pixels are plotted below.",
         figures.scene(series[0].example),
     )
     for scenario in distinct(series, "scenario"):
@@ -145,13 +144,13 @@ def _pictures(series: Sequence[Series], split: str) -> Iterator[_Picture]:
         yield _Picture(
             f"maps_{scenario}",
             f"Error maps, {scenario} (Figure 5)",
-            "That scene, for the first seed. Grey pixels have no true value that MRAE counts.",
+            "The same scene, for the first seed. Grey pixels have no valid reference value.",
             figures.error_maps(part),
         )
         yield _Picture(
             f"spectra_{scenario}",
             f"Spectra at several gains, {scenario} (Figure 8)",
-            "The true and the estimated spectra of the three ringed pixels. Each estimate is "
-            "divided by its gain, so those of an invariant method lie on top of each other.",
+            "The true and the estimated spectra of the three circled pixels. Each estimate is "
+            "divided by its gain, so those of an invariant method coincide.",
             figures.spectra(part),
         )

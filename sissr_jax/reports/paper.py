@@ -1,4 +1,4 @@
-"""Figures that Stiebel and Merhof (2020) print for NTIRE2020. They are quoted, not measured."""
+"""The scores that Stiebel and Merhof (2020) print for NTIRE2020. They are quoted, not measured."""
 
 _BACKBONES = ("unet", "hscnn_r", "awan", "fmnet")
 

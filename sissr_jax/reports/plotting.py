@@ -1,4 +1,4 @@
-"""What all figures share. None uses pyplot, so no window opens and no global state changes."""
+"""Helpers for all figures. They avoid pyplot, so no window opens and no global state changes."""
 
 import math
 from pathlib import Path
@@ -34,7 +34,7 @@ def flow(
 
 
 def literal(text: str) -> str:
-    """Keeps matplotlib from reading a user's name as mathematics."""
+    """Escapes text so that matplotlib does not read it as mathematics."""
     return text.replace("$", r"\$")
 
 

@@ -12,15 +12,18 @@ from sissr_jax.reports.text import write_csv
 
 
 def check_name(path: Path) -> None:
-    """Refuses a name that promises another format than CSV."""
+    """Raises `InputError` if the file's suffix suggests a format other than CSV."""
     if path.suffix.lower() not in (".csv", ".txt"):
-        raise InputError(f"The table is CSV, so it cannot be {path}. End the name in .csv.")
+        raise InputError(f"Cannot write {path}: the table is a CSV file. End the name in .csv.")
 
 
 def write_regions(
     path: str | os.PathLike[str], table: RegionSpectra, *, force: bool = False
 ) -> None:
-    """Writes what `extract` returns: in each row the labels, the mean, CIELAB and the spread."""
+    """Writes the result of `extract` as CSV, with one row for each region.
+
+    A row holds the labels and the mean spectrum, then any CIELAB values and standard deviations.
+    """
     path = Path(path)
     check_name(path)
     refuse_outputs([path], [], force)

@@ -24,14 +24,14 @@ _SPLITS = ("test", "validation")
 
 @dataclasses.dataclass(frozen=True)
 class Report:
-    """What a report found. Printed, it is the main table.
+    """The result of `report`. Printing it shows the main table.
 
     Attributes:
-        page: The page that was written.
-        split: The scenes that were scored.
+        page: The path of the HTML page.
+        split: The split that was scored, `test` or `validation`.
         measures: The names of the table's measures.
         rows: The table, with a row for each experiment.
-        left_out: The runs that have no row, and why.
+        left_out: The runs that were left out, each with the reason.
     """
 
     page: Path
@@ -63,27 +63,26 @@ def report(
     data: Sequence[str] | str = (),
     force: bool = False,
 ) -> Report:
-    """Writes the page and the tables of the runs below a folder. It scores those that need it.
+    """Writes a page and tables for all runs in a folder, and scores any that have no result yet.
 
     A run that is unfinished or cannot be scored is left out, with a warning.
 
     Args:
         folder: The workdir of a sweep or of a run, or any folder of runs.
         output: Where to write. By default `report`, or `report-validation`, in that folder.
-        measures: Their names, or `"all"`. By default, those of the runs' protocols.
+        measures: The names of the measures, or `"all"`. By default, those of the runs' protocols.
         split: `test` or `validation`.
         baseline: What the rows are tested against: a method, a backbone, `BACKBONE/METHOD`, a
             variant such as `loss=mrae`, or a run's folder.
-        backbone: Backbones of your own that may run, as `my_file.py:name`. Stored results need
-            none.
-        method: Likewise, methods.
-        data: Likewise, data sets.
+        backbone: Custom backbones that may run, as `my_file.py:name`. Stored results need none.
+        method: Custom methods that may run.
+        data: Custom data sets that may run.
         force: Whether to replace files that no earlier report wrote.
     """
     if split not in _SPLITS:
         raise unknown("split", split, _SPLITS)
     folder, names = Path(folder).expanduser(), _measure_names(measures)
-    if output:  # A page there may be of other runs. That in the default folder is rewritten.
+    if output:  # A page there may describe other runs. Only the default one is replaced freely.
         output = Path(output).expanduser()
         refuse_outputs([output / PAGE], [folder], force)
     else:
@@ -97,13 +96,11 @@ def report(
     page = write_report(content, output, force)
     for run, why in left_out.items():
         logger.warning("The report leaves out %s, which %s.", run, why)
-    if (
-        len(unknown_starts := {r.run.folder for r in results if has_unknown_initial_weights(r.run)})
-        > 1
-    ):
+    unknown_starts = {r.run.folder for r in results if has_unknown_initial_weights(r.run)}
+    if len(unknown_starts) > 1:
         logger.warning(
-            "%d runs did not record which weights train.init_from held, so they are not averaged "
-            "as seeds. Train them again in a new workdir to average them.",
+            "%d runs did not record their initial weights (train.init_from), so they are not "
+            "averaged as seeds. Train them again in a new workdir to average them.",
             len(unknown_starts),
         )
     return Report(page, split, names, rows, left_out)

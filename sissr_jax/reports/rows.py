@@ -1,4 +1,4 @@
-"""The main table as data: each series' scores with their intervals, its cost and its gaps."""
+"""The main table as data: each experiment's scores, confidence intervals, cost and tests."""
 
 import collections
 import dataclasses
@@ -20,7 +20,7 @@ _RANGES = {"psnr": (-math.inf, math.inf), "gfc": (0.0, 1.0), "mssim": (-1.0, 1.0
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """One experiment, over all its seeds.
+    """The results of one experiment, over all its seeds.
 
     Attributes:
         backbone: The network, or `classical`.
@@ -33,15 +33,15 @@ class Row:
         best: The measures in which no comparable row has a better mean. It is empty if any of
             those rows `needs_seeds`.
         baseline: The name of the row that it is tested against, if any.
-        gaps: Each measure less the baseline's. The interval and the p-value are NaN if either row
+        gaps: Each measure minus the baseline's. The interval and the p-value are NaN if either row
             `needs_seeds`.
-        cost: Its parameters, arithmetic and time, if those were recorded.
+        cost: Its parameter count, operations and run time, if they were recorded.
         label: The method and the variant, as the tables show them.
         recipe: The part of the variant that all rows of its backbone share.
         budget: The budget of its training; empty for imported weights.
-        needs_seeds: Whether its training is random and has only one seed, which allows no test.
+        needs_seeds: Whether its training is random and has only one seed, so it cannot be tested.
         runners_up: For each measure in `best`, the name of the next best row.
-        leads: Each of those measures less the runner-up's, with its interval and p-value.
+        leads: Each of those measures minus the runner-up's, with its interval and p-value.
     """
 
     backbone: str
@@ -71,8 +71,8 @@ def summarise(series: Sequence[Series], measures: Sequence[str], baseline: str =
     if baseline and not any(baselines):
         names = ", ".join(dict.fromkeys(repr(full_name(entry)) for entry in series))
         raise InputError(
-            f"The baseline {baseline!r} is not one row that others can be set against, on the "
-            f"same scenes in the same scenario. Name a run's folder, or one of: {names}."
+            f"The baseline {baseline!r} does not identify one row with the same scenes and "
+            f"scenario as the others. Pass a run's folder, or one of: {names}."
         )
     scores = {m: {s: x for s in series if (x := s.per_scene(m)) is not None} for m in measures}
     best = {measure: leads(scores[measure], measure) for measure in measures}
@@ -91,11 +91,8 @@ def _row(
     entry: Series, baseline: Series | None, scores: Mapping[str, Scores], won: Mapping[str, Lead]
 ) -> Row:
     taken = {measure: found for measure, found in scores.items() if entry in found}
-    gaps = {
-        m: paired_difference(entry, baseline, x)
-        for m, x in taken.items()
-        if baseline and baseline in x
-    }
+    shared = [m for m in taken if baseline in taken[m]]
+    gaps = {m: paired_difference(entry, baseline, taken[m]) for m in shared} if baseline else {}
     run = entry.results[0].run
     return Row(
         *(entry.backbone, entry.method, entry.variant, entry.scenario),
@@ -116,7 +113,7 @@ def _row(
 
 
 def _score(scores: np.ndarray, measure: str) -> Estimate:
-    """Returns the mean, with the part of its interval that the measure can reach."""
+    """Returns the mean, with its interval clipped to the measure's range."""
     is_error = known_measures.get(measure).best == "low" and scores.min() >= 0
     minimum, maximum = _RANGES.get(measure, (0.0 if is_error else -math.inf, math.inf))
     found = estimate(scores)
@@ -124,7 +121,7 @@ def _score(scores: np.ndarray, measure: str) -> Estimate:
 
 
 def _cost(entry: Series) -> Cost | None:
-    """Returns the first seed's, with the median time of the seeds on its device."""
+    """Returns the first seed's cost, with the median time of all seeds on the same device."""
     costs = [result.cost for result in entry.results if result.cost]
     seconds = [cost.seconds for cost in costs if cost.device == costs[0].device]
     return costs[0]._replace(seconds=statistics.median(seconds)) if costs else None
@@ -133,31 +130,24 @@ def _cost(entry: Series) -> Cost | None:
 def _baseline_of(
     entry: Series, candidates: Sequence[Series], counts: Mapping[str, int]
 ) -> Series | None:
-    """Of the series that the baseline's name may mean, returns the one maximum like `entry`."""
-
-    is_candidate = entry in candidates
+    """Returns the candidate most similar to `entry`, or None for a tie or `entry` itself."""
+    is_candidate, settings = entry in candidates, {*entry.differences, *entry.recipe}
 
     def similarity(other: Series) -> tuple[int, ...]:
-        unshared = (
-            0 if is_candidate else len(set(other.differences) - {*entry.differences, *entry.recipe})
-        )
-        # Between equals, the one with the fewest and maximum frequency differences is the plain one.
+        unshared = 0 if is_candidate else len(set(other.differences) - settings)
+        # In a tie, prefer the series with the fewest and most common differences.
         frequency = sum(counts[setting] for setting in other.differences)
         same = other.backbone == entry.backbone, other.method == entry.method
         return *same, -unshared, -len(other.differences), frequency
 
-    ranks = {
-        other: similarity(other)
-        for other in candidates
-        if other.comparison_key == entry.comparison_key
-    }
+    ranks = {other: similarity(other) for other in candidates if other.is_comparable(entry)}
     highest = max(ranks.values(), default=None)
     closest = [other for other, rank in ranks.items() if rank == highest]
     return closest[0] if len(closest) == 1 and closest[0] is not entry else None
 
 
 def _names(entry: Series) -> set[str]:
-    """Returns all that a series may be called. A run's folder means its own method."""
+    """Returns every name of a series. A run's folder names only the method it was trained as."""
     labels = entry.method, entry.legend, entry.label
     names = {entry.backbone, entry.variant, *entry.differences, *entry.recipe, *labels}
     names |= {f"{entry.backbone}/{label}" for label in labels}

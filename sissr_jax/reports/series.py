@@ -1,4 +1,4 @@
-"""Groups results that differ only in their seed."""
+"""Groups results that differ only in their seed into series, and compares the series."""
 
 import collections
 import dataclasses
@@ -37,10 +37,10 @@ class Series:
     Attributes:
         backbone: The network, or `classical`.
         method: The method that was scored.
-        differences: What sets it apart from other runs of its network, if anything.
+        differences: The settings and facts in which it differs from other runs of its backbone.
         scenario: The scenario of training and test.
-        recipe: The sizes and training settings in which its network differs from the others.
-        results: One for each seed.
+        recipe: The sizes and training settings in which its backbone differs from other backbones.
+        results: The result of each seed.
     """
 
     backbone: str
@@ -52,16 +52,15 @@ class Series:
 
     @property
     def variant(self) -> str:
-        """All that sets it apart."""
+        """Its differences and its recipe, as text."""
         return ", ".join(self.differences + self.recipe)
 
     @property
     def label(self) -> str:
-        """The method with its variant, for tables. A long recipe is only mentioned."""
+        """The method and its variant, for tables. A long recipe is abbreviated."""
         is_long = len(", ".join(self.recipe)) > _LONGEST_RECIPE
-        return _labelled(
-            self.method, self.differences + ((OWN_RECIPE,) if is_long else self.recipe)
-        )
+        recipe = (OWN_RECIPE,) if is_long else self.recipe
+        return _labelled(self.method, self.differences + recipe)
 
     @property
     def legend(self) -> str:
@@ -70,7 +69,7 @@ class Series:
 
     @property
     def needs_seeds(self) -> bool:
-        """Whether its training is random, and one seed leaves the effect of that unknown."""
+        """Whether its training is random and has only one seed, so its variance is unknown."""
         return len(self.results) == 1 and self.method not in _DETERMINISTIC
 
     @property
@@ -80,7 +79,7 @@ class Series:
 
     @property
     def measured(self) -> bool:
-        """Whether the images are real, so that their exposure cannot be changed."""
+        """Whether the RGB images come with the data set, so their exposure cannot be changed."""
         return self.scenario == MEASURED
 
     @property
@@ -90,22 +89,26 @@ class Series:
 
     @functools.cached_property
     def comparison_key(self) -> tuple[object, ...]:
-        """What must be the same for two series' scores to be set against each other."""
+        """What must be equal for the scores of two series to be comparable."""
         first = self.results[0]
         rules = first.origin.protocol, first.run.config.evaluate.floor
         return self.scenario, first.cubes, tuple(first.scenes or ()), *rules
+
+    def is_comparable(self, other: "Series") -> bool:
+        """Returns whether both series were scored on the same data in the same way."""
+        return self.comparison_key == other.comparison_key
 
     def per_scene(self, measure: str) -> np.ndarray | None:
         """Returns a measure at gain 1 as (seeds, scenes), if every seed has it."""
         return _stacked([result.per_scene(measure) for result in self.results])
 
     def under_stress(self, stress: str) -> np.ndarray | None:
-        """Returns MRAE under a stress as (seeds, scenes), if every seed was put under it."""
+        """Returns MRAE in a stress test as (seeds, scenes), if every seed has it."""
         scores = _stacked([result.analysis.stress.get(stress) for result in self.results])
         return None if scores is None else scores[:, PAPER_MEASURES.index("mrae")]
 
     def at_gain(self, measure: str, gain: float = 1, over: str = "gain") -> np.ndarray:
-        """Returns a usual measure at one `gain` or `exposure`, as (seeds, scenes)."""
+        """Returns MRAE, RMSE or SAM at one `gain` or `exposure`, as (seeds, scenes)."""
         scores = (getattr(result.analysis, f"over_{over}") for result in self.results)
         return np.stack(
             [values[PAPER_MEASURES.index(measure), :, GAINS.index(gain)] for values in scores]
@@ -128,7 +131,7 @@ def group(results: Sequence[Result]) -> list[Series]:
     for result, (differences, recipe) in zip(ordered, variants(ordered), strict=True):
         config, method = result.run.config, without_folders(result.method)
         backbone = NO_NETWORK if method in CLASSICAL else without_folders(config.backbone)
-        # A run with the same seed as another is no further seed, and is told apart by its folder.
+        # A run that repeats a seed gets a separate series, labelled with its folder.
         folder = result.run.folder.resolve()
         for place in ((), (folder.name,), (str(result.run.folder),)):
             seeds = found[backbone, method, differences + place, config.scenario, recipe]
@@ -145,7 +148,7 @@ def distinct(series: Sequence[Series], attribute: str) -> list[str]:
 
 
 def _with_scene_names(results: Sequence[Result]) -> list[Result]:
-    """A result that does not name its scenes has those of any other with as many of its cubes."""
+    """Fills in missing scene names from a result with the same cubes and number of scenes."""
     known = {(r.cubes, r.scene_count): r.scenes for r in results if r.scenes}
     return [
         dataclasses.replace(r, scenes=r.scenes or known.get((r.cubes, r.scene_count)))
@@ -173,27 +176,27 @@ Scores = Mapping[Series, np.ndarray]
 
 
 class Lead(NamedTuple):
-    """The runner-up, and the best score less the runner-up's."""
+    """The runner-up, and the best score minus the runner-up's."""
 
     runner_up: Series
     gap: Estimate
 
 
 def paired_difference(entry: Series, other: Series, scores: Scores) -> Estimate:
-    """Returns the first series' score less the other's, with a test if both have enough seeds."""
+    """Returns the first series' score minus the other's, tested if both have enough seeds."""
     first, second = scores[entry], scores[other]
     if entry.needs_seeds or other.needs_seeds or _differ_by_sample(entry, other):
         return Estimate(float(first.mean()) - float(second.mean()))
     same_seeds = entry.seeds == other.seeds
     if same_seeds and np.allclose(first, second, rtol=10 * _ROUNDING, atol=0):
-        second = first  # Rescaling a spectrum, for example, changes its angle only by rounding.
+        second = first  # Ignore rounding errors, such as that of SAM after rescaling a spectrum.
     return gap(first, second, same_seeds)
 
 
 def leads(scores: Scores, measure: str) -> dict[Series, Lead]:
-    """Returns the series with the best mean among those comparable to it, and its lead.
+    """Returns the best series in each group of comparable ones, with its lead.
 
-    There is no best where a series has too few seeds, or no rival. Series that tie are all best.
+    A group has no best if it has only one series, or one with too few seeds. Tied series all win.
     """
     sign = 1 if measures.get(measure).best == "low" else -1
     means = {entry: float(values.mean()) for entry, values in scores.items()}
@@ -211,7 +214,10 @@ def leads(scores: Scores, measure: str) -> dict[Series, Lead]:
 
 
 def _differ_by_sample(entry: Series, other: Series) -> bool:
-    """The pixels drawn for a regression matter little, except against the same regression."""
+    """Returns whether these are fits of one regression to different pixels, without repeats.
+
+    The sample matters little otherwise.
+    """
     samples = [(s.seeds, s.results[0].run.config.train.pixels) for s in (entry, other)]
     has_one_seed = any(len(seeds) == 1 for seeds, _ in samples)
     return entry.method == other.method and has_one_seed and samples[0] != samples[1]

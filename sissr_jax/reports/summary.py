@@ -1,4 +1,4 @@
-"""The main table and the tests between its rows: for the page, a terminal and a program."""
+"""The main table, its notes and the tests between its rows, for the page, a terminal and CSV."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _MEASURES_SIDE_BY_SIDE = 3
 
 
 def results_table(rows: Sequence[Row], measures: Sequence[str], costs: bool = True) -> ReportTable:
-    """Each measure with its interval, and what each method costs."""
+    """Returns the table of each measure with its interval, and each method's cost."""
     cells = [
         [*_labels(row), *(_score(row, rows, measure) for measure in measures)]
         + ([str(len(row.runs)), *_costs(row.cost)] if costs else [])
@@ -35,27 +35,27 @@ def results_table(rows: Sequence[Row], measures: Sequence[str], costs: bool = Tr
 
 
 def recipe_table(rows: Sequence[Row]) -> ReportTable:
-    """The recipes of the backbones, if any is too long for its rows' labels."""
+    """Returns the table of the backbones' recipes, if any is too long for its rows' labels."""
     is_needed = any(OWN_RECIPE in row.label for row in rows)
     recipes = dict.fromkeys((row.backbone, row.recipe) for row in rows if row.recipe and is_needed)
-    note = "The backbones differ in these settings too, so a gap between two may come from them."
+    note = "The backbones also differ in these settings, which may explain a gap between them."
     return ReportTable.of("recipes", "Recipes", ["backbone", "recipe"], list(recipes), 2, note)
 
 
 def comparison_table(rows: Sequence[Row]) -> ReportTable:
-    """The paired test of each row against its baseline."""
+    """Returns the table of paired tests of each row against its baseline."""
     tests = [(row, m, row.baseline, gap) for row in rows for m, gap in row.gaps.items()]
     return _test_table("baseline", "baseline", "Against the baseline", tests, rows)
 
 
 def runner_up_table(rows: Sequence[Row]) -> ReportTable:
-    """The paired test of each best row against the next best."""
+    """Returns the table of paired tests of each best row against the runner-up."""
     tests = [(row, m, row.runners_up[m], gap) for row in rows for m, gap in row.leads.items()]
     return _test_table("runner_up", "runner-up", "The best against the runner-up", tests, rows)
 
 
 def estimates(rows: Sequence[Row]) -> tuple[list[str], list[list[object]]]:
-    """Returns the header and rows of the scores and tests unrounded, a line for each measure."""
+    """Returns the header and rows of the unrounded scores and tests, one line per measure."""
     header = ["backbone", "method", "variant", "scenario", "seeds", "scenes", "measure", "mean"]
     header += ["low", "high", "best", "baseline", "gap", "gap_low", "gap_high", "p"]
     header += ["may_be_chance", *Cost._fields, "budget"]
@@ -95,7 +95,7 @@ def _test_table(
     tests: Sequence[tuple[Row, str, str, Estimate]],
     rows: Sequence[Row],
 ) -> ReportTable:
-    """Each test is a row, a measure, the name of the row's rival, and their gap."""
+    """Lays out tests, each given as a row, a measure, the other row's name and their gap."""
     named = {full_name(row): row for row in rows}
     cells = [
         [
@@ -107,9 +107,9 @@ def _test_table(
     ]
     header = [*_LABELS, "measure", "verdict", other_role, "gap [95% interval]", "p"]
     note = (
-        f"A gap is a row's score less the {other_role}'s, on the same scenes. p is how often chance "
-        "alone would give a gap as large. Each test stands alone, so up to one chance gap in "
-        "twenty passes for real."
+        f"A gap is a row's score minus the {other_role}'s, on the same scenes. p is the p-value of "
+        "a paired test. There is no correction for multiple tests, so up to one in twenty chance "
+        "gaps appears significant."
     )
     return ReportTable.of(name, title, header, cells, len(header) - 2, note)
 
@@ -166,36 +166,38 @@ def _costs(cost: Cost | None) -> list[str]:
 
 
 _BUDGETS = {
-    "tiny": ", which only checks that a setup runs. The scores say nothing about the methods",
-    "cpu": ", which by default narrows the built-in networks and shortens the training",
+    "tiny": ", which only checks that a setup runs. The scores do not reflect the methods",
+    "cpu": ", which by default uses narrower networks and a shorter training",
 }
 
 
 def budget_notes(rows: Sequence[Row]) -> list[str]:
-    """Names each budget that the rows were trained with."""
+    """Returns a sentence for each budget that the rows were trained with."""
     budgets = dict.fromkeys(row.budget for row in rows if row.budget)
     return [f"Trained with budget={name}{_BUDGETS.get(name, '')}." for name in budgets]
 
 
 def result_notes(rows: Sequence[Row]) -> list[str]:
-    """Explains the intervals, marks and costs of the main table."""
-    notes = ["In brackets is the 95% interval of the mean, over scenes and seeds."]
+    """Returns the sentences that explain the main table's intervals, symbols and costs."""
+    notes = ["Brackets give the 95% confidence interval of the mean, over scenes and seeds."]
     if any(row.needs_seeds for row in rows):
         notes.append(
-            "One seed cannot show how much another training would differ. The interval of such a "
-            "row is over scenes only, and it is neither tested nor ranked against others. Train "
-            "more with `sissr sweep --seeds 0,1,2`."
+            "A single seed does not show the variance between trainings. Such a row has an "
+            "interval over scenes only, and is neither tested nor ranked. Train more seeds with "
+            "`sissr sweep --seeds 0,1,2`."
         )
     if any(lead.may_be_chance for row in rows for lead in row.leads.values()):
         notes.append(CLOSE_LEAD)
     if any(row.gaps for row in rows):
-        notes.append("† marks a gap to the baseline that may be chance.")
+        notes.append("† marks a gap to the baseline that is not significant.")
         baselines = {row.baseline for row in rows}
         if any(not row.baseline and full_name(row) not in baselines for row in rows):
-            notes.append("Some rows are not tested: the baseline names no single row like them.")
+            notes.append(
+                "Some rows are not tested, since no single comparable row is the baseline."
+            )
     elif len(rows) > 1:
         notes.append(
-            "To test each row against one of them, add --baseline with a method, a backbone or a "
+            "To test the rows against a baseline, pass --baseline with a method, a backbone or a "
             "run's folder."
         )
     if devices := sorted({row.cost.device for row in rows if row.cost}):
@@ -204,5 +206,7 @@ def result_notes(rows: Sequence[Row]) -> list[str]:
             f"on {' or '.join(devices)}."
         )
     if not all(row.cost for row in rows):
-        notes.append("A result without costs is from an earlier sissr. Delete it to get them.")
+        notes.append(
+            "Results from an earlier sissr have no costs. Delete them to score them again."
+        )
     return notes

@@ -1,4 +1,4 @@
-"""The tables of Stiebel and Merhof (2020), and those on exposure and stress."""
+"""The tables of Stiebel and Merhof (2020), and those on exposure and the stress tests."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -14,14 +14,14 @@ from sissr_jax.studies.analysis import GAINS, THRESHOLDS, break_even, snr
 
 Cells = list[str | ScoreCell]
 _SPREAD = "± is the standard deviation over seeds."
-_OVER = {
-    "gain": "The finished image and the true spectra are both multiplied by the gain.",
-    "exposure": "The light is scaled before the sensor, so noise and clipping change too.",
+SCALING = {
+    "gain": "The final RGB image and the true spectra are both multiplied by the gain.",
+    "exposure": "The radiance is scaled before the sensor, so noise and clipping change too.",
 }
 
 
 def scenario_table(series: Sequence[Series]) -> ReportTable:
-    """The paper's Table 2."""
+    """Returns the paper's Table 2."""
     scenarios, rows = distinct(series, "scenario"), list[Cells]()
     for (backbone, label), cells in itertools.groupby(series, lambda s: (s.backbone, s.label)):
         found = {entry.scenario: entry for entry in cells}
@@ -48,7 +48,7 @@ def scenario_table(series: Sequence[Series]) -> ReportTable:
 
 
 def brightness_table(series: Sequence[Series], measure: str, over: str) -> ReportTable:
-    """One measure of the paper's Table 3, over `gain` or `exposure`."""
+    """Returns one measure of the paper's Table 3, over `gain` or `exposure`."""
     rows: list[Cells] = []
     for entry in series:
         values = [_spread(entry, entry.at_gain(measure, gain, over), measure) for gain in GAINS]
@@ -59,11 +59,11 @@ def brightness_table(series: Sequence[Series], measure: str, over: str) -> Repor
     name, suffix = ("table_3", " (Table 3)") if over == "gain" else (over, "")
     title = f"{text.heading(MEASURES[measure])} over {over}{suffix}"
     header = ["backbone", "method", "scenario", *(f"{over} {gain:g}" for gain in GAINS)]
-    return ReportTable.of(f"{name}_{measure}", title, header, rows, 3, _note(series, _OVER[over]))
+    return ReportTable.of(f"{name}_{measure}", title, header, rows, 3, _note(series, SCALING[over]))
 
 
 def aligned_table(series: Sequence[Series]) -> ReportTable:
-    """Errors on measured images, raw and after the best gain for each image."""
+    """Returns the errors on measured images, before and after aligning each image's scale."""
     rows: list[Cells] = []
     for entry in (entry for entry in series if entry.measured):
         scores = {name: entry.per_scene(name) for name in (*PAPER_MEASURES[:2], *REPORTED_ALIGNED)}
@@ -71,13 +71,13 @@ def aligned_table(series: Sequence[Series]) -> ReportTable:
         rows.append([entry.backbone, entry.label, *cells])
     header = [f"raw {text.heading(MEASURES[name])}" for name in PAPER_MEASURES[:2]]
     header += [text.heading(ALIGNED[name]) for name in REPORTED_ALIGNED]
-    title = "Measured images: raw, and after one gain an image"
-    note = _note(series, "A camera that sets its own exposure hides the true scale of a scene.")
+    title = "Measured images, before and after scale alignment"
+    note = _note(series, "Auto-exposure hides the true scale, so one gain is fitted per image.")
     return ReportTable.of("scale_aligned", title, ["backbone", "method", *header], rows, 2, note)
 
 
 def stress_table(series: Sequence[Series]) -> ReportTable:
-    """MRAE under each stress that was tried. A star marks a significant loss to `sissr`."""
+    """Returns MRAE in each stress test. A star marks a significantly higher one than `sissr`'s."""
     under = {
         name: {s: x for s in series if (x := s.under_stress(name)) is not None} for name in STRESSES
     }
@@ -87,12 +87,9 @@ def stress_table(series: Sequence[Series]) -> ReportTable:
         scores = under[stress]
         if entry not in scores:
             return ""
-        sissr = [
-            s for s in scores if s.method == "sissr" and s.comparison_key == entry.comparison_key
-        ]
-        twins = [
-            s for s in sissr if (s.backbone, s.differences) == (entry.backbone, entry.differences)
-        ]
+        sissr = [s for s in scores if s.method == "sissr" and s.is_comparable(entry)]
+        setup = entry.backbone, entry.differences
+        twins = [s for s in sissr if (s.backbone, s.differences) == setup]
         gaps = [paired_difference(entry, other, scores) for other in twins or sissr]
         shown = _spread(entry, scores[entry], "mrae")
         is_worse = gaps and all(gap.low > 0 for gap in gaps)
@@ -100,7 +97,7 @@ def stress_table(series: Sequence[Series]) -> ReportTable:
 
     rows = [[s.backbone, s.label, s.scenario, *(cell(s, name) for name in tried)] for s in series]
     rows = [row for row in rows if any(row[3:])]
-    note = "These images are unlike those in training."
+    note = "These images differ from those in training."
     if any(isinstance(c, ScoreCell) and c.text.endswith("*") for row in rows for c in row):
         note += (
             " * marks a significantly higher error than sissr's (p < 0.05): on the same backbone, "
@@ -111,7 +108,7 @@ def stress_table(series: Sequence[Series]) -> ReportTable:
 
 
 def break_even_points(series: Sequence[Series]) -> Iterator[tuple[Series, int | None]]:
-    """Yields each `sissr` series that has an `ssr` twin, and the threshold of a draw."""
+    """Yields each `sissr` series that has a matching `ssr`, and their break-even threshold."""
     plain = {(s.backbone, s.variant, s.scenario): s for s in series if s.method == "ssr"}
     for entry in series:
         twin = plain.get((entry.backbone, entry.variant, entry.scenario))
@@ -120,7 +117,7 @@ def break_even_points(series: Sequence[Series]) -> Iterator[tuple[Series, int | 
 
 
 def break_even_table(series: Sequence[Series]) -> ReportTable:
-    """Where SISSR's error falls to SSR's for good, as in the paper's Figure 6."""
+    """Returns the thresholds above which SISSR is at least as good as SSR (Figure 6)."""
     rows = [
         [s.backbone, s.label, s.scenario]
         + (["never", ""] if level is None else [str(level), f"{snr(np.array(level)):.1f}"])
@@ -128,12 +125,12 @@ def break_even_table(series: Sequence[Series]) -> ReportTable:
     ]
     header = ["backbone", "method", "scenario", "threshold (of 255)", "SNR (dB)"]
     note = (
-        "sissr is weakest in dark, noisy pixels. Once those darker than this threshold are left "
-        "out, its MRAE is no higher than that of ssr. At 0 none need be left out. "
-        f"“never” means that it is still higher at {THRESHOLDS[-1]}, the highest threshold "
-        "tried. This compares the means of these runs, and is not a test."
+        "sissr is weakest in dark, noisy pixels. If pixels below this threshold are left out, its "
+        "MRAE is no higher than that of ssr; at 0, this holds with all pixels. “never” means that "
+        f"it is still higher at {THRESHOLDS[-1]}, the highest threshold tried. This compares the "
+        "means of these runs, and is not a significance test."
     )
-    return ReportTable.of("break_even", "Where sissr draws level with ssr", header, rows, 3, note)
+    return ReportTable.of("break_even", "Break-even of sissr and ssr", header, rows, 3, note)
 
 
 def raw_scores(series: Sequence[Series]) -> tuple[list[str], list[list[object]]]:
@@ -148,16 +145,8 @@ def raw_scores(series: Sequence[Series]) -> tuple[list[str], list[list[object]]]
         for over in (("gain",) if s.measured else ("gain", "exposure"))
         for gain in GAINS
     ]
-    return [
-        "backbone",
-        "method",
-        "variant",
-        "scenario",
-        "seed",
-        "over",
-        "factor",
-        *PAPER_MEASURES,
-    ], rows
+    labels = ["backbone", "method", "variant", "scenario", "seed", "over", "factor"]
+    return [*labels, *PAPER_MEASURES], rows
 
 
 def _spread(entry: Series, scores: np.ndarray, measure: str) -> ScoreCell:

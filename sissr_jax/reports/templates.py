@@ -10,5 +10,5 @@ _TEMPLATES = jinja2.Environment(
 
 
 def render(template: str, **values: object) -> str:
-    """Returns a page. The template is named by its path in this folder. Values stay text."""
+    """Renders a template, named by its path in this folder. The values are HTML-escaped."""
     return _TEMPLATES.get_template(template).render(values)

@@ -1,4 +1,4 @@
-"""Tables and JSON for a terminal."""
+"""Formats results as terminal tables, JSON, CSV and LaTeX, with names escaped where needed."""
 
 import csv
 import json
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from sissr_jax.files.atomic import replacing
 
-if TYPE_CHECKING:  # `sissr info` prints through this module, and does without JAX.
+if TYPE_CHECKING:  # `sissr info` prints through this module, and must not load JAX.
     from sissr_jax.measures import Measure
 
 
@@ -23,9 +23,9 @@ def heading(measure: "Measure") -> str:
 def table(
     header: Sequence[str], rows: Sequence[Sequence[object]], labels: int | None = None
 ) -> str:
-    """Lays rows out in columns, floats with four digits.
+    """Returns rows as aligned columns, with floats rounded to four significant digits.
 
-    The first `labels` columns are set to the left; by default, those that hold no float.
+    The first `labels` columns are left-aligned. By default, all columns without floats are.
     """
     cells = [[f"{v:#.4g}" if isinstance(v, float) else str(v) for v in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]

@@ -1,4 +1,4 @@
-"""Says what sets results apart, so that only seeds of one and the same experiment share a row."""
+"""Finds the differences between results, so that only seeds of one experiment share a row."""
 
 import collections
 import hashlib
@@ -15,17 +15,17 @@ from sissr_jax.registry import names_code, without_folders
 from sissr_jax.runs.run import Run
 from sissr_jax.studies.result_files import Result
 
-# These have a column of their settings, change no score, or are told apart by content.
+# These have a separate column, affect no score, or are compared by their content.
 _NOT_A_VARIANT = {"backbone", "method", "scenario", "seed", "computed_as", "train.micro_batch"}
 _NOT_A_VARIANT |= {"data.source", "data.download", "data.rules"}
 _OF_A_RECIPE = ("budget", "options", "convention", "train")
 
 
 class Variant(NamedTuple):
-    """What sets a result apart.
+    """The ways in which a result differs from the others.
 
     Attributes:
-        differences: Its differences from other runs of its backbone, and those in data or scoring.
+        differences: Those from other runs of its backbone, and any in the data or the scoring.
         recipe: The sizes and training settings that its backbone's runs share, and others do not.
     """
 
@@ -44,10 +44,8 @@ def variants(results: Sequence[Result]) -> list[Variant]:
     in_kind = {kind: _differing(peers) for kind, peers in kinds.items()}
     anywhere = [key for key in _differing(fields) if key.partition(".")[0] not in _OF_A_RECIPE]
 
-    found = []
-    for result, settings, recipe, more in zip(
-        results, fields, recipes, _content_differences(results), strict=True
-    ):
+    found, by_content = [], _content_differences(results)
+    for result, settings, recipe, more in zip(results, fields, recipes, by_content, strict=True):
         keys = dict.fromkeys([*in_family[_family(result)], *(k for k in anywhere if k in settings)])
         shared = [key for key in in_kind[_kind(result)] if key in recipe and key not in keys]
         differences = [_describe(key, settings) for key in keys] + more
@@ -56,7 +54,7 @@ def variants(results: Sequence[Result]) -> list[Variant]:
 
 
 def has_unknown_initial_weights(run: Run) -> bool:
-    """Tells whether a run began from stored weights, and did not record which."""
+    """Returns whether a run started from stored weights without recording their digest."""
     return bool(run.config.train.init_from) and not run.provenance.init_digest
 
 
@@ -71,7 +69,7 @@ def _differing(peers: Sequence[Plain]) -> list[str]:
 
 
 def _content_differences(results: Sequence[Result]) -> list[list[str]]:
-    """Returns the differences of each result for the differences that no setting shows."""
+    """Returns each result's differences that no setting shows, such as edited code."""
     cameras = [result.run.camera for result in results]
     hidden = [dict(_contents(result, cameras)) for result in results]
     versions = collections.defaultdict(set)
@@ -83,7 +81,7 @@ def _content_differences(results: Sequence[Result]) -> list[list[str]]:
     for result, contents in zip(results, hidden, strict=True):
         found = [content for name, content in contents.items() if len(versions[name]) > 1]
         found += _history(result)
-        if len(sources) > 1:  # Scores on different cubes must never pass for comparable.
+        if len(sources) > 1:  # Scores on different cubes must not look comparable.
             found.append(f"on {sources[result.cubes]} {result.cubes[:6]}")
         differences.append(found)
     return differences
@@ -99,7 +97,7 @@ def _recipe(result: Result) -> Plain:
 
 
 def _fields(result: Result) -> Plain:
-    """Returns the settings that may mark a run. An imported one has no training of ours."""
+    """Returns the settings that can distinguish a run. An imported one has no `train` fields."""
     fields = {k: v for k, v in result.run.config.flat().items() if k not in _NOT_A_VARIANT}
     if not result.run.final_step:
         fields = {k: v for k, v in fields.items() if not k.startswith("train.")}
@@ -107,11 +105,14 @@ def _fields(result: Result) -> Plain:
 
 
 def _contents(result: Result, cameras: Sequence[Camera]) -> Iterator[tuple[object, str]]:
-    """Yields each name that may stand for several things, and what it stands for here."""
+    """Yields each name that can refer to different contents, with a label of its content here."""
     run = result.run
     response = next(other for other in cameras if _are_alike(other, run.camera)).response
     settings = vars(run.config.camera) | {"name": without_folders(run.config.camera.name)}
-    yield (result.cubes, *settings.values()), f"curves {_digest(np.asarray(response).tobytes())}"
+    yield (
+        (result.cubes, *settings.values()),
+        f"sensitivities {_digest(np.asarray(response).tobytes())}",
+    )
     yield result.cubes, f"{result.scene_count} scenes {_digest(repr(result.scenes).encode())}"
     start = "train.init_from", without_folders(run.config.train.init_from)
     if has_unknown_initial_weights(run):  # The file may have held other weights for each run.
@@ -120,7 +121,7 @@ def _contents(result: Result, cameras: Sequence[Camera]) -> Iterator[tuple[objec
         yield start, f"init_from {_digest(run.provenance.init_digest.encode())}"
     for key, value in run.config.flat().items():
         if isinstance(value, str) and key not in ("data.source", "camera.name", "train.init_from"):
-            # Code is known by its digest, wherever it lies. Any other file is known by its path.
+            # Code is identified by its digest, and any other file by its path.
             content = run.provenance.code.get(key) or value
             kind = f"{key.removeprefix('train.')} code" if names_code(value) else key
             yield (key, without_folders(value)), f"{kind} {_digest(content.encode())}"

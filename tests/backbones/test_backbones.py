@@ -68,7 +68,7 @@ def test_weights_of_another_network_are_refused(vector, backbone):
 
 def test_missing_and_spare_weights_are_named(vector):
     state = vector("unet")[0]
-    with pytest.raises(InputError, match="spare has no place"):
+    with pytest.raises(InputError, match="spare is not one of its weights"):
         from_torch("unet", state | {"spare": np.zeros(1)})
     del state["model.down.0.bias"]
     with pytest.raises(InputError, match=r"model\.down\.0\.bias is missing"):

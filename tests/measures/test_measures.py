@@ -90,7 +90,7 @@ def test_black_in_the_reference_counts_only_where_it_is_defined(conditions, name
 
 
 @pytest.mark.parametrize("name", MEASURES)
-def test_a_broken_estimate_is_never_excused(conditions, name):
+def test_a_broken_estimate_is_never_left_out(conditions, name):
     measure, (reference, estimate) = MEASURES[name], pair()
     good = measure(reference, estimate, conditions)
     estimate[0] = 0

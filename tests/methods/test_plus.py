@@ -55,7 +55,7 @@ def test_invariant_and_never_negative_on_every_backbone(camera, image, backbone)
 
 
 @pytest.mark.parametrize("method", ["sissr_plus", "sissr_plus_even", "sissr_plus_local"])
-def test_invariant_with_the_last_step_and_finite_gradients(camera, image, method):
+def test_invariant_with_the_consistency_projection_and_finite_gradients(camera, image, method):
     apply, variables = network("hscnn_r")
     plain = methods.WRAPPERS[method](apply, camera)
     assert_invariant(jax.jit(plain), variables, image)
@@ -128,7 +128,7 @@ def test_the_colour_of_any_smooth_spectrum_is_matched(camera, match, seed, expon
     np.testing.assert_allclose(match(true, rgb), true, rtol=1e-3)
 
 
-def test_the_change_is_the_least_that_a_general_solver_finds(camera, match):
+def test_the_change_is_the_minimum_that_a_general_solver_finds(camera, match):
     response, guess = np.float64(camera.response), np.linspace(1, 2, 31)
     rgb = np.exp(-(((camera.wavelengths - 620) / 40) ** 2)) @ response
     guess *= np.linalg.norm(rgb)
@@ -143,7 +143,7 @@ def test_the_change_is_the_least_that_a_general_solver_finds(camera, match):
     np.testing.assert_allclose(match(guess, rgb), solved.x, atol=3e-3)
 
 
-def test_a_colour_that_no_light_has_keeps_its_spectrum(camera, match):
+def test_a_colour_outside_the_gamut_keeps_its_spectrum(camera, match):
     rgb, guess = np.float32([[0, 1, 0], [0, 0, 0], [0.4, 0.5, 0.6]]), np.full((3, 31), 0.5)
     assert scipy.optimize.nnls(camera.response.T, rgb[0])[1] > 0.1
     matched = match(guess, rgb)
@@ -166,7 +166,7 @@ def test_the_stress_tests(sissr, trained):
     assert plain["none"] == pytest.approx(json.loads(out)["results"][0]["mrae"], rel=1e-5)
 
 
-def test_evaluate_reports_the_last_step(sissr, trained):
+def test_evaluate_reports_the_consistency_projection(sissr, trained):
     out = sissr("evaluate", trained, "--gains=1", "--measures=bpmrae", "--consistent", "--json")[1]
     assert json.loads(out)["results"][0]["bpmrae"] < 0.01
     assert json.loads(out)["unmatched"] == 0

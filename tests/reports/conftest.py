@@ -1,4 +1,4 @@
-"""Runs that are made up for a report: each has a record and a result, and no weights."""
+"""Synthetic runs for reports. Each has a record and a result, but no weights."""
 
 import dataclasses
 from pathlib import Path
@@ -24,12 +24,12 @@ def made_up(camera):
     def result(folder, errors=10 + SCENES, settings=(), **facts):
         config = Config().changed({"train.steps": 20, **dict(settings)})
         run = Run(Path(folder), config, **({"camera": camera, "data_digest": "cubes"} | facts))
-        usual = np.stack([errors, errors / 100, errors / 2])
-        over_gain = usual[..., None] * ([2, 1.2, 1, 1.3, 3] if config.method == "ssr" else [1] * 5)
+        scores = np.stack([errors, errors / 100, errors / 2])
+        over_gain = scores[..., None] * ([2, 1.2, 1, 1.3, 3] if config.method == "ssr" else [1] * 5)
         analysis = dataclasses.replace(
             stored.analysis,
-            scores=dict(zip(measures.PAPER_MEASURES, usual, strict=True)) | {"psnr": 40 - errors},
-            stress={"none": usual, "ramp": 2 * usual},
+            scores=dict(zip(measures.PAPER_MEASURES, scores, strict=True)) | {"psnr": 40 - errors},
+            stress={"none": scores, "ramp": 2 * scores},
             over_gain=over_gain,
             over_exposure=over_gain,
             over_threshold=errors[:, None] * np.linspace(1, 0.8, 65),

@@ -54,7 +54,7 @@ def test_one_seed_gives_no_verdict_in_any_format(sissr, seeded, store, tmp_path)
 
 @pytest.mark.parametrize("lone", [{}, {"method": "sparse_coding"}, {"train.steps": 0}])
 @pytest.mark.parametrize("baseline", ["ssr", "run3"])
-def test_a_lone_random_training_is_not_tested_on_either_side(seeded, lone, baseline):
+def test_a_single_seed_is_not_tested_on_either_side(seeded, lone, baseline):
     results = seeded(SCENES + 3 + JITTER, {"method": "ssr"}) + seeded(SCENES, lone, [0])
     rows = summarise(group(results), ["mrae"], baseline)
     (gap,) = (row.gaps["mrae"] for row in rows if row.gaps)
@@ -63,7 +63,7 @@ def test_a_lone_random_training_is_not_tested_on_either_side(seeded, lone, basel
     assert not any(row.best or row.leads for row in rows)
 
 
-def test_regressions_need_no_seeds_but_against_their_own_method(seeded):
+def test_regressions_need_no_seeds_except_against_their_own_method(seeded):
     results = seeded(SCENES + 1 + JITTER, LINEAR, [0])
     results += seeded(SCENES, LINEAR | {"method": "root_polynomial"}, [0])
     results += seeded(SCENES + 2, LINEAR | {"train.pixels": 200_000}, [0])

@@ -1,4 +1,4 @@
-"""Reports on runs that are made up: each has a record and a result, and no weights."""
+"""Reports on synthetic runs, which have a record and a result but no weights."""
 
 import csv
 import dataclasses
@@ -96,7 +96,7 @@ def test_the_page_in_a_browser(study, open_page, width):
 
 
 def test_only_seeds_of_one_experiment_share_a_row(made_up, camera):
-    def own_loss(folder, digest):
+    def custom_loss(folder, digest):
         provenance = Provenance({"train.loss": digest})
         return {"settings": {"train.loss": f"{folder}/my.py:f"}, "provenance": provenance}
 
@@ -110,12 +110,12 @@ def test_only_seeds_of_one_experiment_share_a_row(made_up, camera):
 
     other, rounded = (camera._replace(response=camera.response * x) for x in (1.01, 1 + 1e-6))
     assert labels({}, {"camera": rounded}) == [""]
-    assert labels({}, {"camera": other}) == ["curves", "curves"]
+    assert labels({}, {"camera": other}) == ["sensitivities", "sensitivities"]
     assert labels({}, {"data_digest": "123456"}) == ["on patches", "on patches cubes"]
     assert labels({}, {"extended_at": [10]}) == ["", "extended at 10"]
     assert labels({}, {"settings": {"train.steps": 0}}) == ["", "imported"]
-    assert labels(own_loss("/a", "1"), own_loss("/b", "1")) == [""]
-    assert labels(own_loss("/a", "1"), own_loss("/a", "2")) == ["loss code", "loss code"]
+    assert labels(custom_loss("/a", "1"), custom_loss("/b", "1")) == [""]
+    assert labels(custom_loss("/a", "1"), custom_loss("/a", "2")) == ["loss code", "loss code"]
     assert [entry.variant for entry in group([made_up("a"), made_up("copy")])] == ["", "copy"]
 
 
@@ -131,7 +131,7 @@ def test_a_baseline_is_of_the_same_backbone_scenario_and_cubes(made_up):
     assert baselines("ssr") == ["", "unet/ssr", "", "awan/ssr", ""]
     assert baselines("unet") == ["", "", "unet/ssr", "unet/sissr", ""]
     assert baselines("run0") == baselines("unet/ssr") == ["", *["unet/ssr"] * 3, ""]
-    with pytest.raises(sissr_jax.InputError, match="'linear' is not one row"):
+    with pytest.raises(sissr_jax.InputError, match="'linear' does not identify one row"):
         baselines("linear")
 
 

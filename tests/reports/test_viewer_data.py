@@ -84,7 +84,7 @@ def test_the_interval_is_found_in_the_cubes_format(sissr, tmp_path, name):
         (sj.Cube(1.1 * DATA[::-1], GRID), "between"),
     ],
 )
-def test_bounds_of_another_cube_are_left_out_aloud(sissr, tmp_path, high, cause):
+def test_bounds_of_another_cube_are_left_out_with_a_warning(sissr, tmp_path, high, cause):
     sj.write_cube(tmp_path / "cube.npz", sj.Cube(DATA, GRID))
     sj.write_cube(tmp_path / "cube_low.npz", sj.Cube(DATA / 2, GRID))
     if high:

@@ -1,4 +1,4 @@
-"""The operations that see one pixel."""
+"""The operations of `plain.py`, rearranged for XLA's CPU backend. They agree up to rounding."""
 
 import functools
 import math
@@ -27,7 +27,7 @@ def _derivative(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> 
 
 
 def _in_groups(x: Images, kernel: Matrices) -> Images:
-    """A batch of products over groups of rows.
+    """Computes `mix_channels` as a batch of products over groups of rows.
 
     For the kernel's gradient in a single product, XLA would first transpose the whole image.
     """
@@ -38,23 +38,25 @@ def _in_groups(x: Images, kernel: Matrices) -> Images:
     return (x.reshape(len(kernels), -1, channels) @ kernels).reshape(*x.shape[:-1], -1)
 
 
-gelu = jax.checkpoint(plain.gelu)
-"""Its gradient keeps only the input."""
+gelu = jax.checkpoint(plain.gelu)  # Only the input is stored for the backward pass.
 
 
 def layer_norm(x: Images, scale: Array, bias: Array, *, channels: int, epsilon: float) -> Images:
-    """Its gradient keeps only the input."""
+    """Computes `plain.layer_norm`, and stores only the input for the backward pass."""
     normalize = functools.partial(plain.layer_norm, channels=channels, epsilon=epsilon)
     return jax.checkpoint(normalize)(x, scale, bias)
 
 
 def carry(x: Images) -> Images:
-    """Stores `x`. XLA would otherwise add up the whole chain again wherever it is read."""
+    """Materialises `x`. XLA would otherwise recompute a chain of sums wherever it is read."""
     return jax.lax.optimization_barrier(x)
 
 
 def attend(keys: Tokens, values: Tokens, *, at_once: int = 2**20) -> Tokens:
-    """It divides by the sum of the weights last, which saves a pass over the matrix."""
+    """Computes `plain.attend` a few rows at a time, so that they stay in the cache.
+
+    It divides by the sum of the weights last, which saves a pass over the matrix.
+    """
     batch, pixels, inner = keys.shape
     centred = keys - jnp.mean(keys, axis=-1, keepdims=True)
 

@@ -12,14 +12,14 @@ from sissr_jax.backbones.plain import Kernel, Stack
 
 _MIN_CHANNELS = 16
 _MIN_PIXELS = 1024
-# Pixels times pairs of channels. JAX 0.10 is quicker on its own for layers with less.
+# Work is pixels times pairs of channels. Below this, JAX 0.10's own convolution is faster.
 _MIN_WORK = 20_000_000 if jax.__version_info__ < (0, 12) else 0
 _STRIP_PIXELS = 8192
 _barrier = jax.lax.optimization_barrier
 
 
 def convolve(x: Stack, kernel: Kernel, *, margin: int = 0, stride: int = 1) -> Stack:
-    """Returns what `plain.convolve` does, to a few parts in a million."""
+    """Computes `plain.convolve`, to within a few parts per million."""
     # XLA's gradient is many times slower for a wide padding inside the convolution.
     x = jnp.pad(x, [(0, 0), (margin, margin), (margin, margin), (0, 0)])
     if not _tiling_is_faster(x, kernel, stride):
@@ -35,7 +35,7 @@ def convolve(x: Stack, kernel: Kernel, *, margin: int = 0, stride: int = 1) -> S
 
 
 def _spare_channels(channels: int) -> int:
-    """Fills the last vector if it is nearly full: 32 channels take a third less time than 31."""
+    """Returns the padding of a nearly full vector: 32 channels take a third less time than 31."""
     missing = -channels % 16
     return missing if 30 * missing <= channels else 0
 
@@ -58,7 +58,7 @@ def _tiling_is_faster(x: Stack, kernel: Kernel, stride: int) -> bool:
 def in_strips(x: Stack, kernel: Kernel, pixels: int | None) -> Stack:
     """Filters a strip of about `pixels` at a time, so that its transforms stay in the cache.
 
-    The output of a strip overwrites its input, but for the last rows, which the next strip reads.
+    The output of a strip overwrites its input, except for the last rows, which the next strip reads.
     """
     size, _, inputs, outputs = kernel.shape
     run, tile = winograd(kernel) if size <= 5 else overlap_save(kernel)
@@ -95,7 +95,12 @@ def _fold(x: Stack, stride: int) -> Stack:
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def direct(x: Stack, kernel: Kernel, stride: int) -> Stack:
-    """Cross-correlates without padding."""
+    """Applies XLA's unpadded convolution, with a gradient that is also fast inside a loop.
+
+    The CPU has a fast kernel for one axis order, and a gradient's convolutions use others. XLA
+    reorders them at the top level of a program, but not in a loop or a branch, where they then take
+    ten times as long.
+    """
     return plain.convolve(x, kernel, stride=stride)
 
 
@@ -103,7 +108,7 @@ def direct(x: Stack, kernel: Kernel, stride: int) -> Stack:
 def _direct_derivative(
     stride: int, primals: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> tuple[Array, Array]:
-    """The product rule, with each term's axes in the order that transposes into the quick one."""
+    """The product rule, with each term's axes in the order that transposes into the fast one."""
     (x, kernel), (dx, dkernel) = primals, tangents
 
     def convolve(x: Array, kernel: Array, layout: tuple[str, str, str]) -> Array:

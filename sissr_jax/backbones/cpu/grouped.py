@@ -1,4 +1,4 @@
-"""A 3x3 convolution of each channel alone, as nine shifted products that XLA fuses."""
+"""A depthwise 3x3 convolution, as nine shifted products that XLA fuses."""
 
 import functools
 import math

@@ -60,7 +60,7 @@ def overlap_save(kernel: Kernel) -> Filter:
     u = fourier.transform_kernel(kernel, periods)
 
     def run(x: Stack) -> Stack:
-        # All windows lie along the last axis, so that no product needs a transpose.
+        # All windows are along the last axis, so that no product needs a transpose.
         windows = _windows(_windows(x, 2, tile, size), 2, tile, size)
         v = fourier.transform(windows.reshape(1, *periods, -1), periods)
         y = v.reshape(len(u), -1, inputs) @ u
@@ -89,7 +89,7 @@ def _phases(x: Array, axis: int, tile: int, size: int) -> list[Array]:
 
 
 def _windows(x: Array, axis: int, tile: int, size: int) -> Array:
-    """The same as one array. For long tiles, its gradient is far cheaper than that of slices."""
+    """Returns `_phases` as one array, whose gradient is far cheaper for long tiles."""
     x = jnp.moveaxis(x, axis, 0)
     x = jnp.pad(x, [(0, tile - size + 1)] + [(0, 0)] * (x.ndim - 1))
     blocks = _barrier(jnp.moveaxis(x.reshape(-1, tile, *x.shape[1:]), 0, axis + 1))

@@ -1,4 +1,4 @@
-"""Writes the viewer's page."""
+"""The viewer: a self-contained HTML page that shows a cube and works offline."""
 
 import base64
 import zlib
@@ -29,19 +29,19 @@ def write_viewer(
     interval: tuple[Cube, Cube] | None = None,
     reference_name: str = "unnamed",
 ) -> None:
-    """Writes the page. The cubes may still be on disk.
+    """Writes the viewer's page. The cubes are read in blocks, so they may be larger than memory.
 
     Args:
-        path: Where to write.
-        cube: What to show.
+        path: The output file.
+        cube: The cube to show.
         title: The heading of the page.
         reference: The true cube, for an error map and the true spectra.
         interval: The cube's lower and upper bound, which are shaded around its spectra.
-        reference_name: What the page calls the reference.
+        reference_name: The name that the page shows for the reference.
     """
     cubes = {"cube": _with_gaps(cube)}
     if reference:
-        from sissr_jax.reports.viewer import error_map  # It alone needs JAX.
+        from sissr_jax.reports.viewer import error_map  # Only this needs JAX.
 
         error_map.check_match(cube, reference)
         cubes["reference"] = _with_gaps(reference)
@@ -82,7 +82,7 @@ def _printable(name: str) -> str:
 
 
 def _interval_meaning(low: Cube) -> str:
-    """Returns what the lower bound's note says of its interval, or nothing if it has none."""
+    """Returns the description of the interval in the lower bound's notes, or an empty string."""
     return low.notes.get("estimate", "").partition("lower bound of ")[2]
 
 
@@ -97,7 +97,7 @@ def _with_gaps(cube: Cube) -> Cube:
 def _facts(
     cube: Cube, wavelengths: np.ndarray | None, step: int, is_estimate: bool
 ) -> dict[str, object]:
-    """Returns what the script needs to know beside the values."""
+    """Returns the metadata that the page's script needs."""
     height, width, bands = cube.data.shape
     centres = np.arange(1, bands + 1) if wavelengths is None else wavelengths
     lights = true_colour(wavelengths)

@@ -1,4 +1,4 @@
-// Ties the controls to the state, and starts the page.
+// Connects the controls to the state, and starts the page.
 
 function drawControls() {
   $("mode").value = state.mode;

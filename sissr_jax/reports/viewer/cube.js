@@ -26,7 +26,7 @@ const cellBox = ({ x, y }) => ({ left: x, top: y, right: x, bottom: y });
 const bandName = (rank) =>
   facts.hasWavelengths ? `${short(centres[rank], 5)} nm` : `band ${centres[rank]}`;
 
-// Where a box lies, in the pixels of the file.
+// The position of a box, in the pixels of the file.
 function placeName({ left, top, right, bottom }) {
   function span(firstCell, lastCell, limit) {
     const first = firstCell * step;
@@ -61,7 +61,7 @@ function meanSpectrum(values, box) {
   return order.map((band) => means[band]);
 }
 
-// All that is shown of a box. A box is never changed, so it is measured once.
+// The statistics of a box. Boxes are immutable, so each is measured once.
 const measured = new WeakMap();
 function measure(box) {
   if (!measured.has(box)) {
@@ -79,7 +79,7 @@ function measure(box) {
 // The range that a scale should cover: it holds 0, and leaves out a share of outliers at each end.
 function usualRange(values, outliers) {
   const length = Math.min(values.length, 50_000);
-  // Steps of the golden ratio never fall in with the number of bands, as a fixed stride can.
+  // Golden-ratio steps cannot alias with the number of bands, as a fixed stride can.
   const spread = (i) => Math.floor(((i * 0.6180339887498949) % 1) * values.length);
   const indexOf = length < values.length ? spread : (i) => i;
   const sample = Float32Array.from({ length }, (_, i) => values[indexOf(i)]);

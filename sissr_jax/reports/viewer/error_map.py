@@ -1,4 +1,4 @@
-"""The error of a cube against its reference, in a form that the page can add up over a region."""
+"""The error of a cube against its reference, as sums that the page can add up over a region."""
 
 import logging
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class Scale(NamedTuple):
     Attributes:
         ratio: The cube's mean magnitude over the reference's, or 1 if either is black.
         differs: Whether the ratio is large enough to warn about.
-        matched: Whether it is taken as a difference in units, and removed when the page opens.
+        matched: Whether the page starts with the ratio removed, as a difference in units.
     """
 
     ratio: float
@@ -61,7 +61,7 @@ def measure_errors(
     if differs:
         logger.warning(
             "Warning: the cubes differ in scale. The estimate's values are %.3g times the "
-            "reference's. The page %s; its box 'Match the scales' changes that.",
+            "reference's. The page %s. Use its checkbox 'Match the scales' to change that.",
             ratio,
             "removes this factor from the errors" if matched else "counts this factor as error",
         )
@@ -69,14 +69,14 @@ def measure_errors(
 
 
 def _have_other_units(*cubes: Cube) -> bool:
-    """Tells whether the files themselves say that their values share no unit."""
+    """Returns whether the files' metadata says that their values have different units."""
     is_relative = any(cube.notes.get("calibration", "").startswith("none") for cube in cubes)
     return is_relative or {cube.quantity for cube in cubes} == {"radiance", "reflectance"}
 
 
 @jax.jit
 def _sums(reference: jax.Array, estimate: jax.Array, ratio: float) -> jax.Array:
-    """Leaves out what the estimate lacks, so that one missing band does not blank the map."""
+    """Sums MRAE's terms where the estimate is finite, so one missing band leaves a usable map."""
     known = jnp.isfinite(estimate)
     reference, estimate = jnp.where(known, reference, jnp.nan), jnp.where(known, estimate, 0)
     stored, count = mrae.unreduced(reference, estimate).sums(axis=-1)
@@ -85,11 +85,11 @@ def _sums(reference: jax.Array, estimate: jax.Array, ratio: float) -> jax.Array:
 
 
 def check_match(cube: Cube, reference: Cube) -> None:
-    """Refuses a reference with another shape or other wavelengths."""
+    """Raises `InputError` if the reference has a different shape or different wavelengths."""
     if cube.data.shape != reference.data.shape:
         raise InputError(
-            f"The cube has shape {cube.data.shape} and the reference {reference.data.shape}. "
-            "They must be equal; `sissr convert --resample` changes the bands."
+            f"The cube has shape {cube.data.shape} and the reference {reference.data.shape}. They "
+            "must be equal. If only the bands differ, use `sissr convert --resample`."
         )
     grids = [c.wavelengths for c in (cube, reference) if c.wavelengths is not None]
     if len(grids) == 2 and not same_bands(*grids):

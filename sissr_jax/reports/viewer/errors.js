@@ -31,8 +31,8 @@ function drawComparison() {
   const ratio = short(facts.scale.ratio, 3);
   const other = errorName(wholeBox, !state.isMatched);
   const treatment = state.isMatched
-    ? `That is taken as a difference in units, so the reference is multiplied by ${ratio}. The values as stored give ${other}.`
-    : `That difference in scale is counted as error. Matching the scales gives ${other}.`;
+    ? `This is treated as a difference in units, so the reference is multiplied by ${ratio}. The values as stored give ${other}.`
+    : `This difference in scale is counted as error. Matching the scales gives ${other}.`;
   $("match").checked = state.isMatched;
   $("whole-error").textContent = errorName(wholeBox);
   $("scale-note").textContent = `The cube's values are ${ratio} times the reference's on average. ${treatment}`;

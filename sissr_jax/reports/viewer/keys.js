@@ -1,8 +1,8 @@
-// The keys of the picture. The other controls are the browser's own, and have theirs.
+// Keyboard control of the picture. The other controls are native elements.
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-// A new point starts on the chosen pick, or else in the middle of what is in sight.
+// A new point starts on the chosen pick, or else in the middle of the visible area.
 function addPoint() {
   const box = chosenPick()?.box;
   const cell = box ? { x: box.left, y: box.top } : nearestCell(state.view);

@@ -1,4 +1,4 @@
-"""The lights under which the viewer shows a cube, as weights from a spectrum to linear sRGB."""
+"""The viewer's illuminants, as weights from a spectrum to linear sRGB."""
 
 import math
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 from sissr_jax.physics.bands import share_out
 
 TABLE = Path(__file__).with_name("lights.npz")
-"""Each light's weights at every nm, from `light_table.py`. It spares seconds of imports."""
+"""The result of `light_table`, stored to save seconds of imports. Run this file to update it."""
 
 LIGHTS = {
     "D65": "Daylight (D65)",
@@ -22,7 +22,7 @@ LIGHTS = {
 
 
 def true_colour(wavelengths: np.ndarray | None) -> dict[str, np.ndarray]:
-    """Returns each light's weights of shape (bands, 3), if the bands see red, green and blue."""
+    """Returns each illuminant's (bands, 3) weights, if the bands cover red, green and blue."""
     if wavelengths is None:
         return {}
     seen = wavelengths[(wavelengths >= 380) & (wavelengths <= 780)]
@@ -45,9 +45,9 @@ def false_colour(centres: np.ndarray) -> np.ndarray:
 
 
 def light_table() -> dict[str, np.ndarray]:
-    """Returns the wavelengths, and each light's weights from a reflectance to linear sRGB.
+    """Returns the wavelengths, and each illuminant's weights from reflectance to linear sRGB.
 
-    A light is dimmed until its white fits in sRGB, since clipping would change its colour.
+    An illuminant is dimmed until its white fits in sRGB, since clipping would change its colour.
     """
     # These load JAX and colour-science, which writing a page does not need.
     from sissr_jax.optics.illuminants import SEEN, load_conditions

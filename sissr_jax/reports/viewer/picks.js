@@ -12,7 +12,7 @@ const MARKERS = [
   "M0-6 1.6-2 6-2 2.5 1 3.7 5.3 0 2.8-3.7 5.3-2.5 1-6-2-1.6-2z", // Star
 ];
 
-// Past the list, hues are a golden angle apart, so that none comes twice.
+// After the listed colours, hues are a golden angle apart, so that none repeats.
 const colourOf = ({ number }) => COLOURS[number - 1] ?? `hsl(${(number * 137.508) % 360} 45% 48%)`;
 const nameOf = (pick) => pick.name.trim() || placeName(pick.box);
 const chosenPick = () => state.picks.find((pick) => pick.number === state.chosen);
@@ -44,7 +44,7 @@ function choosePick({ number, box }) {
   bringIntoSight(box.left, box.top);
 }
 
-// The box moved whole, as far as the picture's edges allow.
+// Moves a box without resizing it, as far as the picture's edges allow.
 function shifted({ left, top, right, bottom }, dx, dy) {
   const x = clamp(dx, -left, width - 1 - right);
   const y = clamp(dy, -top, height - 1 - bottom);

@@ -6,7 +6,7 @@ const cells = width * height;
 
 const encodeSrgb = (x) => 255 * (x > 0.0031308 ? 1.055 * x ** (1 / 2.4) - 0.055 : 12.92 * x);
 
-// A value that passes the end of a scale only by rounding is not over it.
+// A value that exceeds the scale only by rounding does not count as clipped.
 const isOver = (share) => share > 1.001;
 
 function heat(share, channel) {
@@ -17,7 +17,7 @@ function heat(share, channel) {
   return from + (position - below) * (to - from);
 }
 
-// Bridges NaN with straight lines, and holds the ends level. This is for the colour alone.
+// Interpolates NaN linearly and repeats the end values. This affects only the displayed colour.
 function bridgeGaps(spectrum) {
   let last = -1;
   for (let rank = 0; rank < spectrum.length; rank++) {
@@ -71,7 +71,7 @@ const MODES = {
     const rgb = linearRgb();
     const white = colourWhite / gain();
     const kind = facts.isTrueColour
-      ? "sRGB, not adapted to the light."
+      ? "sRGB, without chromatic adaptation."
       : "False colour: the last, middle and first third of the bands as red, green and blue.";
     // A colour that is too bright is dimmed whole, since clipping each channel would turn it white.
     const excess = (i) => Math.max(rgb[i], rgb[i + 1], rgb[i + 2], white) / white;
@@ -119,7 +119,7 @@ function paint(canvas, shareOf, shade) {
   return hasGaps;
 }
 
-// Says in the caption how much of the picture lies over the scale, in which colour, and how far.
+// Adds to the caption how much of the picture is clipped, in which colour, and by how much.
 function noteClipping({ valueOf, shade, unit = "" }, share, high) {
   let [count, largest] = [0, high];
   for (let cell = 0; cell < cells; cell++) {

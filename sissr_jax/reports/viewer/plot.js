@@ -106,7 +106,7 @@ function drawNumbers(plot) {
   });
 }
 
-// The spectrum under the pointer. It leaves the axes alone, or they would never rest.
+// The spectrum under the pointer. It does not rescale the axes, which would keep jumping.
 function drawPreview() {
   const path = pointed ? linePath(meanSpectrum(cube, cellBox(pointed))) : "";
   $("plot").querySelector(".preview").setAttribute("d", path);

@@ -28,7 +28,7 @@ function clickAt(position, slack) {
   else addPick(cellBox(cell));
 }
 
-// A hand trembles, so a press becomes a drag only after `slack` screen pixels.
+// A press becomes a drag only after `slack` screen pixels, to ignore small movements.
 function picking(start, slack) {
   const anchor = nearestCell(fromStage(start));
   let number = null;
@@ -73,7 +73,7 @@ function panning() {
   return { move: (position, before) => panBy(position.x - before.x, position.y - before.y) };
 }
 
-// Fingers report one at a time. The picture follows the point between them, and their spread.
+// Touches arrive one at a time. The picture follows their midpoint and their distance.
 function pinching() {
   return {
     move(position, before) {

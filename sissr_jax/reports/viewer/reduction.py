@@ -1,4 +1,4 @@
-"""Averages a cube over squares of pixels, until it fits in a page."""
+"""Downsamples a cube by averaging squares of pixels, so that it fits in a page."""
 
 import itertools
 import math
@@ -8,7 +8,7 @@ import numpy as np
 from sissr_jax.cube import Cube
 
 MAX_VALUES = 2**23
-"""The most values in a page: 45 MB of text."""
+"""The maximum number of values in a page, which is 45 MB of text."""
 
 MAX_SIDE = 2**14
 """The longest side of a picture that every browser draws."""
@@ -22,7 +22,7 @@ def fitting_step(height: int, width: int, values_per_pixel: int) -> int:
 
 
 def reduced(cube: Cube, step: int) -> np.ndarray:
-    """Averages squares of `step` pixels, leaving out what is not finite. An empty one is NaN."""
+    """Averages the finite values in squares of `step` pixels. A square without any gives NaN."""
     height, width, bands = cube.data.shape
     shape = (math.ceil(height / step), math.ceil(width / step), bands)
     totals, counts = np.zeros(shape), np.zeros(shape)
@@ -38,7 +38,7 @@ def reduced(cube: Cube, step: int) -> np.ndarray:
 
 
 def _sum_rows(strip: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Adds and counts the finite values down each column. Most strips have no others."""
+    """Returns the sum and the count of the finite values in each column."""
     total = strip.sum(axis=0, dtype=np.promote_types(strip.dtype, np.float32))
     if np.isfinite(total).all():
         return total, np.full((len(total), 1), len(strip))

@@ -1,4 +1,4 @@
-// The one record of what is shown. Controls and picture are both drawn from it, so they agree.
+// The state of the page. The controls and the picture are both drawn from it.
 
 const state = {
   mode: reference ? "error" : "colour",

@@ -46,7 +46,7 @@ function zoomBy(factor, about) {
   update({ view: bounded({ zoom, x: moved("x"), y: moved("y") }) });
 }
 
-// For buttons and keys: zooms about the chosen pick if it is in sight.
+// For buttons and keys: zooms about the chosen pick if it is visible.
 function zoomAtPick(factor) {
   const box = chosenPick()?.box;
   const middle = box && { x: (box.left + box.right + 1) / 2, y: (box.top + box.bottom + 1) / 2 };
