@@ -10,12 +10,11 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from sissr_jax.errors import InputError
-from sissr_jax.measures.base import DEFAULT, Conditions, Input, Measure
+from sissr_jax.measures.base import DEFAULT, Conditions, Input, Measure, score_in_strips
 from sissr_jax.measures.colorimetric import de00, de76, de94, prolab
 from sissr_jax.measures.mean_error import aligned, bpmrae, mrae, mse, psnr, rmse
 from sissr_jax.measures.shape import appsa, mange, msid, sam
 from sissr_jax.measures.similarity import gfc, mssim
-from sissr_jax.measures.strips import score_in_strips
 from sissr_jax.registry import lookup
 
 MEASURES = {

@@ -2,15 +2,18 @@
 
 import dataclasses
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from sissr_jax.errors import InputError
 from sissr_jax.physics.camera import as_float, project
 from sissr_jax.physics.scale import polar
+
+STRIP_VALUES = 2**19
 
 Spectra = Float[Array, "*pixels bands"]
 Input = Real[ArrayLike, "..."]
@@ -185,3 +188,39 @@ def _warn_if_bands_first(shape: tuple[int, ...], conditions: Conditions) -> None
 
 def _image_axes(terms: Terms) -> tuple[int, ...]:
     return (-1, -2, -3)[: terms.values.ndim]
+
+
+def score_in_strips(
+    measures: Mapping[str, Measure], reference: Array, estimate: Array, conditions: Conditions
+) -> dict[str, Array]:
+    """Computes measures of equal `overlap` in horizontal strips of a large image.
+
+    The intermediate arrays then stay in the cache, and memory does not grow with the height.
+    """
+    (overlap,) = {measure.overlap for measure in measures.values()}
+    large = reference.ndim >= 3 and reference.shape == estimate.shape and reference.size > 0
+    height = reference.shape[-3] if large else 0
+    rows = max(STRIP_VALUES * height // max(reference.size, 1), 16)
+    if overlap is None or height < 2 * rows + overlap:
+        return {
+            name: measure(reference, estimate, conditions) for name, measure in measures.items()
+        }
+
+    def sums(first: Array) -> dict[str, tuple[Array, Array]]:
+        # The last strip is moved up to fit, and leaves out the rows that it then repeats.
+        start = jnp.minimum(first, height - overlap - rows)
+        new = (start + jnp.arange(rows) >= first).reshape(*[1] * (reference.ndim - 3), rows, 1, 1)
+        x, y = (
+            jax.lax.dynamic_slice_in_dim(c, start, rows + overlap, -3)
+            for c in (reference, estimate)
+        )
+        terms = {name: measure.unreduced(x, y, conditions) for name, measure in measures.items()}
+        return {
+            name: Terms(t.values, t.defined & new).sums((-3, -2, -1)) for name, t in terms.items()
+        }
+
+    strips = jax.lax.map(sums, jnp.arange(0, height - overlap, rows))
+    return {
+        name: measures[name].finish(totals.sum(axis=0) / counts.sum(axis=0), conditions)
+        for name, (totals, counts) in strips.items()
+    }

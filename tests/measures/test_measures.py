@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sissr_jax import InputError, measures
-from sissr_jax.measures import MEASURES, Conditions, strips
+from sissr_jax.measures import MEASURES, Conditions, base
 from sissr_jax.measures.similarity import gaussian_mssim
 
 ANGLES = ("sam", "mange", "appsa")
@@ -105,7 +105,7 @@ def test_a_broken_estimate_is_never_left_out(conditions, name):
 
 
 def test_strips_give_what_the_whole_image_does(conditions, monkeypatch):
-    monkeypatch.setattr(strips, "STRIP_VALUES", 1)
+    monkeypatch.setattr(base, "STRIP_VALUES", 1)
     reference, estimate = pair(shape=(3, 45, 12, 31))
     reference[0, 30], reference[0, 41, :3], reference[1] = np.nan, 0, np.nan
     estimate[2, -1, 0, 0] = np.nan

@@ -2,17 +2,19 @@
 
 import functools
 import math
+from collections.abc import Iterable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from sissr_jax.backbones import plain
 from sissr_jax.backbones.cpu.convolution import convolve as convolve
-from sissr_jax.backbones.cpu.grouped import depthwise as depthwise
-from sissr_jax.backbones.plain import Images, Tokens
+from sissr_jax.backbones.plain import Images, Stack, Tokens
 
 Matrices = Float[Array, "... inputs outputs"]
+_barrier = jax.lax.optimization_barrier
 
 
 @jax.custom_jvp
@@ -34,7 +36,7 @@ def _in_groups(x: Images, kernel: Matrices) -> Images:
     *batch, height, _, channels = x.shape
     groups = math.gcd(height, 2)
     kernels = jnp.broadcast_to(kernel[..., None, :, :], (*batch, groups, *kernel.shape[-2:]))
-    kernels = jax.lax.optimization_barrier(kernels.reshape(-1, *kernel.shape[-2:]))
+    kernels = _barrier(kernels.reshape(-1, *kernel.shape[-2:]))
     return (x.reshape(len(kernels), -1, channels) @ kernels).reshape(*x.shape[:-1], -1)
 
 
@@ -49,7 +51,7 @@ def layer_norm(x: Images, scale: Array, bias: Array, *, channels: int, epsilon: 
 
 def carry(x: Images) -> Images:
     """Materialises `x`. XLA would otherwise recompute a chain of sums wherever it is read."""
-    return jax.lax.optimization_barrier(x)
+    return _barrier(x)
 
 
 def attend(keys: Tokens, values: Tokens, *, at_once: int = 2**20) -> Tokens:
@@ -68,3 +70,45 @@ def attend(keys: Tokens, values: Tokens, *, at_once: int = 2**20) -> Tokens:
 
     rows = min(max(at_once // (batch * pixels), 1), pixels)
     return jax.lax.map(row, centred.swapaxes(0, 1), batch_size=rows).swapaxes(0, 1)
+
+
+@jax.custom_jvp
+def depthwise(x: Stack, kernel: Float[Array, "3 3 1 channels"]) -> Stack:
+    """Computes `plain.depthwise` as nine shifted products, which XLA fuses."""
+    return _total(map(jnp.multiply, _shifts(x), kernel.reshape(9, -1)))
+
+
+@depthwise.defjvp
+def _depthwise_derivative(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    """The plain derivative, arranged so that each part transposes into one fused pass.
+
+    Left to autodiff, the gradient writes 18 arrays as large as the image.
+    """
+    (x, kernel), (dx, dkernel) = primals, tangents
+
+    # A scatter, whose transpose is a gather like the function itself.
+    dx = _barrier(dx)
+    scattered = _total(
+        jnp.pad(dx * kernel[i, j], [(0, 0), (2 - i, i), (2 - j, j), (0, 0)])
+        for i, j in np.ndindex(3, 3)
+    )
+
+    # Groups of rows share one broadcast kernel, so the transpose adds them before it reduces.
+    groups = math.gcd(x.shape[-3], 8)
+    shifted = [jnp.split(shift, groups, -3) for shift in _shifts(x)]
+    taps = [_barrier(jnp.broadcast_to(tap, shifted[0][0].shape)) for tap in dkernel.reshape(9, -1)]
+    rows = [_total(map(jnp.multiply, group, taps)) for group in zip(*shifted, strict=True)]
+    tangent = _barrier(scattered)[:, 1:-1, 1:-1] + jnp.concat(rows, axis=-3)
+    return _barrier(depthwise(x, kernel)), _barrier(tangent)
+
+
+def _shifts(x: Stack) -> list[Stack]:
+    height, width = x.shape[-3:-1]
+    x = _barrier(jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]))
+    return [x[..., i : i + height, j : j + width, :] for i, j in np.ndindex(3, 3)]
+
+
+def _total(terms: Iterable[Array]) -> Array:
+    return functools.reduce(jnp.add, terms)
