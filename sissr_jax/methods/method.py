@@ -121,42 +121,26 @@ class Method(abc.ABC):
         return Contextual(apply, lambda rgb: self.level(rgb, camera))
 
 
+def _of_inner(name: str) -> Any:
+    return property(lambda self: getattr(self.inner, name))
+
+
 @dataclasses.dataclass(frozen=True)
 class MethodWrapper(Method):
     """A method that adds a step to `inner` without enlarging its receptive field."""
 
     inner: Method
 
-    def level(self, rgb: RGB, camera: Camera) -> Level:
-        return self.inner.level(rgb, camera)
-
-    @property
-    def reach(self) -> int | None:
-        return self.inner.reach
-
-    @property
-    def pads_once(self) -> bool:
-        return self.inner.pads_once
-
-    @property
-    def any_camera(self) -> bool:
-        return self.inner.any_camera
-
-    @property
-    def has_intervals(self) -> bool:
-        return self.inner.has_intervals
-
-    @property
-    def cuda_options(self) -> Options:
-        return self.inner.cuda_options
+    level = _of_inner("level")
+    reach = _of_inner("reach")
+    pads_once = _of_inner("pads_once")
+    any_camera = _of_inner("any_camera")
+    has_intervals = _of_inner("has_intervals")
+    cuda_options = _of_inner("cuda_options")
+    tabulate = _of_inner("tabulate")
 
     def with_precision(self, precision: str) -> "Method":
         return dataclasses.replace(self, inner=self.inner.with_precision(precision))
-
-    def tabulate(
-        self, variables: Variables, colours: np.ndarray, camera: Camera
-    ) -> list[np.ndarray]:
-        return self.inner.tabulate(variables, colours, camera)
 
 
 class Pixels(NamedTuple):
