@@ -78,9 +78,7 @@ def _kernel(weight: np.ndarray, *, transposed: bool) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class Convention:
-    """The input and output format that a network was trained with.
-
-    The defaults are RGB order, (height, width) axes and white at 1.
+    """The format that a network was trained with. The default is upright RGB with white at 1.
 
     Attributes:
         input_range: The network's input value for white, such as 255.

@@ -139,7 +139,7 @@ class MethodWrapper(Method):
     cuda_options = _of_inner("cuda_options")
     tabulate = _of_inner("tabulate")
 
-    def with_precision(self, precision: str) -> "Method":
+    def with_precision(self, precision: str) -> Method:
         return dataclasses.replace(self, inner=self.inner.with_precision(precision))
 
 

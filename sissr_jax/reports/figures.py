@@ -147,8 +147,7 @@ def _spectra(ax: Axes, entry: Series) -> None:
 
 
 def _columns(series: Sequence[Series]) -> int:
-    """Uses two columns for a few panels, so that they stay legible on a narrow screen."""
-    return 2 if len(series) <= 6 else 4
+    return 2 if len(series) <= 6 else 4  # Two columns stay legible on a narrow screen.
 
 
 def _title(entry: Series) -> str:

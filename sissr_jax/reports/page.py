@@ -117,12 +117,8 @@ def _pictures(series: Sequence[Series], split: str) -> Iterator[_Picture]:
         figures.over_brightness(series, "gain"),
     )
     if simulated := [entry for entry in series if not entry.measured]:
-        yield _Picture(
-            "exposure",
-            "Error over exposure",
-            tables.SCALING["exposure"],
-            figures.over_brightness(simulated, "exposure"),
-        )
+        figure = figures.over_brightness(simulated, "exposure")
+        yield _Picture("exposure", "Error over exposure", tables.SCALING["exposure"], figure)
     yield _Picture(
         "threshold",
         "Error over signal threshold and SNR (Figure 6)",

@@ -91,8 +91,8 @@ def _row(
     entry: Series, baseline: Series | None, scores: Mapping[str, Scores], won: Mapping[str, Lead]
 ) -> Row:
     taken = {measure: found for measure, found in scores.items() if entry in found}
-    shared = [m for m in taken if baseline in taken[m]]
-    gaps = {m: paired_difference(entry, baseline, taken[m]) for m in shared} if baseline else {}
+    shared = {measure: found for measure, found in taken.items() if baseline in found}
+    gaps = {m: paired_difference(entry, baseline, x) for m, x in shared.items() if baseline}
     run = entry.results[0].run
     return Row(
         *(entry.backbone, entry.method, entry.variant, entry.scenario),

@@ -214,10 +214,7 @@ def leads(scores: Scores, measure: str) -> dict[Series, Lead]:
 
 
 def _differ_by_sample(entry: Series, other: Series) -> bool:
-    """Returns whether these are fits of one regression to different pixels, without repeats.
-
-    The sample matters little otherwise.
-    """
+    """Returns whether these are unrepeated fits of one regression to different pixels."""
     samples = [(s.seeds, s.results[0].run.config.train.pixels) for s in (entry, other)]
     has_one_seed = any(len(seeds) == 1 for seeds, _ in samples)
     return entry.method == other.method and has_one_seed and samples[0] != samples[1]

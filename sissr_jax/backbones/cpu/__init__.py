@@ -10,8 +10,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from sissr_jax.backbones import plain
-from sissr_jax.backbones.cpu.convolution import convolve as convolve
+from sissr_jax.backbones.cpu.convolution import convolve
 from sissr_jax.backbones.plain import Images, Stack, Tokens
+
+__all__ = ["attend", "carry", "convolve", "depthwise", "gelu", "layer_norm", "mix_channels"]
 
 Matrices = Float[Array, "... inputs outputs"]
 _barrier = jax.lax.optimization_barrier

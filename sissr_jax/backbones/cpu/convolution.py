@@ -35,7 +35,7 @@ def convolve(x: Stack, kernel: Kernel, *, margin: int = 0, stride: int = 1) -> S
 
 
 def _spare_channels(channels: int) -> int:
-    """Returns the padding of a nearly full vector: 32 channels take a third less time than 31."""
+    """Pads a nearly full vector, since 32 channels take a third less time than 31."""
     missing = -channels % 16
     return missing if 30 * missing <= channels else 0
 
@@ -58,7 +58,7 @@ def _tiling_is_faster(x: Stack, kernel: Kernel, stride: int) -> bool:
 def in_strips(x: Stack, kernel: Kernel, pixels: int | None) -> Stack:
     """Filters a strip of about `pixels` at a time, so that its transforms stay in the cache.
 
-    The output of a strip overwrites its input, except for the last rows, which the next strip reads.
+    A strip's output overwrites its input, except for the last rows, which the next strip reads.
     """
     size, _, inputs, outputs = kernel.shape
     run, tile = winograd(kernel) if size <= 5 else overlap_save(kernel)

@@ -8,7 +8,7 @@ import numpy as np
 from sissr_jax.physics.bands import share_out
 
 TABLE = Path(__file__).with_name("lights.npz")
-"""The result of `light_table`, stored to save seconds of imports. Run this file to update it."""
+"""The stored `light_table`, which saves seconds of imports. Run this module to update it."""
 
 LIGHTS = {
     "D65": "Daylight (D65)",

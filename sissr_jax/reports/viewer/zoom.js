@@ -60,7 +60,7 @@ function panBy(dx, dy) {
   update({ view: bounded({ zoom, x: x - dx / cellSide(), y: y - dy / cellSide() }) });
 }
 
-// How far a point lies outside the stage, or within a margin of its edge, in screen pixels.
+// How far a point is outside the stage, or within a margin of its edge, in screen pixels.
 function overshoot(x, y, margin = 0) {
   const at = toStage(x, y);
   const beyond = (axis) => at[axis] - clamp(at[axis], margin, stageSize()[axis] - margin);
