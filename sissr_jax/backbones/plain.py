@@ -1,4 +1,4 @@
-"""The operations that cost a backbone its time, as XLA has them."""
+"""Reference implementations of the operations that dominate a backbone's run time."""
 
 from collections.abc import Callable
 
@@ -12,10 +12,10 @@ from sissr_jax import devices
 Images = Float[Array, "*batch _height _width _channels"]
 Stack = Float[Array, "batch _height _width _channels"]
 Kernel = Float[Array, "size size _inputs _outputs"]
-Pixels = Float[Array, "batch _pixels inner"]
+Tokens = Float[Array, "batch _pixels inner"]
 
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
-_SMALL_CARD = 12 * 2**30  # Stands in when a program is lowered for a device that is not here.
+_SMALL_CARD = 12 * 2**30  # The memory assumed when lowering for a device that is not present.
 
 
 def convolve(x: Stack, kernel: Kernel, *, margin: int = 0, stride: int = 1) -> Stack:
@@ -25,7 +25,7 @@ def convolve(x: Stack, kernel: Kernel, *, margin: int = 0, stride: int = 1) -> S
 
 
 def depthwise(x: Stack, kernel: Float[Array, "3 3 1 channels"]) -> Stack:
-    """Cross-correlates each channel alone, and keeps the size."""
+    """Applies a depthwise cross-correlation that keeps the image's size."""
     return jax.lax.conv_general_dilated(
         x, kernel, (1, 1), "SAME", dimension_numbers=_LAYOUT, feature_group_count=x.shape[-1]
     )
@@ -60,19 +60,19 @@ def carry(x: Images) -> Images:
     return x
 
 
-def softmax_attention(queries: Pixels, keys: Pixels, values: Pixels) -> Pixels:
+def softmax_attention(queries: Tokens, keys: Tokens, values: Tokens) -> Tokens:
     """One head of attention, whose scores are the mean products of queries and keys."""
     heads = (x[:, :, None] for x in (queries, keys, values))
     return jax.nn.dot_product_attention(*heads, scale=1 / keys.shape[-1])[:, :, 0]
 
 
 def attend(
-    keys: Pixels,
-    values: Pixels,
+    keys: Tokens,
+    values: Tokens,
     *,
     at_once: int | None = None,
-    attention: Callable[[Pixels, Pixels, Pixels], Pixels] = softmax_attention,
-) -> Pixels:
+    attention: Callable[[Tokens, Tokens, Tokens], Tokens] = softmax_attention,
+) -> Tokens:
     """Mixes the values by the softmax of the keys' covariance between pixels.
 
     Only about `at_once` entries of the pixels x pixels matrix exist at a time, in the gradient too.

@@ -58,4 +58,4 @@ def run(args: argparse.Namespace) -> None:
         for name, (value, n) in scores.items()
     }
     entries["psnr"]["peak"] = args.peak
-    print(text.to_json(entries) if args.json else report.table(scores, args.peak))
+    print(text.to_json(entries) if args.json else report.format_scores(scores, args.peak))

@@ -1,7 +1,7 @@
 """The 15 spectral similarity measures of Agarla et al. (2021), in their five groups.
 
-Each is a `Measure`: `sam(reference, estimate)` gives one value an image, `sam.map` one a pixel
-and `sam.loss` one a batch.
+Each is a `Measure`: `sam(reference, estimate)` gives one value per image, `sam.map` one per pixel
+and `sam.loss` one per batch.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,14 +10,11 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from sissr_jax.errors import InputError
-from sissr_jax.measures.aligned import aligned
-from sissr_jax.measures.angular import appsa, mange, sam
-from sissr_jax.measures.base import DEFAULT, Conditions, Input, Measure
+from sissr_jax.measures.base import DEFAULT, Conditions, Input, Measure, score_in_strips
 from sissr_jax.measures.colorimetric import de00, de76, de94, prolab
-from sissr_jax.measures.divergence import msid
-from sissr_jax.measures.mean_error import bpmrae, mrae, mse, psnr, rmse
+from sissr_jax.measures.mean_error import aligned, bpmrae, mrae, mse, psnr, rmse
+from sissr_jax.measures.shape import appsa, mange, msid, sam
 from sissr_jax.measures.similarity import gfc, mssim
-from sissr_jax.measures.strips import score_in_strips
 from sissr_jax.registry import lookup
 
 MEASURES = {
@@ -44,8 +41,8 @@ def get(name: str) -> Measure:
     found = lookup("measure", name, known)
     if not isinstance(found, Measure):
         raise InputError(
-            f"{name} is not a measure. Your own functions are supported only as losses. Choose "
-            f"from: {', '.join(known)}."
+            f"{name} is not a measure. Custom functions are supported only as losses. Choose from: "
+            f"{', '.join(known)}."
         )
     return found
 
@@ -56,7 +53,7 @@ def score(
     names: Sequence[str] | Mapping[str, Measure] = PAPER_MEASURES,
     conditions: Conditions = DEFAULT,
 ) -> dict[str, Array]:
-    """Returns several measures, each with one value an image. Under `jit` they share their work."""
+    """Returns several measures by name, with one value per image. They share work under `jit`."""
     chosen = names if isinstance(names, Mapping) else {name: get(name) for name in names}
     scores: dict[str, Array] = {}
     for overlap in dict.fromkeys(measure.overlap for measure in chosen.values()):

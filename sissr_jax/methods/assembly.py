@@ -1,4 +1,4 @@
-"""The methods by name, and how a config becomes one."""
+"""The registries of methods, and the construction of a method from a config."""
 
 import functools
 import inspect
@@ -10,10 +10,9 @@ from sissr_jax.backbones import BACKBONES, Convention
 from sissr_jax.backbones.adapters import Nnx, switches
 from sissr_jax.config import Config
 from sissr_jax.errors import InputError, unknown
-from sissr_jax.methods.classical import Classical
+from sissr_jax.methods.method import Classical
 from sissr_jax.methods.network import Network, Wrapper
-from sissr_jax.methods.plus import sissr_plus
-from sissr_jax.methods.plus_even import sissr_plus_even, sissr_plus_local
+from sissr_jax.methods.plus import sissr_plus, sissr_plus_even, sissr_plus_local
 from sissr_jax.methods.regression import Linear, RootPolynomial
 from sissr_jax.methods.scale_invariant import sissr, ssr, ssr_min_max, ssr_n, ssr_n_input
 from sissr_jax.methods.sparse_coding import SparseCoding
@@ -40,7 +39,7 @@ STANDALONE: dict[str, type[Classical | Surface]] = {**CLASSICAL, "surface": Surf
 
 
 def trained_as(method: str) -> str:
-    """Returns the name of the method whose training gives this one its weights."""
+    """Returns the name of the method whose weights `method` uses, which is usually itself."""
     return getattr(WRAPPERS.get(method), "trained_as", "") or method
 
 
@@ -55,13 +54,16 @@ def assemble(
     wrap: Wrapper | None = None,
     backbone: Callable | None = None,
 ) -> Network | Classical | Surface:
-    """Returns the method that a config describes. A given wrapper or backbone replaces its own."""
+    """Builds the method that a config describes. `wrap` and `backbone` override the config's."""
     if config.method in STANDALONE:
         kind: Callable[..., Classical | Surface] = STANDALONE[config.method]
-        return kind(**_checked(kind, config.options))
+        return kind(**_checked_options(kind, config.options))
     wrap = wrap or lookup("method", config.computed_as or config.method, WRAPPERS | STANDALONE)
     backbone = backbone or lookup("backbone", config.backbone, BACKBONES)
-    options, convention = _checked(backbone, config.options), Convention(**config.convention)
+    options, convention = (
+        _checked_options(backbone, config.options),
+        Convention(**config.convention),
+    )
     required = [name for name, p in _parameters(backbone).items() if p.default is p.empty]
     options = switches(required, training=False) | options
     if "rngs" in _parameters(backbone):
@@ -69,8 +71,8 @@ def assemble(
     module = backbone(bands=bands, **options) if "bands" in _parameters(backbone) else None
     if not isinstance(module, nn.Module):
         raise InputError(
-            f"{config.backbone} is no backbone. Write a Linen module with a field `bands`, or an "
-            "NNX module that is built as Net(bands, rngs=rngs)."
+            f"{config.backbone} is not a backbone. Write a Linen module with a field `bands`, or "
+            "an NNX module that is built as Net(bands, rngs=rngs)."
         )
     return Network(wrap, module, convention)
 
@@ -79,16 +81,16 @@ def _parameters(kind: Callable) -> Mapping[str, inspect.Parameter]:
     return inspect.signature(kind.__init__ if isinstance(kind, type) else kind).parameters  # type: ignore[misc]
 
 
-def _checked(kind: Callable, options: Mapping[str, object]) -> dict[str, object]:
+def _checked_options(kind: Callable, options: Mapping[str, object]) -> dict[str, object]:
     parameters = _parameters(kind)
     known = [name for name in parameters if name not in ("self", "name", "parent", "bands", "rngs")]
     takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
     options = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
-    is_ours = kind in (*BACKBONES.values(), *STANDALONE.values())
+    is_built_in = kind in (*BACKBONES.values(), *STANDALONE.values())
     for name, value in options.items():
         if name not in known and not takes_any:
             raise unknown(f"option of {kind.__name__}", name, known)
-        if is_ours and not _is_like(value, default := parameters[name].default):
+        if is_built_in and not _is_like(value, default := parameters[name].default):
             raise InputError(
                 f"options.{name} takes a value like {1 if default is None else default}, with "
                 f"sizes of 1 or more, not {value!r}."
@@ -97,7 +99,7 @@ def _checked(kind: Callable, options: Mapping[str, object]) -> dict[str, object]
 
 
 def _is_like(value: object, default: object) -> bool:
-    """Our own options are switches, sizes and tuples of sizes."""
+    """Checks a built-in option, which is a boolean, a positive size or a tuple of sizes."""
     if isinstance(default, tuple):
         return isinstance(value, tuple) and bool(value) and all(_is_like(v, 1) for v in value)
     if isinstance(default, bool):

@@ -1,4 +1,4 @@
-"""The mean of a method over the eight flips and turns of an image."""
+"""Self-ensembling: test-time augmentation with flips and rotations."""
 
 import dataclasses
 import functools
@@ -6,27 +6,24 @@ import itertools
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jaxtyping import Array
 
 from sissr_jax.losses import Prediction
-from sissr_jax.methods.method import MethodWrapper, Variables
+from sissr_jax.methods.method import RGB, Key, Level, MethodWrapper, Variables
 from sissr_jax.physics.camera import Camera
 
 
 @dataclasses.dataclass(frozen=True)
 class SelfEnsemble(MethodWrapper):
-    """It takes eight times as long. An invariant method stays invariant."""
+    """Averages a method over the eight flips and rotations of an image.
+
+    It takes eight times as long. An invariant method stays invariant.
+    """
 
     def predict(
-        self,
-        variables: Variables,
-        rgb: ArrayLike,
-        camera: Camera,
-        level: ArrayLike | None = None,
-        key: PRNGKeyArray | None = None,
+        self, variables: Variables, rgb: RGB, camera: Camera, level: Level = None, key: Key = None
     ) -> tuple[Prediction, Variables]:
-        if self.reach == 0:  # A method that sees single pixels gives eight equal results.
+        if self.reach == 0:  # A per-pixel method would give eight equal results.
             return self.inner.predict(variables, rgb, camera, level, key)
 
         def over_flips(image: Array) -> Prediction:
@@ -38,13 +35,10 @@ class SelfEnsemble(MethodWrapper):
             return jax.tree.map(lambda x: x.mean(axis=0), jax.lax.map(predict, flips))
 
         image = jnp.asarray(rgb)
-        upright, turned = over_flips(image), over_flips(image.swapaxes(-3, -2))
-        return jax.tree.map(lambda a, b: (a + b.swapaxes(-3, -2)) / 2, upright, turned), variables
-
-    def tabulate(
-        self, variables: Variables, colours: np.ndarray, camera: Camera
-    ) -> list[np.ndarray]:
-        return self.inner.tabulate(variables, colours, camera)
+        upright, transposed = over_flips(image), over_flips(image.swapaxes(-3, -2))
+        return jax.tree.map(
+            lambda a, b: (a + b.swapaxes(-3, -2)) / 2, upright, transposed
+        ), variables
 
 
 def _flip(flips: Array, x: Array) -> Array:

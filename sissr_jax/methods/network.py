@@ -1,4 +1,4 @@
-"""A backbone inside a wrapper."""
+"""The method that consists of a backbone and a wrapper."""
 
 import dataclasses
 import functools
@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 from flax.traverse_util import flatten_dict
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from sissr_jax.backbones import Convention, in_precision
 from sissr_jax.backbones.adapters import Backbone, Linen, Nnx
@@ -16,7 +16,7 @@ from sissr_jax.backbones.precision import in_full_precision_by_default, matmul_p
 from sissr_jax.compiler_options import Options
 from sissr_jax.errors import InputError
 from sissr_jax.losses import Prediction
-from sissr_jax.methods.method import Apply, Contextual, Method, Variables
+from sissr_jax.methods.method import RGB, Apply, Contextual, Key, Level, Method, Variables
 from sissr_jax.physics.camera import Camera
 
 Wrapper = Callable[..., Apply]
@@ -30,20 +30,21 @@ def wrapper(
     pads_once: bool = True,
     level_jitter: tuple[float, float] | None = None,
 ) -> Callable[[Wrapper], Wrapper]:
-    """Notes on a wrapper what tiles and training need to know. Without it, it may look anywhere.
+    """Returns a decorator that declares a wrapper's properties for tiling and training.
 
-    The wrapper's backbone then multiplies in full precision, unless the caller has set
+    A wrapper without it is assumed to depend on the whole image. A decorated wrapper runs its
+    backbone's matrix products in full precision, unless the caller has set
     `jax.default_matmul_precision` or the backbone comes from `in_precision`.
 
     Args:
-        reach: At most how many pixels further it looks than its backbone.
-        trained_as: The wrapper whose weights it uses, if it has no training of its own.
-        pads_once: Whether it gives the same spectra for an image whose edge is repeated.
-        level_jitter: The range, in stops, by which half of the training patches get a wrong level,
-            as they would under uneven light.
+        reach: The number of pixels that it adds to the backbone's receptive field radius.
+        trained_as: The name of the wrapper whose weights it reuses, if it is not trained itself.
+        pads_once: Whether padding an image by repeating its edge leaves its spectra unchanged.
+        level_jitter: A range in stops. Training shifts the image brightness of half of the patches
+            by an amount in this range, to simulate uneven illumination.
     """
 
-    def note(function: Wrapper) -> Wrapper:
+    def decorate(function: Wrapper) -> Wrapper:
         @functools.wraps(function)
         def wrap(backbone: Apply, *args: object, **kwargs: object) -> Apply:
             return function(in_full_precision_by_default(backbone), *args, **kwargs)
@@ -52,12 +53,12 @@ def wrapper(
         vars(wrap).update(level_jitter=level_jitter)
         return wrap
 
-    return note
+    return decorate
 
 
 @dataclasses.dataclass(frozen=True)
 class Network(Method):
-    """The backbone is wrapped inside each call, so the camera may be a traced argument."""
+    """A backbone inside a wrapper. Each call wraps it again, so the camera may be traced."""
 
     wrap: Wrapper
     backbone: nn.Module | Nnx
@@ -65,22 +66,17 @@ class Network(Method):
     precision: str = "float32"
 
     def init(self, key: PRNGKeyArray, rgb: Array, camera: Camera) -> Variables:
-        """Returns the variables to start training from."""
+        """Returns the initial variables for training."""
         return self._adapter.init(key, rgb)
 
     def predict(
-        self,
-        variables: Variables,
-        rgb: ArrayLike,
-        camera: Camera,
-        level: ArrayLike | None = None,
-        key: PRNGKeyArray | None = None,
+        self, variables: Variables, rgb: RGB, camera: Camera, level: Level = None, key: Key = None
     ) -> tuple[Prediction, Variables]:
         state: Variables = {}
 
         def backbone(narrowed: Variables, x: Array) -> Array:
             images = x.reshape(-1, *x.shape[-3:]) if x.ndim >= 3 else x
-            # Statistics stay in their own precision.
+            # Only the parameters are cast. Batch statistics keep their precision.
             statistics = {name: variables[name] for name in narrowed if name != "params"}
             output, after = self._adapter(narrowed | statistics, images, key)
             _require_shape(output, (*images.shape[:-1], len(camera.response)))  # type: ignore[arg-type]
@@ -89,13 +85,13 @@ class Network(Method):
 
         apply = self.wrap(self.convention.adapt(in_precision(backbone, self.precision)), camera)
         context = [level] if isinstance(apply, Contextual) else []
-        # Training accepts the device's faster products. In inference they would blur invariance.
+        # Training may use the device's reduced precision. In inference it would break invariance.
         in_training = matmul_precision() or "default"
         with jax.default_matmul_precision("highest" if key is None else in_training):
             spectra = apply(variables, rgb, *context)
         return Prediction(spectra), variables if key is None else variables | state
 
-    def level(self, rgb: ArrayLike, camera: Camera) -> ArrayLike | None:
+    def level(self, rgb: RGB, camera: Camera) -> Level:
         apply = self.wrap(self._adapter, camera)
         return apply.level(rgb) if isinstance(apply, Contextual) else None
 
@@ -118,7 +114,7 @@ class Network(Method):
 
     @property
     def level_jitter(self) -> tuple[float, float] | None:
-        """The stops by which training moves some patches' level, if the wrapper asks for that."""
+        """The wrapper's range of brightness jitter in stops, if it has one."""
         return getattr(self.wrap, "level_jitter", None)
 
     @property
@@ -127,7 +123,7 @@ class Network(Method):
 
 
 def require_fit(variables: Variables, like: Variables, source: object) -> None:
-    """Refuses weights of another network than the one that is to take them."""
+    """Raises `InputError` unless `variables` has the same paths and shapes as `like`."""
     given, wanted = (
         {path: np.shape(leaf) for path, leaf in flatten_dict(tree, sep="/").items()}
         for tree in (variables, like)
@@ -136,8 +132,8 @@ def require_fit(variables: Variables, like: Variables, source: object) -> None:
         if given.get(path) != wanted.get(path):
             raise InputError(
                 f"The weights of {source} do not fit this network: {path} is "
-                f"{given.get(path, 'absent')} there and {wanted.get(path, 'absent')} here. Give "
-                "it the same backbone, options and bands."
+                f"{given.get(path, 'absent')} there and {wanted.get(path, 'absent')} here. Use the "
+                "backbone, options and bands that they were trained with."
             )
 
 
@@ -145,5 +141,5 @@ def _require_shape(output: Array, wanted: tuple[int, ...]) -> None:
     if getattr(output, "shape", None) != wanted:
         raise InputError(
             f"The backbone returns {getattr(output, 'shape', type(output).__name__)} where "
-            f"{wanted} is needed. Keep the image's size, and give `bands` channels last."
+            f"{wanted} is needed. It must keep the image's size and put `bands` channels last."
         )

@@ -18,7 +18,7 @@ from sissr_jax.cube import Cube, Rows
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.losses import Prediction
 from sissr_jax.methods import Consistent, Contextual, Method, Variables
-from sissr_jax.methods.images import box_mean
+from sissr_jax.methods.plus import box_mean
 from sissr_jax.models import lut, tiling
 from sissr_jax.physics.camera import Camera, is_concrete
 from sissr_jax.runs.provenance import Provenance

@@ -1,4 +1,4 @@
-"""The table, maps and curves of `sissr compare`."""
+"""The output of `sissr compare`: a table of scores, error maps, and errors by band."""
 
 import math
 from collections.abc import Mapping
@@ -10,14 +10,14 @@ from sissr_jax.cube import Cube
 from sissr_jax.evaluation.comparison import Comparison, Score
 from sissr_jax.files.atomic import replacing
 from sissr_jax.measures import MEASURES
-from sissr_jax.reports import export, plotting, text
+from sissr_jax.reports import plotting, text
 
 FILES = ("maps.npz", "maps.png", "bands.csv", "bands.png")
 
 
 def scale(reference: Cube, estimate: Cube, peak: float) -> str:
-    """Says on which scale the cubes are scored."""
-    line = f"Values are compared as the files hold them, with a PSNR peak of {peak:g} (--peak)."
+    """Returns a sentence that states the scale on which the cubes are compared."""
+    line = f"Values are compared as stored in the files, with a PSNR peak of {peak:g} (--peak)."
     if reference.divisor == estimate.divisor == 1:
         return line
     return (
@@ -26,8 +26,8 @@ def scale(reference: Cube, estimate: Cube, peak: float) -> str:
     )
 
 
-def table(scores: Mapping[str, Score], peak: float) -> str:
-    """Returns the scores by group."""
+def format_scores(scores: Mapping[str, Score], peak: float) -> str:
+    """Returns a text table of the scores, by group."""
     rows, group = [], ""
     for name, (value, left_out) in scores.items():
         measure = MEASURES[name]
@@ -62,7 +62,7 @@ def write_details(comparison: Comparison, wavelengths: np.ndarray | None, folder
     bands = comparison.bands if wavelengths is None else wavelengths
     if bands is None:
         bands = np.arange(comparison.reference.shape[-1])
-    export.write_csv(
+    text.write_csv(
         folder / "bands.csv", [axis, *headings], zip(bands, *curves.values(), strict=True)
     )
     figure, axes = plotting.flow(len(curves), 2, (4.5, 3.0))

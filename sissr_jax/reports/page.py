@@ -12,15 +12,16 @@ from sissr_jax.files.atomic import write_text
 from sissr_jax.files.owned import owning
 from sissr_jax.measures import PAPER_MEASURES
 from sissr_jax.registry import without_folders
-from sissr_jax.reports import export, figures, glossary, notes, plotting, summary, tables
+from sissr_jax.reports import figures, glossary, plotting, summary, tables, text
 from sissr_jax.reports.cells import ReportTable
 from sissr_jax.reports.rows import Row
 from sissr_jax.reports.series import Series, distinct
 from sissr_jax.reports.templates import render
 
 PAGE = "report.html"
-_OPTIONAL_PICTURES = ["exposure", "seeds"]
-_OPTIONAL_PICTURES += [f"{kind}_{s}" for kind in ("maps", "spectra") for s in glossary.SCENARIOS]
+_OPTIONAL_PICTURES = ["exposure", "seeds"] + [
+    f"{kind}_{scenario}" for kind in ("maps", "spectra") for scenario in glossary.SCENARIO_MEANINGS
+]
 
 
 class Content(NamedTuple):
@@ -42,18 +43,18 @@ class _Picture(NamedTuple):
 
 
 def write_report(content: Content, folder: Path, force: bool = False) -> Path:
-    """Returns the path of the page. Without `force`, only a report's own files are replaced."""
+    """Writes the report and returns the page's path. Replacing other files requires `force`."""
     possible, pictures = _tables(content), list(_pictures(content.series, content.split))
     shown = [table for table in possible if table.rows]
     names = [*_files(shown, [picture.name for picture in pictures]), "scores.csv", "estimates.csv"]
     obsolete = sorted({*_files(possible, _OPTIONAL_PICTURES)} - {*names})
     with owning(folder, [*names, PAGE], force, obsolete) as staging:
         for table in shown:
-            export.write_csv(staging / f"{table.name}.csv", table.header, table.rows)
-            latex = export.to_latex(table.header, table.rows, table.labels, table.best)
+            text.write_csv(staging / f"{table.name}.csv", table.header, table.rows)
+            latex = text.to_latex(table.header, table.rows, table.labels, table.best)
             write_text(staging / f"{table.name}.tex", latex)
-        export.write_csv(staging / "scores.csv", *tables.raw_scores(content.series))
-        export.write_csv(staging / "estimates.csv", *summary.estimates(content.rows))
+        text.write_csv(staging / "scores.csv", *tables.raw_scores(content.series))
+        text.write_csv(staging / "estimates.csv", *summary.estimates(content.rows))
         saved = [_save(picture, staging) for picture in pictures]
         write_text(staging / PAGE, _page(content, shown, saved))
     return folder / PAGE
@@ -97,7 +98,7 @@ def _page(
         content=content,
         title=content.title,
         tables=shown,
-        budgets=notes.of_budgets(content.rows),
+        budgets=summary.budget_notes(content.rows),
         stresses=STRESSES,
         settings=glossary.settings(content.series),
         glossary=glossary.glossary(content.series, content.measures),
@@ -111,31 +112,27 @@ def _pictures(series: Sequence[Series], split: str) -> Iterator[_Picture]:
     yield _Picture(
         "gain",
         "Error over gain (Figure 7)",
-        "The finished image and the true spectra are both multiplied by a gain. An invariant "
-        "method is flat. A shaded band spans the seeds.",
+        f"{tables.SCALING['gain']} An invariant method gives a flat line. The shaded band shows "
+        "the range over seeds.",
         figures.over_brightness(series, "gain"),
     )
     if simulated := [entry for entry in series if not entry.measured]:
-        yield _Picture(
-            "exposure",
-            "Error over exposure",
-            "The light is scaled before the sensor, so noise, rounding and clipping change too.",
-            figures.over_brightness(simulated, "exposure"),
-        )
+        figure = figures.over_brightness(simulated, "exposure")
+        yield _Picture("exposure", "Error over exposure", tables.SCALING["exposure"], figure)
     yield _Picture(
         "threshold",
         "Error over signal threshold and SNR (Figure 6)",
-        "Only pixels that are brighter than the threshold count, by the length of their RGB. The "
-        "upper axis is the signal-to-noise ratio (SNR) that rounding to 8 bits leaves there.",
+        "Only pixels whose RGB norm exceeds the threshold are scored. The upper axis gives the "
+        "signal-to-noise ratio (SNR) of 8-bit quantisation at that threshold.",
         figures.over_threshold(series),
     )
     if any(len(entry.results) > 1 for entry in series):
-        caption = "One dot a seed, at gain 1."
+        caption = "Each dot is one seed, at gain 1."
         yield _Picture("seeds", "Spread over seeds", caption, figures.over_seeds(series))
     yield _Picture(
         "scene",
         f"The first {split} scene and its brightness (Figure 2)",
-        "The scene is shown as in daylight (D65). Rings mark the pixels whose spectra follow.",
+        "The scene is rendered under daylight (D65). The circled pixels are plotted below.",
         figures.scene(series[0].example),
     )
     for scenario in distinct(series, "scenario"):
@@ -143,13 +140,13 @@ def _pictures(series: Sequence[Series], split: str) -> Iterator[_Picture]:
         yield _Picture(
             f"maps_{scenario}",
             f"Error maps, {scenario} (Figure 5)",
-            "That scene, for the first seed. Grey pixels have no true value that MRAE counts.",
+            "The same scene, for the first seed. Grey pixels have no valid reference value.",
             figures.error_maps(part),
         )
         yield _Picture(
             f"spectra_{scenario}",
             f"Spectra at several gains, {scenario} (Figure 8)",
-            "The true and the estimated spectra of the three ringed pixels. Each estimate is "
-            "divided by its gain, so those of an invariant method lie on top of each other.",
+            "The true and the estimated spectra of the three circled pixels. Each estimate is "
+            "divided by its gain, so those of an invariant method coincide.",
             figures.spectra(part),
         )

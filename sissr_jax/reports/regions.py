@@ -8,19 +8,22 @@ import numpy as np
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import refuse_outputs
 from sissr_jax.measuring.extraction import RegionSpectra
-from sissr_jax.reports.export import write_csv
+from sissr_jax.reports.text import write_csv
 
 
 def check_name(path: Path) -> None:
-    """Refuses a name that promises another format than CSV."""
+    """Raises `InputError` if the file's suffix suggests a format other than CSV."""
     if path.suffix.lower() not in (".csv", ".txt"):
-        raise InputError(f"The table is CSV, so it cannot be {path}. End the name in .csv.")
+        raise InputError(f"Cannot write {path}: the table is a CSV file. End the name in .csv.")
 
 
 def write_regions(
     path: str | os.PathLike[str], table: RegionSpectra, *, force: bool = False
 ) -> None:
-    """Writes what `extract` returns: in each row the labels, the mean, CIELAB and the spread."""
+    """Writes the result of `extract` as CSV, with one row for each region.
+
+    A row holds the labels and the mean spectrum, then any CIELAB values and standard deviations.
+    """
     path = Path(path)
     check_name(path)
     refuse_outputs([path], [], force)
@@ -41,4 +44,4 @@ def write_regions(
         header += [f"sd_{band}" for band in bands]
         numbers.append(table.spread)
     rows = zip(*labels.values(), np.hstack(numbers).astype(np.float32), strict=True)
-    write_csv(path, header, ([*own, *values] for *own, values in rows))
+    write_csv(path, header, ([*texts, *values] for *texts, values in rows))

@@ -10,12 +10,11 @@ from sissr_jax import measures as known_measures
 from sissr_jax.errors import unknown
 from sissr_jax.evaluation.protocols import PROTOCOLS
 from sissr_jax.files.atomic import refuse_outputs
-from sissr_jax.reports import notes
 from sissr_jax.reports.page import PAGE, Content, write_report
 from sissr_jax.reports.rows import Row, summarise
 from sissr_jax.reports.series import group
-from sissr_jax.reports.summary import for_terminal
-from sissr_jax.reports.variants import is_of_unknown_start
+from sissr_jax.reports.summary import budget_notes, for_terminal
+from sissr_jax.reports.variants import has_unknown_initial_weights
 from sissr_jax.studies.results import collect
 from sissr_jax.studies.trust import Trusted
 
@@ -25,14 +24,14 @@ _SPLITS = ("test", "validation")
 
 @dataclasses.dataclass(frozen=True)
 class Report:
-    """What a report found. Printed, it is the main table.
+    """The result of `report`. Printing it shows the main table.
 
     Attributes:
-        page: The page that was written.
-        split: The scenes that were scored.
+        page: The path of the HTML page.
+        split: The split that was scored, `test` or `validation`.
         measures: The names of the table's measures.
         rows: The table, with a row for each experiment.
-        left_out: The runs that have no row, and why.
+        left_out: The runs that were left out, each with the reason.
     """
 
     page: Path
@@ -44,7 +43,7 @@ class Report:
     def __str__(self) -> str:
         counts = " or ".join(map(str, sorted({row.scenes for row in self.rows})))
         title = f"Means over {self.split} scenes ({counts}), at gain 1"
-        blocks = ["\n".join([title, *notes.of_budgets(self.rows)])]
+        blocks = ["\n".join([title, *budget_notes(self.rows)])]
         blocks.append(for_terminal(self.rows, self.measures))
         if self.left_out:
             reasons = (f"Left out: {run.name} {why}." for run, why in self.left_out.items())
@@ -64,27 +63,26 @@ def report(
     data: Sequence[str] | str = (),
     force: bool = False,
 ) -> Report:
-    """Writes the page and the tables of the runs below a folder. It scores those that need it.
+    """Writes a page and tables for all runs in a folder, and scores any that have no result yet.
 
     A run that is unfinished or cannot be scored is left out, with a warning.
 
     Args:
         folder: The workdir of a sweep or of a run, or any folder of runs.
         output: Where to write. By default `report`, or `report-validation`, in that folder.
-        measures: Their names, or `"all"`. By default, those of the runs' protocols.
+        measures: The names of the measures, or `"all"`. By default, those of the runs' protocols.
         split: `test` or `validation`.
         baseline: What the rows are tested against: a method, a backbone, `BACKBONE/METHOD`, a
             variant such as `loss=mrae`, or a run's folder.
-        backbone: Backbones of your own that may run, as `my_file.py:name`. Stored results need
-            none.
-        method: Likewise, methods.
-        data: Likewise, data sets.
+        backbone: Custom backbones that may run, as `my_file.py:name`. Stored results need none.
+        method: Custom methods that may run.
+        data: Custom data sets that may run.
         force: Whether to replace files that no earlier report wrote.
     """
     if split not in _SPLITS:
         raise unknown("split", split, _SPLITS)
     folder, names = Path(folder).expanduser(), _measure_names(measures)
-    if output:  # A page there may be of other runs. That in the default folder is rewritten.
+    if output:  # A page there may describe other runs. Only the default one is replaced freely.
         output = Path(output).expanduser()
         refuse_outputs([output / PAGE], [folder], force)
     else:
@@ -98,10 +96,11 @@ def report(
     page = write_report(content, output, force)
     for run, why in left_out.items():
         logger.warning("The report leaves out %s, which %s.", run, why)
-    if len(unknown_starts := {r.run.folder for r in results if is_of_unknown_start(r.run)}) > 1:
+    unknown_starts = {r.run.folder for r in results if has_unknown_initial_weights(r.run)}
+    if len(unknown_starts) > 1:
         logger.warning(
-            "%d runs did not record which weights train.init_from held, so they are not averaged "
-            "as seeds. Train them again in a new workdir to average them.",
+            "%d runs did not record their initial weights (train.init_from), so they are not "
+            "averaged as seeds. Train them again in a new workdir to average them.",
             len(unknown_starts),
         )
     return Report(page, split, names, rows, left_out)

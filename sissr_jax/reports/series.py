@@ -1,12 +1,15 @@
-"""Groups results that differ only in their seed."""
+"""Groups results that differ only in their seed into series, and compares the series."""
 
 import collections
 import dataclasses
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from sissr_jax import measures
 from sissr_jax.backbones import BACKBONES
 from sissr_jax.evaluation.cases import GAINS
 from sissr_jax.measures import PAPER_MEASURES
@@ -16,10 +19,12 @@ from sissr_jax.registry import without_folders
 from sissr_jax.reports.variants import variants
 from sissr_jax.studies.analysis import Analysis
 from sissr_jax.studies.result_files import Result
+from sissr_jax.studies.uncertainty import Estimate, gap
 
 NO_NETWORK = "classical"
 OWN_RECIPE = "own recipe"
 _LONGEST_RECIPE = 60
+_ROUNDING = 1e-6
 # These are least-squares fits to many pixels. Sparse coding starts from random atoms.
 _DETERMINISTIC = ("linear", "root_polynomial")
 _Key = tuple[str, str, tuple[str, ...], str, tuple[str, ...]]
@@ -33,38 +38,39 @@ class Series:
     Attributes:
         backbone: The network, or `classical`.
         method: The method that was scored.
-        marks: What sets it apart from other runs of its network, if anything.
+        differences: The settings and facts in which it differs from other runs of its backbone.
         scenario: The scenario of training and test.
-        recipe: The sizes and training settings in which its network differs from the others.
-        results: One for each seed.
+        recipe: The sizes and training settings in which its backbone differs from other backbones.
+        results: The result of each seed.
     """
 
     backbone: str
     method: str
-    marks: tuple[str, ...]
+    differences: tuple[str, ...]
     scenario: str
     recipe: tuple[str, ...]
     results: list[Result]
 
     @property
     def variant(self) -> str:
-        """All that sets it apart."""
-        return ", ".join(self.marks + self.recipe)
+        """Its differences and its recipe, as text."""
+        return ", ".join(self.differences + self.recipe)
 
     @property
     def label(self) -> str:
-        """The method with its variant, for tables. A long recipe is only mentioned."""
+        """The method and its variant, for tables. A long recipe is abbreviated."""
         is_long = len(", ".join(self.recipe)) > _LONGEST_RECIPE
-        return _labelled(self.method, self.marks + ((OWN_RECIPE,) if is_long else self.recipe))
+        recipe = (OWN_RECIPE,) if is_long else self.recipe
+        return _labelled(self.method, self.differences + recipe)
 
     @property
     def legend(self) -> str:
-        """The method with its marks, for figures that have a panel for each backbone."""
-        return _labelled(self.method, self.marks)
+        """The method with its differences, for figures that have a panel for each backbone."""
+        return _labelled(self.method, self.differences)
 
     @property
     def needs_seeds(self) -> bool:
-        """Whether its training is random, and one seed leaves the effect of that unknown."""
+        """Whether its training is random and has only one seed, so its variance is unknown."""
         return len(self.results) == 1 and self.method not in _DETERMINISTIC
 
     @property
@@ -74,7 +80,7 @@ class Series:
 
     @property
     def measured(self) -> bool:
-        """Whether the images are real, so that their exposure cannot be changed."""
+        """Whether the RGB images come with the data set, so their exposure cannot be changed."""
         return self.scenario == MEASURED
 
     @property
@@ -83,23 +89,27 @@ class Series:
         return [result.run.config.seed for result in self.results]
 
     @functools.cached_property
-    def contest(self) -> tuple[object, ...]:
-        """What must be the same for two series' scores to be set against each other."""
+    def comparison_key(self) -> tuple[object, ...]:
+        """What must be equal for the scores of two series to be comparable."""
         first = self.results[0]
         rules = first.origin.protocol, first.run.config.evaluate.floor
         return self.scenario, first.cubes, tuple(first.scenes or ()), *rules
+
+    def is_comparable(self, other: "Series") -> bool:
+        """Returns whether both series were scored on the same data in the same way."""
+        return self.comparison_key == other.comparison_key
 
     def per_scene(self, measure: str) -> np.ndarray | None:
         """Returns a measure at gain 1 as (seeds, scenes), if every seed has it."""
         return _stacked([result.per_scene(measure) for result in self.results])
 
     def under_stress(self, stress: str) -> np.ndarray | None:
-        """Returns MRAE under a stress as (seeds, scenes), if every seed was put under it."""
+        """Returns MRAE in a stress test as (seeds, scenes), if every seed has it."""
         scores = _stacked([result.analysis.stress.get(stress) for result in self.results])
         return None if scores is None else scores[:, PAPER_MEASURES.index("mrae")]
 
     def at_gain(self, measure: str, gain: float = 1, over: str = "gain") -> np.ndarray:
-        """Returns a usual measure at one `gain` or `exposure`, as (seeds, scenes)."""
+        """Returns MRAE, RMSE or SAM at one `gain` or `exposure`, as (seeds, scenes)."""
         scores = (getattr(result.analysis, f"over_{over}") for result in self.results)
         return np.stack(
             [values[PAPER_MEASURES.index(measure), :, GAINS.index(gain)] for values in scores]
@@ -119,13 +129,13 @@ def group(results: Sequence[Result]) -> list[Series]:
     """Returns the series, in the order of the paper's tables."""
     ordered = sorted(_with_scene_names(results), key=lambda result: result.run.config.seed)
     found: dict[_Key, list[Result]] = collections.defaultdict(list)
-    for result, (marks, recipe) in zip(ordered, variants(ordered), strict=True):
+    for result, (differences, recipe) in zip(ordered, variants(ordered), strict=True):
         config, method = result.run.config, without_folders(result.method)
         backbone = NO_NETWORK if method in CLASSICAL else without_folders(config.backbone)
-        # A run with the same seed as another is no further seed, and is told apart by its folder.
+        # A run that repeats a seed gets a separate series, labelled with its folder.
         folder = result.run.folder.resolve()
         for place in ((), (folder.name,), (str(result.run.folder),)):
-            seeds = found[backbone, method, marks + place, config.scenario, recipe]
+            seeds = found[backbone, method, differences + place, config.scenario, recipe]
             if all(other.run.config.seed != config.seed for other in seeds):
                 seeds.append(result)
                 break
@@ -139,7 +149,7 @@ def distinct(series: Sequence[Series], attribute: str) -> list[str]:
 
 
 def _with_scene_names(results: Sequence[Result]) -> list[Result]:
-    """A result that does not name its scenes has those of any other with as many of its cubes."""
+    """Fills in missing scene names from a result with the same cubes and number of scenes."""
     known = {(r.cubes, r.scene_count): r.scenes for r in results if r.scenes}
     return [
         dataclasses.replace(r, scenes=r.scenes or known.get((r.cubes, r.scene_count)))
@@ -152,11 +162,60 @@ def _stacked(arrays: Sequence[np.ndarray | None]) -> np.ndarray | None:
     return np.stack(known) if len(known) == len(arrays) else None
 
 
-def _labelled(method: str, marks: Sequence[str]) -> str:
-    return f"{method} ({', '.join(marks)})" if marks else method
+def _labelled(method: str, differences: Sequence[str]) -> str:
+    return f"{method} ({', '.join(differences)})" if differences else method
 
 
 def _rank(key: _Key) -> list[tuple[int, str]]:
-    backbone, method, marks, scenario, _ = key
-    words = backbone, ", ".join(marks), method, scenario
+    backbone, method, differences, scenario, _ = key
+    words = backbone, ", ".join(differences), method, scenario
     return [(_ORDER.index(w) if w in _ORDER else len(_ORDER), w) for w in words]
+
+
+Scores = Mapping[Series, np.ndarray]
+"""One measure of some series, each as (seeds, scenes)."""
+
+
+class Lead(NamedTuple):
+    """The runner-up, and the best score minus the runner-up's."""
+
+    runner_up: Series
+    gap: Estimate
+
+
+def paired_difference(entry: Series, other: Series, scores: Scores) -> Estimate:
+    """Returns the first series' score minus the other's, tested if both have enough seeds."""
+    first, second = scores[entry], scores[other]
+    if entry.needs_seeds or other.needs_seeds or _differ_by_sample(entry, other):
+        return Estimate(float(first.mean()) - float(second.mean()))
+    same_seeds = entry.seeds == other.seeds
+    if same_seeds and np.allclose(first, second, rtol=10 * _ROUNDING, atol=0):
+        second = first  # Ignore rounding errors, such as that of SAM after rescaling a spectrum.
+    return gap(first, second, same_seeds)
+
+
+def leads(scores: Scores, measure: str) -> dict[Series, Lead]:
+    """Returns the best series in each group of comparable ones, with its lead.
+
+    A group has no best if it has only one series, or one with too few seeds. Tied series all win.
+    """
+    sign = 1 if measures.get(measure).best == "low" else -1
+    means = {entry: float(values.mean()) for entry, values in scores.items()}
+    ranked = sorted((e for e in means if not math.isnan(means[e])), key=lambda e: sign * means[e])
+    found = {}
+    for key in {entry.comparison_key for entry in ranked}:
+        comparable = [entry for entry in ranked if entry.comparison_key == key]
+        if len(comparable) < 2 or any(entry.needs_seeds for entry in comparable):
+            continue
+        for entry in comparable:
+            if math.isclose(means[entry], means[comparable[0]], rel_tol=_ROUNDING):
+                runner_up = comparable[1] if entry is comparable[0] else comparable[0]
+                found[entry] = Lead(runner_up, paired_difference(entry, runner_up, scores))
+    return found
+
+
+def _differ_by_sample(entry: Series, other: Series) -> bool:
+    """Returns whether these are unrepeated fits of one regression to different pixels."""
+    samples = [(s.seeds, s.results[0].run.config.train.pixels) for s in (entry, other)]
+    has_one_seed = any(len(seeds) == 1 for seeds, _ in samples)
+    return entry.method == other.method and has_one_seed and samples[0] != samples[1]

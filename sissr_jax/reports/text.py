@@ -1,11 +1,16 @@
-"""Tables and JSON for a terminal."""
+"""Formats results as terminal tables, JSON, CSV and LaTeX, with names escaped where needed."""
 
+import csv
 import json
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Container, Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:  # `sissr info` prints through this module, and does without JAX.
+from sissr_jax.files.atomic import replacing
+
+if TYPE_CHECKING:  # `sissr info` prints through this module, and must not load JAX.
     from sissr_jax.measures import Measure
 
 
@@ -18,9 +23,9 @@ def heading(measure: "Measure") -> str:
 def table(
     header: Sequence[str], rows: Sequence[Sequence[object]], labels: int | None = None
 ) -> str:
-    """Lays rows out in columns, floats with four digits.
+    """Returns rows as aligned columns, with floats rounded to four significant digits.
 
-    The first `labels` columns are set to the left; by default, those that hold no float.
+    The first `labels` columns are left-aligned. By default, all columns without floats are.
     """
     cells = [[f"{v:#.4g}" if isinstance(v, float) else str(v) for v in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
@@ -45,3 +50,48 @@ def _finite(value: object) -> object:
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else json.dumps(value)
     return value
+
+
+_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "[": "{[}",
+    "±": r"$\pm$",
+    "†": r"$^\dagger$",
+    "‡": r"$^\ddagger$",
+}
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Writes a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[-=+@]", cell) else cell
+
+    with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(map(inert, row) for row in (header, *rows))
+
+
+def to_latex(
+    header: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    labels: int,
+    bold: Container[tuple[int, int]] = (),
+) -> str:
+    """Returns a booktabs `tabular` whose first `labels` columns are text.
+
+    `bold` holds the row and column of each cell to set in bold.
+    """
+    escape = str.maketrans(_LATEX)
+
+    def line(number: int, row: Sequence[str]) -> str:
+        cells = [cell.translate(escape) for cell in row]
+        cells = [rf"\textbf{{{c}}}" if (number, i) in bold else c for i, c in enumerate(cells)]
+        return " & ".join(cells) + r" \\"
+
+    head, *body = (line(number, row) for number, row in enumerate((header, *rows), start=-1))
+    begin = rf"\begin{{tabular}}{{{'l' * labels}{'r' * (len(header) - labels)}}}"
+    return "\n".join(
+        [begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", "\\end{tabular}\n"]
+    )

@@ -35,7 +35,7 @@ def random_variables(module):
 @pytest.fixture(params=[plain, cpu, accelerator], ids=["plain", "cpu", "accelerator"])
 def kind(request, monkeypatch):
     """Makes the backbones use one kind of operation, whatever the device."""
-    monkeypatch.setattr(cpu.convolution, "_LEAST_WORK", 0)  # The fast algorithms, on any JAX.
+    monkeypatch.setattr(cpu.convolution, "_MIN_WORK", 0)  # The fast algorithms, on any JAX.
     for name in cpu.__all__:
         monkeypatch.setattr(operations, name, getattr(request.param, name, getattr(plain, name)))
     return request.param
@@ -68,7 +68,7 @@ def test_weights_of_another_network_are_refused(vector, backbone):
 
 def test_missing_and_spare_weights_are_named(vector):
     state = vector("unet")[0]
-    with pytest.raises(InputError, match="spare has no place"):
+    with pytest.raises(InputError, match="spare is not one of its weights"):
         from_torch("unet", state | {"spare": np.zeros(1)})
     del state["model.down.0.bias"]
     with pytest.raises(InputError, match=r"model\.down\.0\.bias is missing"):

@@ -109,6 +109,6 @@ def test_different_bands_are_refused_unless_resampled(sissr, refusal, tmp_path):
 def test_the_scale_and_the_peak_are_named(sissr, files):
     paths = files(CUBE, CUBE + 0.02)
     _, out, err = sissr("compare", *paths, "--peak=2")
-    assert "dB, peak 2" in out and "as the files hold them, with a PSNR peak of 2" in err
+    assert "dB, peak 2" in out and "as stored in the files, with a PSNR peak of 2" in err
     psnr = strict_json(sissr("compare", *paths, "--peak=2", "--json")[1])["psnr"]
     assert psnr == {"value": pytest.approx(40, abs=1e-3), "unit": "dB", "peak": 2}

@@ -46,7 +46,7 @@ def test_a_source_is_never_passed_over_for_the_patches(trained, mixed):
     model = sj.load_model(trained)
     model = dataclasses.replace(model, config=model.config.changed({"data.name": "patches"}))
     assert reopen(model, {"data.source": mixed}).split("test").names == ["testing/new"]
-    with pytest.raises(sj.InputError, match=r"read no data\.source"):
+    with pytest.raises(sj.InputError, match=r"takes no data\.source"):
         sj.load_config("demo", {"data.source": mixed})
 
 

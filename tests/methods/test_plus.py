@@ -12,7 +12,7 @@ import sissr_jax as sj
 from sissr_jax import backbones, methods
 from sissr_jax.methods import match_rgb
 from sissr_jax.methods.consistency import MATCH_TOLERANCE, unmatched
-from sissr_jax.methods.plus_even import image_level
+from sissr_jax.methods.plus import percentile_level
 
 SMALL = {
     "unet": backbones.UNet(31, (4, 4)),
@@ -55,7 +55,7 @@ def test_invariant_and_never_negative_on_every_backbone(camera, image, backbone)
 
 
 @pytest.mark.parametrize("method", ["sissr_plus", "sissr_plus_even", "sissr_plus_local"])
-def test_invariant_with_the_last_step_and_finite_gradients(camera, image, method):
+def test_invariant_with_the_consistency_projection_and_finite_gradients(camera, image, method):
     apply, variables = network("hscnn_r")
     plain = methods.WRAPPERS[method](apply, camera)
     assert_invariant(jax.jit(plain), variables, image)
@@ -88,7 +88,7 @@ def test_images_of_a_batch_and_patches_get_their_own_images_level(camera, image)
 def test_a_hot_pixel_does_not_move_the_level(camera, row, column, value):
     rgb = np.full((40, 40, 3), 0.2, np.float32)
     rgb[row, column] = value
-    assert image_level(rgb, camera).item() == pytest.approx(0.2, rel=1e-5)
+    assert percentile_level(rgb, camera).item() == pytest.approx(0.2, rel=1e-5)
 
 
 def test_a_lamp_hardly_moves_the_level_of_sissr_plus(camera):
@@ -97,18 +97,18 @@ def test_a_lamp_hardly_moves_the_level_of_sissr_plus(camera):
     lit[:32, :32] = 8
     assert level(lit).item() == pytest.approx(level(rgb).item(), rel=0.1)
     assert level(jnp.asarray(lit)).item() == pytest.approx(level(lit).item(), rel=1e-4)
-    assert image_level(lit, camera) > 7 * image_level(rgb, camera)
+    assert percentile_level(lit, camera) > 7 * percentile_level(rgb, camera)
 
 
 def test_the_level_of_a_mostly_black_frame_is_that_of_its_subject(camera):
     rgb = np.zeros((300, 300, 3), np.float32)
     rgb[7, 9] = 0.3
-    assert image_level(rgb, camera).item() == pytest.approx(0.3)
+    assert percentile_level(rgb, camera).item() == pytest.approx(0.3)
     rgb += np.random.default_rng(0).random(rgb.shape, np.float32) / 2000
     rgb[100:112, 100:112] = 0.8
-    assert 0.3 < image_level(rgb, camera).item() <= 0.8
-    assert image_level(jnp.asarray(rgb), camera) == pytest.approx(
-        image_level(rgb, camera), rel=1e-4
+    assert 0.3 < percentile_level(rgb, camera).item() <= 0.8
+    assert percentile_level(jnp.asarray(rgb), camera) == pytest.approx(
+        percentile_level(rgb, camera), rel=1e-4
     )
 
 
@@ -128,7 +128,7 @@ def test_the_colour_of_any_smooth_spectrum_is_matched(camera, match, seed, expon
     np.testing.assert_allclose(match(true, rgb), true, rtol=1e-3)
 
 
-def test_the_change_is_the_least_that_a_general_solver_finds(camera, match):
+def test_the_change_is_the_minimum_that_a_general_solver_finds(camera, match):
     response, guess = np.float64(camera.response), np.linspace(1, 2, 31)
     rgb = np.exp(-(((camera.wavelengths - 620) / 40) ** 2)) @ response
     guess *= np.linalg.norm(rgb)
@@ -143,7 +143,7 @@ def test_the_change_is_the_least_that_a_general_solver_finds(camera, match):
     np.testing.assert_allclose(match(guess, rgb), solved.x, atol=3e-3)
 
 
-def test_a_colour_that_no_light_has_keeps_its_spectrum(camera, match):
+def test_a_colour_outside_the_gamut_keeps_its_spectrum(camera, match):
     rgb, guess = np.float32([[0, 1, 0], [0, 0, 0], [0.4, 0.5, 0.6]]), np.full((3, 31), 0.5)
     assert scipy.optimize.nnls(camera.response.T, rgb[0])[1] > 0.1
     matched = match(guess, rgb)
@@ -166,7 +166,7 @@ def test_the_stress_tests(sissr, trained):
     assert plain["none"] == pytest.approx(json.loads(out)["results"][0]["mrae"], rel=1e-5)
 
 
-def test_evaluate_reports_the_last_step(sissr, trained):
+def test_evaluate_reports_the_consistency_projection(sissr, trained):
     out = sissr("evaluate", trained, "--gains=1", "--measures=bpmrae", "--consistent", "--json")[1]
     assert json.loads(out)["results"][0]["bpmrae"] < 0.01
     assert json.loads(out)["unmatched"] == 0

@@ -1,4 +1,4 @@
-"""Reports on runs that are made up: each has a record and a result, and no weights."""
+"""Reports on synthetic runs, which have a record and a result but no weights."""
 
 import csv
 import dataclasses
@@ -10,7 +10,7 @@ import scipy.stats
 
 import sissr_jax
 from sissr_jax import measures, methods
-from sissr_jax.reports import export, glossary, paper, summary, tables
+from sissr_jax.reports import glossary, paper, summary, tables, text
 from sissr_jax.reports.rows import summarise
 from sissr_jax.reports.series import group
 from sissr_jax.runs.provenance import Provenance
@@ -72,7 +72,7 @@ def test_the_files_say_the_same(study):
     page = study.page.read_text("utf-8")
     assert "&lt;i&gt;0" in page and "<i>" not in page and "<img src=x" not in page
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
-    for words in ("6 test scenes", "CIE 1964", "“never” means", glossary.METHODS["linear"]):
+    for words in ("6 test scenes", "CIE 1964", "“never” means", glossary.METHOD_MEANINGS["linear"]):
         assert words in page
 
 
@@ -96,7 +96,7 @@ def test_the_page_in_a_browser(study, open_page, width):
 
 
 def test_only_seeds_of_one_experiment_share_a_row(made_up, camera):
-    def own_loss(folder, digest):
+    def custom_loss(folder, digest):
         provenance = Provenance({"train.loss": digest})
         return {"settings": {"train.loss": f"{folder}/my.py:f"}, "provenance": provenance}
 
@@ -110,12 +110,12 @@ def test_only_seeds_of_one_experiment_share_a_row(made_up, camera):
 
     other, rounded = (camera._replace(response=camera.response * x) for x in (1.01, 1 + 1e-6))
     assert labels({}, {"camera": rounded}) == [""]
-    assert labels({}, {"camera": other}) == ["curves", "curves"]
+    assert labels({}, {"camera": other}) == ["sensitivities", "sensitivities"]
     assert labels({}, {"data_digest": "123456"}) == ["on patches", "on patches cubes"]
     assert labels({}, {"extended_at": [10]}) == ["", "extended at 10"]
     assert labels({}, {"settings": {"train.steps": 0}}) == ["", "imported"]
-    assert labels(own_loss("/a", "1"), own_loss("/b", "1")) == [""]
-    assert labels(own_loss("/a", "1"), own_loss("/a", "2")) == ["loss code", "loss code"]
+    assert labels(custom_loss("/a", "1"), custom_loss("/b", "1")) == [""]
+    assert labels(custom_loss("/a", "1"), custom_loss("/a", "2")) == ["loss code", "loss code"]
     assert [entry.variant for entry in group([made_up("a"), made_up("copy")])] == ["", "copy"]
 
 
@@ -131,7 +131,7 @@ def test_a_baseline_is_of_the_same_backbone_scenario_and_cubes(made_up):
     assert baselines("ssr") == ["", "unet/ssr", "", "awan/ssr", ""]
     assert baselines("unet") == ["", "", "unet/ssr", "unet/sissr", ""]
     assert baselines("run0") == baselines("unet/ssr") == ["", *["unet/ssr"] * 3, ""]
-    with pytest.raises(sissr_jax.InputError, match="'linear' is not one row"):
+    with pytest.raises(sissr_jax.InputError, match="'linear' does not identify one row"):
         baselines("linear")
 
 
@@ -156,9 +156,9 @@ def test_a_mistake_is_refused(refusal, tmp_path, option, words):
 
 
 def test_every_built_in_name_is_explained():
-    assert glossary.METHODS.keys() == (methods.WRAPPERS | methods.CLASSICAL).keys()
-    assert glossary.MEASURES.keys() == (measures.MEASURES | measures.ALIGNED).keys()
-    assert glossary.BACKBONES.keys() >= sissr_jax.backbones.BACKBONES.keys()
+    assert glossary.METHOD_MEANINGS.keys() == (methods.WRAPPERS | methods.CLASSICAL).keys()
+    assert glossary.MEASURE_MEANINGS.keys() == (measures.MEASURES | measures.ALIGNED).keys()
+    assert glossary.BACKBONE_MEANINGS.keys() >= sissr_jax.backbones.BACKBONES.keys()
 
 
 def test_the_quoted_figures_are_in_their_places():
@@ -167,6 +167,6 @@ def test_the_quoted_figures_are_in_their_places():
 
 
 def test_a_users_text_stays_text(tmp_path):
-    export.write_csv(tmp_path / "table.csv", ["name", "value"], [["=1+1", -2.5]])
+    text.write_csv(tmp_path / "table.csv", ["name", "value"], [["=1+1", -2.5]])
     assert read_csv(tmp_path / "table.csv") == [{"name": "'=1+1", "value": "-2.5"}]
-    assert r"\textbackslash{}input\{a\_b\} & 1" in export.to_latex("ab", [[r"\input{a_b}", "1"]], 1)
+    assert r"\textbackslash{}input\{a\_b\} & 1" in text.to_latex("ab", [[r"\input{a_b}", "1"]], 1)

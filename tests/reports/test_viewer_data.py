@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 import sissr_jax as sj
 from sissr_jax import cube as cube_module
 from sissr_jax.photos.intervals import interval_paths
-from sissr_jax.reports.viewer.light_table import light_table
-from sissr_jax.reports.viewer.lights import TABLE
+from sissr_jax.reports.viewer.lights import TABLE, light_table
 from sissr_jax.reports.viewer.reduction import MAX_SIDE, fitting_step, reduced
 
 GRID = np.arange(400.0, 701.0, 10.0)
@@ -85,7 +84,7 @@ def test_the_interval_is_found_in_the_cubes_format(sissr, tmp_path, name):
         (sj.Cube(1.1 * DATA[::-1], GRID), "between"),
     ],
 )
-def test_bounds_of_another_cube_are_left_out_aloud(sissr, tmp_path, high, cause):
+def test_bounds_of_another_cube_are_left_out_with_a_warning(sissr, tmp_path, high, cause):
     sj.write_cube(tmp_path / "cube.npz", sj.Cube(DATA, GRID))
     sj.write_cube(tmp_path / "cube_low.npz", sj.Cube(DATA / 2, GRID))
     if high:

@@ -115,7 +115,7 @@ def test_fine_tuning_starts_from_the_weights_and_inherits_what_they_saw(
     ("settings", "message"),
     [
         ({"backbone": f"{MINE}:Short"}, "30"),
-        ({"backbone": f"{MINE}:back"}, "no backbone"),
+        ({"backbone": f"{MINE}:back"}, "is not a backbone"),
         ({"backbone": f"{MINE}:InLinen", "train__micro_batch": 2}, "whole batch"),
         ({"evaluate__protocol": "ntire2022"}, "leaves nothing"),
     ],

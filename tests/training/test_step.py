@@ -91,7 +91,7 @@ def test_the_average_weighs_the_steps_and_not_the_random_start(batch):
     [
         ({"optimizer": "adamm"}, "Did you mean 'adam'"),
         ({"optimizer": "sgd(moment=1)"}, "moment"),
-        ({"optimizer": "sgd(0.9)"}, "Name each argument"),
+        ({"optimizer": "sgd(0.9)"}, "Use keyword arguments"),
         ({"freeze": "tail"}, "The layers are: body, head"),
         ({"freeze": "*"}, "every weight"),
         ({"final_rate": 1e-4}, "no final rate"),

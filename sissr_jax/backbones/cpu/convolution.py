@@ -6,22 +6,23 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from sissr_jax.backbones.cpu.direct import direct
+from sissr_jax.backbones import plain
 from sissr_jax.backbones.cpu.tiles import overlap_save, winograd
 from sissr_jax.backbones.plain import Kernel, Stack
 
-_LEAST_CHANNELS = 16
-_LEAST_PIXELS = 1024
-# Pixels times pairs of channels. JAX 0.10 is quicker on its own for layers with less.
-_LEAST_WORK = 20_000_000 if jax.__version_info__ < (0, 12) else 0
+_MIN_CHANNELS = 16
+_MIN_PIXELS = 1024
+# Work is pixels times pairs of channels. Below this, JAX 0.10's own convolution is faster.
+_MIN_WORK = 20_000_000 if jax.__version_info__ < (0, 12) else 0
 _STRIP_PIXELS = 8192
+_barrier = jax.lax.optimization_barrier
 
 
 def convolve(x: Stack, kernel: Kernel, *, margin: int = 0, stride: int = 1) -> Stack:
-    """Returns what `plain.convolve` does, to a few parts in a million."""
+    """Computes `plain.convolve`, to within a few parts per million."""
     # XLA's gradient is many times slower for a wide padding inside the convolution.
     x = jnp.pad(x, [(0, 0), (margin, margin), (margin, margin), (0, 0)])
-    if not _tiles_pay(x, kernel, stride):
+    if not _tiling_is_faster(x, kernel, stride):
         return direct(x, kernel, stride)
     size, _, _, outputs = kernel.shape
     if stride > 1:
@@ -34,12 +35,12 @@ def convolve(x: Stack, kernel: Kernel, *, margin: int = 0, stride: int = 1) -> S
 
 
 def _spare_channels(channels: int) -> int:
-    """Fills the last vector if it is nearly full: 32 channels take a third less time than 31."""
+    """Pads a nearly full vector, since 32 channels take a third less time than 31."""
     missing = -channels % 16
     return missing if 30 * missing <= channels else 0
 
 
-def _tiles_pay(x: Stack, kernel: Kernel, stride: int) -> bool:
+def _tiling_is_faster(x: Stack, kernel: Kernel, stride: int) -> bool:
     batch, height, width, _ = x.shape
     size, _, inputs, outputs = kernel.shape
     pixels = batch * height * width
@@ -47,9 +48,9 @@ def _tiles_pay(x: Stack, kernel: Kernel, stride: int) -> bool:
         x.dtype == jnp.float32
         and size > stride
         and size % stride == height % stride == width % stride == 0
-        and min(inputs, outputs) >= _LEAST_CHANNELS
-        and pixels >= _LEAST_PIXELS
-        and pixels * inputs * outputs >= _LEAST_WORK
+        and min(inputs, outputs) >= _MIN_CHANNELS
+        and pixels >= _MIN_PIXELS
+        and pixels * inputs * outputs >= _MIN_WORK
     )
 
 
@@ -57,7 +58,7 @@ def _tiles_pay(x: Stack, kernel: Kernel, stride: int) -> bool:
 def in_strips(x: Stack, kernel: Kernel, pixels: int | None) -> Stack:
     """Filters a strip of about `pixels` at a time, so that its transforms stay in the cache.
 
-    The output of a strip overwrites its input, but for the last rows, which the next strip reads.
+    A strip's output overwrites its input, except for the last rows, which the next strip reads.
     """
     size, _, inputs, outputs = kernel.shape
     run, tile = winograd(kernel) if size <= 5 else overlap_save(kernel)
@@ -90,3 +91,30 @@ def _fold(x: Stack, stride: int) -> Stack:
     batch, height, width, _ = x.shape
     x = x.reshape(batch, height // stride, stride, width // stride, -1).swapaxes(2, 3)
     return x.reshape(*x.shape[:3], -1)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def direct(x: Stack, kernel: Kernel, stride: int) -> Stack:
+    """Applies XLA's unpadded convolution, with a gradient that is also fast inside a loop.
+
+    The CPU has a fast kernel for one axis order, and a gradient's convolutions use others. XLA
+    reorders them at the top level of a program, but not in a loop or a branch, where they then take
+    ten times as long.
+    """
+    return plain.convolve(x, kernel, stride=stride)
+
+
+@direct.defjvp
+def _direct_derivative(
+    stride: int, primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    """The product rule, with each term's axes in the order that transposes into the fast one."""
+    (x, kernel), (dx, dkernel) = primals, tangents
+
+    def convolve(x: Array, kernel: Array, layout: tuple[str, str, str]) -> Array:
+        return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, "VALID", None, None, layout)
+
+    by_input = convolve(dx, _barrier(kernel.swapaxes(2, 3)), ("NHWC", "HWOI", "NHWC"))
+    transposed = _barrier(x.swapaxes(0, 3)), dkernel.transpose(2, 0, 1, 3)
+    by_kernel = _barrier(convolve(*transposed, ("CHWN", "IHWO", "HWNC"))).transpose(2, 0, 1, 3)
+    return direct(x, kernel, stride), by_input + by_kernel

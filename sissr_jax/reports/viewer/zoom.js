@@ -46,7 +46,7 @@ function zoomBy(factor, about) {
   update({ view: bounded({ zoom, x: moved("x"), y: moved("y") }) });
 }
 
-// For buttons and keys: zooms about the chosen pick if it is in sight.
+// For buttons and keys: zooms about the chosen pick if it is visible.
 function zoomAtPick(factor) {
   const box = chosenPick()?.box;
   const middle = box && { x: (box.left + box.right + 1) / 2, y: (box.top + box.bottom + 1) / 2 };
@@ -60,7 +60,7 @@ function panBy(dx, dy) {
   update({ view: bounded({ zoom, x: x - dx / cellSide(), y: y - dy / cellSide() }) });
 }
 
-// How far a point lies outside the stage, or within a margin of its edge, in screen pixels.
+// How far a point is outside the stage, or within a margin of its edge, in screen pixels.
 function overshoot(x, y, margin = 0) {
   const at = toStage(x, y);
   const beyond = (axis) => at[axis] - clamp(at[axis], margin, stageSize()[axis] - margin);
