@@ -6,9 +6,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from sissr_jax import measures as known_measures
 from sissr_jax.errors import unknown
 from sissr_jax.evaluation.protocols import PROTOCOLS
+from sissr_jax.evaluation.scores import measure_names
 from sissr_jax.files.atomic import refuse_outputs
 from sissr_jax.reports.page import PAGE, Content, write_report
 from sissr_jax.reports.rows import Row, summarise
@@ -81,7 +81,7 @@ def report(
     """
     if split not in _SPLITS:
         raise unknown("split", split, _SPLITS)
-    folder, names = Path(folder).expanduser(), _measure_names(measures)
+    folder, names = Path(folder).expanduser(), measure_names(measures)
     if output:  # A page there may describe other runs. Only the default one is replaced freely.
         output = Path(output).expanduser()
         refuse_outputs([output / PAGE], [folder], force)
@@ -89,8 +89,8 @@ def report(
         output = folder / ("report" if split == "test" else f"report-{split}")
     trusted = ([code] if isinstance(code, str) else code for code in (backbone, method, data))
     results, left_out = collect(folder, split, Trusted(*trusted), names)
-    usual = (name for result in results for name in PROTOCOLS[result.origin.protocol].reported)
-    series, names = group(results), names or list(dict.fromkeys(usual))
+    defaults = (name for result in results for name in PROTOCOLS[result.origin.protocol].reported)
+    series, names = group(results), names or list(dict.fromkeys(defaults))
     rows = summarise(series, names, baseline)
     content = Content(folder.resolve().name, split, series, names, rows, left_out)
     page = write_report(content, output, force)
@@ -104,12 +104,3 @@ def report(
             len(unknown_starts),
         )
     return Report(page, split, names, rows, left_out)
-
-
-def _measure_names(measures: Sequence[str] | str) -> list[str]:
-    names = measures.split(",") if isinstance(measures, str) else list(measures)
-    if names == ["all"]:
-        return list(known_measures.MEASURES)
-    for name in names:
-        known_measures.get(name)  # Refuses an unknown one before any run is scored.
-    return list(dict.fromkeys(names))

@@ -10,7 +10,7 @@ import numpy as np
 
 from sissr_jax.config import Plain
 from sissr_jax.methods import CLASSICAL
-from sissr_jax.physics.camera import Camera
+from sissr_jax.physics.camera import Camera, same_camera
 from sissr_jax.registry import names_code, without_folders
 from sissr_jax.runs.run import Run
 from sissr_jax.studies.result_files import Result
@@ -107,7 +107,7 @@ def _fields(result: Result) -> Plain:
 def _contents(result: Result, cameras: Sequence[Camera]) -> Iterator[tuple[object, str]]:
     """Yields each name that can refer to different contents, with a label of its content here."""
     run = result.run
-    response = next(other for other in cameras if _are_alike(other, run.camera)).response
+    response = next(other for other in cameras if same_camera(other, run.camera)).response
     settings = vars(run.config.camera) | {"name": without_folders(run.config.camera.name)}
     yield (
         (result.cubes, *settings.values()),
@@ -144,12 +144,6 @@ def _kind(result: Result) -> str:
 def _family(result: Result) -> tuple[str, str]:
     name = result.method if result.method in CLASSICAL else result.run.config.backbone
     return without_folders(name), _kind(result)
-
-
-def _are_alike(one: Camera, other: Camera) -> bool:
-    """A fitted camera differs between machines by its rounding."""
-    same_bands = np.shape(one.response) == np.shape(other.response)
-    return same_bands and np.allclose(one.response, other.response, 1e-4, 1e-9)
 
 
 def _source(result: Result) -> str:
