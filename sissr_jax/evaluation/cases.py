@@ -12,13 +12,13 @@ from sissr_jax.data.dataset import Dataset, SceneArrays
 GAINS = (0.1, 0.5, 1.0, 2.0, 10.0)
 
 STRESSES = {
-    "none": "The scenario as it is.",
+    "none": "The scenario's image, unchanged.",
     "ramp": "The gain falls from 1 at the left to 0.1 at the right.",
     "shadow": "The gain is 0.1 on one side of the diagonal, with a hard edge.",
     "clipped": "Four times the exposure, clipped at the white level.",
     "noisier": "The real sensor, with a tenth of the electrons.",
-    "metamers": "Each spectrum keeps only what the camera can see, clipped at zero.",
-    "lamp": "A corner is 8 times as bright as white. The scene is scored away from it.",
+    "metamers": "Each spectrum is reduced to the part that the camera sees, and clipped at zero.",
+    "lamp": "A corner is 8 times as bright as white. That corner is not scored.",
 }
 
 

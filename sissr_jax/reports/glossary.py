@@ -25,6 +25,7 @@ METHOD_MEANINGS = {
     "linear": f"A linear regression from RGB to spectrum. {_INVARIANT}",
     "root_polynomial": f"A regression on roots of products of R, G and B. {_INVARIANT}",
     "sparse_coding": f"Each pixel is a weighted sum of a few learned spectra. {_INVARIANT}",
+    "surface": f"A per-pixel network from a colour and its camera to a reflectance. {_INVARIANT}",
 }
 BACKBONE_MEANINGS = {
     "unet": "A convolutional encoder-decoder network with skip connections.",
@@ -34,6 +35,7 @@ BACKBONE_MEANINGS = {
     "mst_plus_plus": "MST++, a transformer with attention between bands.",
     "compact": "A small network of two 3x3 convolutions and several 1x1 layers.",
     "classical": "A per-pixel method without a network.",
+    "none": "The method has its own network, and takes no backbone.",
 }
 SCENARIO_MEANINGS = {
     "ideal": "The RGB is simulated from the true spectra, without noise or quantisation.",
@@ -66,6 +68,7 @@ _DATA = {
     "cave": "the CAVE set of indoor objects",
     "ntire2020": "the scenes of the NTIRE 2020 challenge",
     "arad_1k": "the scenes of the NTIRE 2022 challenge",
+    "surfaces": "tables of measured spectra, each of which counts as one scene",
 }
 _CAMERAS = {
     "cie1964": "the CIE 1964 standard observer",

@@ -19,7 +19,7 @@ from sissr_jax.reports.series import Series, distinct
 from sissr_jax.reports.templates import render
 
 PAGE = "report.html"
-_OPTIONAL_PICTURES = ["exposure", "seeds"] + [
+_OPTIONAL_PICTURES = ["exposure", "threshold", "seeds", "scene"] + [
     f"{kind}_{scenario}" for kind in ("maps", "spectra") for scenario in glossary.SCENARIO_MEANINGS
 ]
 
@@ -119,34 +119,37 @@ def _pictures(series: Sequence[Series], split: str) -> Iterator[_Picture]:
     if simulated := [entry for entry in series if not entry.measured]:
         figure = figures.over_brightness(simulated, "exposure")
         yield _Picture("exposure", "Error over exposure", tables.SCALING["exposure"], figure)
-    yield _Picture(
-        "threshold",
-        "Error over signal threshold and SNR (Figure 6)",
-        "Only pixels whose RGB norm exceeds the threshold are scored. The upper axis gives the "
-        "signal-to-noise ratio (SNR) of 8-bit quantisation at that threshold.",
-        figures.over_threshold(series),
-    )
+    if on_images := [entry for entry in series if entry.has_images]:
+        yield _Picture(
+            "threshold",
+            "Error over signal threshold and SNR (Figure 6)",
+            "Only pixels whose RGB norm exceeds the threshold are scored. The upper axis gives the "
+            "signal-to-noise ratio (SNR) of 8-bit quantisation at that threshold.",
+            figures.over_threshold(on_images),
+        )
     if any(len(entry.results) > 1 for entry in series):
         caption = "Each dot is one seed, at gain 1."
         yield _Picture("seeds", "Spread over seeds", caption, figures.over_seeds(series))
-    yield _Picture(
-        "scene",
-        f"The first {split} scene and its brightness (Figure 2)",
-        "The scene is rendered under daylight (D65). The circled pixels are plotted below.",
-        figures.scene(series[0].example),
-    )
+    if on_images:
+        yield _Picture(
+            "scene",
+            f"The first {split} scene and its brightness (Figure 2)",
+            "The scene is rendered under daylight (D65). The circled pixels are plotted below.",
+            figures.scene(on_images[0].example),
+        )
     for scenario in distinct(series, "scenario"):
         part = [entry for entry in series if entry.scenario == scenario]
-        yield _Picture(
-            f"maps_{scenario}",
-            f"Error maps, {scenario} (Figure 5)",
-            "The same scene, for the first seed. Grey pixels have no valid reference value.",
-            figures.error_maps(part),
-        )
+        if mapped := [entry for entry in part if entry.has_images]:
+            yield _Picture(
+                f"maps_{scenario}",
+                f"Error maps, {scenario} (Figure 5)",
+                "The same scene, for the first seed. Grey pixels have no valid reference value.",
+                figures.error_maps(mapped),
+            )
         yield _Picture(
             f"spectra_{scenario}",
             f"Spectra at several gains, {scenario} (Figure 8)",
-            "The true and the estimated spectra of the three circled pixels. Each estimate is "
-            "divided by its gain, so those of an invariant method coincide.",
+            "The true and the estimated spectra of the three circled pixels, or of three rows of a "
+            "table. Each estimate is divided by its gain, so an invariant method's coincide.",
             figures.spectra(part),
         )

@@ -11,6 +11,7 @@ import numpy as np
 
 from sissr_jax import measures
 from sissr_jax.backbones import BACKBONES
+from sissr_jax.data.surfaces import SURFACES
 from sissr_jax.evaluation.cases import GAINS
 from sissr_jax.measures import PAPER_MEASURES
 from sissr_jax.methods import CLASSICAL, WRAPPERS
@@ -82,6 +83,11 @@ class Series:
     def measured(self) -> bool:
         """Whether the RGB images come with the data set, so their exposure cannot be changed."""
         return self.scenario == MEASURED
+
+    @property
+    def has_images(self) -> bool:
+        """Whether it was scored on images, as opposed to tables of spectra."""
+        return self.results[0].run.config.data.name != SURFACES
 
     @property
     def seeds(self) -> list[int]:

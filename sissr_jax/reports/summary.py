@@ -180,6 +180,8 @@ def budget_notes(rows: Sequence[Row]) -> list[str]:
 def result_notes(rows: Sequence[Row]) -> list[str]:
     """Returns the sentences that explain the main table's intervals, symbols and costs."""
     notes = ["Brackets give the 95% confidence interval of the mean, over scenes and seeds."]
+    if any(row.scenes == 1 for row in rows):
+        notes.append("With a single scene or table, intervals and tests reflect only the seeds.")
     if any(row.needs_seeds for row in rows):
         notes.append(
             "A single seed does not show the variance between trainings. Such a row has an "

@@ -2,6 +2,8 @@
 
 import json
 import logging
+import shutil
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -17,6 +19,8 @@ from sissr_jax.files.tables.spectra_sets import holds_tables, read_sets
 from sissr_jax.methods import Surface
 from sissr_jax.physics.bands import VISIBLE
 from sissr_jax.training.validation import Validation, needed_widening
+
+STORED = Path(__file__).parents[1] / "stored"
 
 
 def write_table(path, count, seed=0, wavelengths=VISIBLE, scale=1):
@@ -65,6 +69,38 @@ def test_a_tuned_model_beats_the_shipped_one_and_keeps_its_credits(sissr, refusa
     assert "trained on all" in refusal("evaluate", file, "--source", tmp_path / "copy.tsv")
     assert "painted with spectra" in refusal("evaluate", file)
     assert "no images" in refusal("evaluate", file, "--source", other, "--stress")
+
+
+@pytest.mark.parametrize(
+    ("has_table", "scenes"), [(True, ["own"]), (False, ["cie13.3", "nist_cqs"])]
+)
+def test_a_sweep_on_tables_is_reported_as_evaluate_scores_it(sissr, tmp_path, has_table, scenes):
+    source = [f"--config.data.source={write_table(tmp_path / 'own.csv', 60)}"] if has_table else []
+    runs = tmp_path / "runs"
+    status, _, err = sissr(
+        "sweep", "--config=photo:budget=tiny", "--seeds=0,1", "--workdir", runs, *source
+    )
+    assert status == 0, err
+    (row,) = sj.report(runs, measures="mrae,de00").rows
+    expected = [sj.evaluate(run, measures="mrae,de00") for run in row.runs]
+    assert (row.method, len(row.runs), expected[0].scenes) == ("surface", 2, scenes)
+    for name in ("mrae", "de00"):
+        mean = np.mean([scores[name] for scores in expected])
+        assert row.scores[name].low < row.scores[name].mean == pytest.approx(mean, rel=1e-4)
+    pictures = {path.stem for path in runs.glob("report/*.png")}
+    assert pictures == {"gain", "exposure", "seeds", "spectra_ideal"}
+
+
+def test_a_stored_photo_run_shares_a_report_with_a_run_on_cubes(trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "0.3.0/photo", tmp_path / "runs"))
+    shutil.copytree(trained, "cubes")
+    found = sj.report(".", split="validation")
+    assert [row.method for row in found.rows] == ["ssr", "surface"] and not found.left_out
+    assert found.rows[1].scores["mrae"].mean == pytest.approx(18.3374, rel=1e-3)  # As in 0.3.0.
+    assert not any(row.best for row in found.rows)
+    assert Path("report-validation/maps_ideal.png").exists()
+    # That run held out no test spectra, so it gets no test score.
+    assert "trained on all these spectra" in sj.report(".").left_out[Path("finished")]
 
 
 @pytest.mark.slow
