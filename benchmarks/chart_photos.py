@@ -1,4 +1,4 @@
-"""Scores the shipped model on real photos of a ColorChecker, with and without calibration.
+"""Scores the pretrained model on real photos of a ColorChecker, with and without calibration.
 
     python benchmarks/chart_photos.py FOLDER
 
@@ -66,7 +66,7 @@ def is_found(model: Model, shot: PhotoInput, corners: np.ndarray, half: int) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the folder that holds corners.json")
-    parser.add_argument("--model", help="the model to score (default: the shipped one)")
+    parser.add_argument("--model", help="the model to score (default: the pretrained one)")
     args = parser.parse_args()
     model, rows, found = load_model(args.model), [], []
 

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/model.md: the errors of the shipped model and of three baselines.
+"""Prints the tables of docs/model.md: the errors of the pretrained model and of three baselines.
 
     python benchmarks/photo_accuracy.py LIBRARY --munsell munsell_1269.csv --cave CAVE
 
@@ -125,7 +125,7 @@ def main() -> None:
     parser.add_argument("library")
     parser.add_argument("--munsell", help="a table of the Munsell chips")
     parser.add_argument("--cave", help="the CAVE data set, as a folder or a zip file")
-    parser.add_argument("--model", help="the model to score (default: the shipped one)")
+    parser.add_argument("--model", help="the model to score (default: the pretrained one)")
     args = parser.parse_args()
     contest, sets = Contest(args.library, args.model), read_sets(split_of(args.library, "test"))
 

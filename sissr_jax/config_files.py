@@ -17,7 +17,7 @@ from sissr_jax.registry import import_file
 
 Settings = Mapping[str, object]
 
-_SHIPPED = "sissr_jax.experiments"
+_BUILT_IN = "sissr_jax.experiments"
 # Splits at commas between settings, but not inside a value like (8,8), f(a=1,b=2) or one,two.
 _NEXT_SETTING = re.compile(r",(?=\s*[A-Za-z_][\w.]*\s*=|\s*$)(?![^()]*\))")
 
@@ -41,16 +41,16 @@ def find_config(spec: str) -> tuple[ModuleType, dict[str, object]]:
             raise InputError(f"Cannot read {setting!r} in the config. Write it as key=value.")
         settings[key.strip()] = value.strip()
 
-    path, folder = Path(name).expanduser(), Path(importlib.import_module(_SHIPPED).__path__[0])
-    shipped = [m.name for m in pkgutil.iter_modules([str(folder)]) if m.name != "common"]
+    path, folder = Path(name).expanduser(), Path(importlib.import_module(_BUILT_IN).__path__[0])
+    built_in = [m.name for m in pkgutil.iter_modules([str(folder)]) if m.name != "common"]
     if path.is_file() and not path.parent.samefile(folder):
         module = import_file(path.resolve())
-    elif path.stem in shipped and (path.is_file() or path.name == name):
-        module = importlib.import_module(f"{_SHIPPED}.{path.stem}")
+    elif path.stem in built_in and (path.is_file() or path.name == name):
+        module = importlib.import_module(f"{_BUILT_IN}.{path.stem}")
     elif path.suffix:
-        raise InputError(f"There is no config file {name}. Choose from: {', '.join(shipped)}.")
+        raise InputError(f"There is no config file {name}. Choose from: {', '.join(built_in)}.")
     else:
-        raise unknown("config", name, shipped)
+        raise unknown("config", name, built_in)
     if not hasattr(module, "get_config"):
         raise InputError(f"{name} is not a config file. It must define get_config().")
     return module, settings
@@ -100,7 +100,7 @@ def parse_config(fields: ConfigDict) -> Config:
 
 def _refuse_late_choices(fields: Plain, name: str, **choices: object) -> None:
     """Raises if a choice such as `budget` changed after loading, but its derived fields did not."""
-    get_config = importlib.import_module(f"{_SHIPPED}.{name}").get_config
+    get_config = importlib.import_module(f"{_BUILT_IN}.{name}").get_config
 
     def recipe(arguments: Settings) -> Plain:
         nested = get_config(**arguments).to_dict() | {"loaded_as": {}}

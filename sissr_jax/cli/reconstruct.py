@@ -65,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     model = parser.add_argument_group("the model")
     add = model.add_argument
-    add("--model", metavar="NAME|FILE|RUN", help="default: the shipped model, photo")
+    add("--model", metavar="NAME|FILE|RUN", help="default: the pretrained model, photo")
     add("--consistent", action=switch, help="consistency projection (default: set by the model)")
     add("--self-ensemble", action="store_true", help="average over the 8 flips and rotations")
     add("--method", help="another wrapper for the same weights, such as ssr_n, or FILE.py:NAME")

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# The shipped config whose scale and floor suit each data set.
+# The built-in config whose scale and floor suit each data set.
 _CONFIG_OF = {
     "patches": "demo",
     **{name: name for name in ("cave", "ntire2020", "arad_1k", "folder")},

@@ -30,7 +30,7 @@ from sissr_jax.runs.run import Run
 from sissr_jax.user_code import code_digest
 
 logger = logging.getLogger(__name__)
-SHIPPED = {"photo": Path(__file__).with_name("photo.npz")}
+PRETRAINED = {"photo": Path(__file__).with_name("photo.npz")}
 _PASSED_ON = ("run", "step", "encoding", "quantity", "notice", "provenance")
 
 
@@ -47,7 +47,7 @@ def load_model(
     """Opens a model. It needs no training data, and runs no code that the model names.
 
     Args:
-        run: A run's folder, or a model file. By default, the shipped model, `photo`.
+        run: A run's folder, or a model file. By default, the pretrained model, `photo`.
         checkpoint: Which of a run's checkpoints to use: `best` on validation, or `last`.
         method: Another wrapper for the same weights, such as `ssr_n`, or a custom function.
         backbone: The module class, if the model was trained with a custom backbone.
@@ -81,9 +81,9 @@ def load_model(
 
 
 def open_model(source: str | os.PathLike[str] | None, checkpoint: str = "best") -> ModelFile:
-    """Reads what a run, a model file or a shipped model stores, and logs its caveats."""
-    if source is None or (source in SHIPPED and not Path(source).exists()):
-        path = SHIPPED[str(source or "photo")]
+    """Reads what a run, a model file or a pretrained model stores, and logs its caveats."""
+    if source is None or (source in PRETRAINED and not Path(source).exists()):
+        path = PRETRAINED[str(source or "photo")]
     else:
         path = Path(source).expanduser()
     if path.is_file() and checkpoint != "best":

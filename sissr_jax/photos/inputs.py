@@ -15,7 +15,7 @@ from sissr_jax.files.images.encodings import AS_SHOT, ENCODINGS, Encoding, parse
 from sissr_jax.files.images.formats import read_stored
 from sissr_jax.files.images.linear import recorded_camera
 from sissr_jax.files.images.spaces import LINEAR
-from sissr_jax.models.loading import SHIPPED
+from sissr_jax.models.loading import PRETRAINED
 from sissr_jax.models.model import Model
 from sissr_jax.physics.bands import same_bands
 from sissr_jax.physics.camera import Camera, same_camera
@@ -54,7 +54,7 @@ class PhotoInput(NamedTuple):
 def input_files(model: Model, names: Iterable[Name | float | None]) -> list[Path]:
     """Returns what no output may replace: the model, its custom code, and any file in `names`."""
     code = filter(names_code, (model.config.method, model.config.backbone))
-    return [Path(str(name)) for name in (*names, model.source, *code, *SHIPPED.values()) if name]
+    return [Path(str(name)) for name in (*names, model.source, *code, *PRETRAINED.values()) if name]
 
 
 def setup_for(model: Model, camera: Name | None = None, light: Name | float | None = None) -> Setup:
@@ -70,7 +70,7 @@ def setup_for(model: Model, camera: Name | None = None, light: Name | float | No
     if not model.method.any_camera:
         raise InputError(
             "This model was trained for one camera and illuminant. Remove --camera and --light, or "
-            "use a model that accepts any, such as the shipped one."
+            "use a model that accepts any, such as the pretrained one."
         )
     kind, _, camera_light = os.fspath(camera or "srgb").partition(":")
     grid = np.asarray(model.camera.wavelengths)

@@ -96,7 +96,7 @@ def reconstruct_photo(
     Args:
         photo: The file, in any format of docs/photo_formats.md.
         output: Where to write, as for `write_cube`, whose `force` and `mat_version` apply.
-        model: From `load_model`. By default, the shipped one.
+        model: From `load_model`. By default, the pretrained one.
         camera: The sensor's spectral sensitivities, by name or file, for a raw or linear image.
         light: The illuminant: a CIE name, a temperature in kelvin or a file. By default, D65.
         white: The x and y of a neutral patch's centre, its side, and its reflectance if not 1.

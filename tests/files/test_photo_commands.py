@@ -12,7 +12,7 @@ from PIL import Image
 import sissr_jax as sj
 from sissr_jax.config import Config
 from sissr_jax.files.images.linear import write_image
-from sissr_jax.models.loading import SHIPPED
+from sissr_jax.models.loading import PRETRAINED
 from sissr_jax.photos.inputs import read_shot
 from sissr_jax.physics.bands import VISIBLE
 from sissr_jax.runs.model_encodings import encoding_of, guarded
@@ -171,7 +171,7 @@ def test_the_matlab_version_can_be_chosen(sissr):
 )
 def test_no_output_replaces_an_input(refusal, command):
     Image.new("RGB", (8, 6), "teal").save("a.png")
-    for source, name in (("a.png", "photo.img"), (SHIPPED["photo"], "model.npz")):
+    for source, name in (("a.png", "photo.img"), (PRETRAINED["photo"], "model.npz")):
         shutil.copyfile(source, name)
     shutil.copyfile(CURVES, "curves.csv")
     shutil.copyfile(CURVES, "bands.csv")

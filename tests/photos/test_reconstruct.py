@@ -18,7 +18,7 @@ from PIL import Image
 
 import sissr_jax as sj
 from sissr_jax import backbones
-from sissr_jax.models.loading import SHIPPED
+from sissr_jax.models.loading import PRETRAINED
 from sissr_jax.models.tiling import Tiled, Tiles
 
 PHOTO = Path(mpl.get_data_path(), "sample_data", "grace_hopper.jpg")
@@ -35,8 +35,8 @@ def rgb():
 
 
 def test_the_shipped_model_is_small_and_says_what_it_is(model):
-    assert SHIPPED["photo"].stat().st_size < 2e6
-    assert model.notice == SHIPPED["photo"].with_name("NOTICE").read_text()
+    assert PRETRAINED["photo"].stat().st_size < 2e6
+    assert model.notice == PRETRAINED["photo"].with_name("NOTICE").read_text()
     assert (model.encoding, model.quantity) == ("srgb", "reflectance")
     np.testing.assert_allclose(model.camera.response, sj.load_camera("srgb").response, atol=1e-6)
 
@@ -163,7 +163,7 @@ def test_an_exported_run_is_the_same_model_and_takes_linear_photos(sissr, traine
 
 
 def test_files_that_are_no_model_or_name_code_are_refused(tmp_path):
-    with np.load(SHIPPED["photo"]) as file:
+    with np.load(PRETRAINED["photo"]) as file:
         arrays, header = dict(file), json.loads(str(file["sissr_model"]))
     del arrays["sha256"]
     changes = {"newer sissr": {"format_version": 99}}
@@ -172,7 +172,7 @@ def test_files_that_are_no_model_or_name_code_are_refused(tmp_path):
         np.savez(tmp_path / "a.npz", **arrays | {"sissr_model": json.dumps(header | change)})
         with pytest.raises(sj.InputError, match=message):
             sj.load_model(tmp_path / "a.npz")
-    (tmp_path / "a.npz").write_bytes(SHIPPED["photo"].read_bytes()[:9999])
+    (tmp_path / "a.npz").write_bytes(PRETRAINED["photo"].read_bytes()[:9999])
     for path, message in ((tmp_path / "a.npz", "truncated"), (PHOTO, "not a model")):
         with pytest.raises(sj.InputError, match=message):
             sj.load_model(path)

@@ -6,7 +6,7 @@ import orbax.checkpoint as ocp
 import pytest
 
 from sissr_jax import InputError
-from sissr_jax.models.loading import SHIPPED
+from sissr_jax.models.loading import PRETRAINED
 from sissr_jax.runs.model_files import read_model, write_model
 from sissr_jax.runs.run import Checkpoint, Run, locked
 
@@ -66,7 +66,7 @@ def test_a_users_lock_file_is_not_emptied(tmp_path):
 
 
 def test_a_model_file_with_other_content_is_refused(tmp_path):
-    model, path = read_model(SHIPPED["photo"]), tmp_path / "m.npz"
+    model, path = read_model(PRETRAINED["photo"]), tmp_path / "m.npz"
     write_model(path, model)
     jax.tree.map(np.testing.assert_array_equal, read_model(path).variables, model.variables)
     with np.load(path) as file:
