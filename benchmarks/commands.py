@@ -1,4 +1,4 @@
-"""Times what users wait for, on simulated cubes of a usual size and of ten times as many pixels.
+"""Times the commands on simulated cubes of a typical size, and with ten times as many pixels.
 
     python benchmarks/commands.py [--jobs train evaluate] [--python OTHER_INSTALLATION]
 

@@ -128,8 +128,8 @@ def random_responses(key: PRNGKeyArray, pool: SurfacePool, count: int) -> Array:
     return responses / responses.sum(axis=1, keepdims=True)
 
 
-def _shifted(curves: Array, nm: Array) -> Array:
-    """Moves curves along their last axis by up to one band, and holds the ends."""
-    before = jnp.concat([curves[..., :1], curves[..., :-1]], axis=-1)
-    after = jnp.concat([curves[..., 1:], curves[..., -1:]], axis=-1)
-    return curves + jnp.abs(nm) / 10 * (jnp.where(nm > 0, after, before) - curves)
+def _shifted(spectra: Array, nm: Array) -> Array:
+    """Shifts spectra along their last axis by up to one band, repeating the end values."""
+    before = jnp.concat([spectra[..., :1], spectra[..., :-1]], axis=-1)
+    after = jnp.concat([spectra[..., 1:], spectra[..., -1:]], axis=-1)
+    return spectra + jnp.abs(nm) / 10 * (jnp.where(nm > 0, after, before) - spectra)

@@ -59,9 +59,10 @@ def simplest(case: Case, dataset: Dataset) -> Case:
 
 
 def case_images(
-    cases: Iterable[Case], key: PRNGKeyArray, scene: SceneArrays, dataset: Dataset
+    cases: Iterable[Case], position: int, scene: SceneArrays, dataset: Dataset
 ) -> Iterator[CaseImage]:
-    """Yields the image of a scene for each case. All of them use the same key for their noise."""
+    """Yields the image of a scene for each case. Its position in its split seeds the noise."""
+    key = dataset.noise_key(position)
     rgb = dataset.image(key, scene)
     ones = np.ones_like(rgb[..., :1])
     for axis, value in cases:

@@ -43,13 +43,21 @@ _SHARED, _PER_DEVICE = PartitionSpec(), PartitionSpec("devices")
 class Trial(NamedTuple):
     """One scene in one case: what the method was given, what it returned, and how it scored."""
 
-    index: int  # type: ignore[assignment]
+    scene: int
     case: Case
     rgb: np.ndarray
-    reference: Array
+    cube: Array
     prediction: Prediction
     scores: dict[str, float]
     seconds: float
+
+
+class _Member(NamedTuple):
+    """A scene's index among those being scored, its position in its split, and its arrays."""
+
+    scene: int
+    position: int
+    arrays: SceneArrays
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -119,43 +127,51 @@ class EvalSetup:
         inspect: Callable[[Trial], object] = lambda trial: None,
     ) -> dict[str, np.ndarray]:
         """Returns each score with shape (scenes, cases). `inspect` is called with every trial."""
+        variables = jax.device_put(jax.device_get(variables), devices.replicated(_local_mesh()))
         cases = [simplest(case, self.dataset) for case in cases]
+        distinct = list(dict.fromkeys(cases))
         scores = {name: np.empty((len(scenes), len(cases))) for name in names}
-        for trial in self._trials(predictor, variables, scenes, names, list(dict.fromkeys(cases))):
-            inspect(trial)
-            columns = [column for column, case in enumerate(cases) if case == trial.case]
-            for name, value in trial.scores.items():
-                scores[name][trial.index, columns] = value
+        for group in _groups(scenes):
+            for trial in self._trials(
+                functools.partial(predictor, variables), group, names, distinct
+            ):
+                inspect(trial)
+                columns = [column for column, case in enumerate(cases) if case == trial.case]
+                for name, value in trial.scores.items():
+                    scores[name][trial.scene, columns] = value
         return scores
 
     def _trials(
         self,
-        predictor: Predictor,
-        variables: Variables,
-        scenes: Scenes,
+        predict: Callable[[list[Array]], list[Prediction]],
+        group: Sequence[_Member],
         names: Sequence[str],
         cases: Sequence[Case],
     ) -> Iterator[Trial]:
-        variables = jax.device_put(jax.device_get(variables), devices.replicated(_local_mesh()))
-        keys = [self.dataset.noise_key(position) for position in scenes.positions]
-        for group in _groups(scenes):
-            cubes = _side_by_side([scene.spectra for scene in group.values()])
-            streams = [case_images(cases, keys[i], x, self.dataset) for i, x in group.items()]
-            most = max(self.pixels_at_once // math.prod(_shard(cubes, 0).shape[:2]), 1)
-            size = math.ceil(len(cases) / math.ceil(len(cases) / most))
-            for batch in _batched(zip(cases, zip(*streams, strict=True), strict=True), size):
-                inputs = [_side_by_side([x.rgb for x in images]) for _, images in batch]
-                start = time.perf_counter()
-                predictions = jax.block_until_ready(predictor(variables, _padded(inputs, size)))
-                seconds = (time.perf_counter() - start) / size
-                for (case, images), rgb, prediction in zip(
-                    batch, inputs, predictions, strict=False
-                ):
-                    scores = self._measure(names, images, cubes, rgb, prediction)
-                    for place, index in enumerate(group):
-                        outputs = _shard(cubes, place), _shard(prediction, place)
-                        values = {name: float(x[place]) for name, x in scores.items()}
-                        yield Trial(index, case, images[place].rgb, *outputs, values, seconds)
+        """Yields the trials of a group of scenes, which have one size and a device each."""
+        cubes = _side_by_side([member.arrays.spectra for member in group])
+        streams = [case_images(cases, x.position, x.arrays, self.dataset) for x in group]
+        images_by_case = zip(cases, zip(*streams, strict=True), strict=True)
+        size = self._batch_size(len(cases), group[0].arrays.spectra)
+
+        for batch in _batched(images_by_case, size):
+            inputs = [_side_by_side([image.rgb for image in images]) for _, images in batch]
+            start = time.perf_counter()
+            predictions = jax.block_until_ready(predict(_padded(inputs, size)))
+            seconds = (time.perf_counter() - start) / size
+
+            for slot, (case, images) in enumerate(batch):
+                scores = self._measure(names, images, cubes, inputs[slot], predictions[slot])
+                for device, member in enumerate(group):
+                    cube, prediction = _shard((cubes, predictions[slot]), device)
+                    values = {name: float(scores[name][device]) for name in names}
+                    rgb = images[device].rgb
+                    yield Trial(member.scene, case, rgb, cube, prediction, values, seconds)
+
+    def _batch_size(self, cases: int, cube: np.ndarray) -> int:
+        """Returns how many cases to run at once, so that the last batch needs little padding."""
+        largest = max(self.pixels_at_once // math.prod(cube.shape[:2]), 1)
+        return math.ceil(cases / math.ceil(cases / largest))
 
     def _measure(
         self,
@@ -211,14 +227,15 @@ def _side_by_side(arrays: Sequence[ArrayLike]) -> Array:
     return jax.make_array_from_single_device_arrays(shape, devices.sharded(mesh), parts)
 
 
-def _shard(tree: PyTree, place: int) -> PyTree:
-    return jax.tree.map(lambda array: array.addressable_data(place), tree)
+def _shard(tree: PyTree, device: int) -> PyTree:
+    return jax.tree.map(lambda array: array.addressable_data(device), tree)
 
 
-def _groups(scenes: Scenes) -> Iterator[dict[int, SceneArrays]]:
-    """Yields consecutive scenes of one size by their index, at most one for each device."""
-    for _, alike in itertools.groupby(enumerate(scenes), lambda entry: entry[1].spectra.shape):
-        yield from map(dict, _batched(alike, jax.local_device_count()))
+def _groups(scenes: Scenes) -> Iterator[list[_Member]]:
+    """Yields consecutive scenes of one size, at most one for each device."""
+    members = map(_Member, itertools.count(), scenes.positions, scenes)
+    for _, alike in itertools.groupby(members, lambda member: member.arrays.spectra.shape):
+        yield from _batched(alike, jax.local_device_count())
 
 
 def _batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

@@ -12,7 +12,7 @@ def checksum(arrays: Mapping[str, ArrayLike]) -> str:
     digest = hashlib.sha256()
     for name in sorted(arrays):
         array = np.asarray(arrays[name])
-        if array.ndim == 0:  # A single value may come back as one of Python's own.
+        if array.ndim == 0:  # A single value may be restored as a Python scalar.
             digest.update(f"{name}={array.item()!r};".encode())
         else:
             digest.update(f"{name}:{array.dtype.name}{array.shape};".encode())

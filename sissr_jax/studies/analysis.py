@@ -70,14 +70,14 @@ def analyse(
     def inspect(trial: Trial) -> None:
         seconds.append(trial.seconds)
         estimate = trial.prediction.spectra
-        if trial.index == 0 and trial.case.axis == "gain":
+        if trial.scene == 0 and trial.case.axis == "gain":
             estimates.append(np.asarray(estimate)[spots] / trial.case.value)
         if trial.case == PLAIN:
-            errors = _pixel_errors(setup.protocol, trial.reference, estimate, setup.conditions)
+            errors = _pixel_errors(setup.protocol, trial.cube, estimate, setup.conditions)
             magnitude = np.linalg.norm(trial.rgb, axis=-1)
             levels = 255 * setup.protocol.crop(magnitude[..., None])
-            over_threshold[trial.index] = _ratio(*(_sums_above(x, levels) for x in errors))
-            if trial.index == 0:
+            over_threshold[trial.scene] = _ratio(*(_sums_above(x, levels) for x in errors))
+            if trial.scene == 0:
                 first.update(magnitude=magnitude, error_map=_ratio(*errors))
 
     scores = setup.score(predictor, variables, scenes, names, cases, inspect)

@@ -61,7 +61,7 @@ class Validation:
         predictions = {}
 
         def keep(trial: Trial) -> None:
-            name = self._scenes.names[trial.index]
+            name = self._scenes.names[trial.scene]
             count = len(self._sets[name])
             predictions[name] = jax.tree.map(lambda x: np.asarray(x)[0, :count], trial.prediction)
 

@@ -1,7 +1,7 @@
 """The scoring engine, against the pure sweeps and against numpy."""
 
-import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -11,6 +11,7 @@ import pytest
 import sissr_jax as sj
 from sissr_jax.evaluation.reopening import reopen
 from sissr_jax.physics.bands import VISIBLE
+from sissr_jax.studies.results import collect
 
 GAINS = [0.25, 1, 3, 1, 0.5]
 SIZES = {"train/a": 12, "train/b": 12, "validation/c": 12}
@@ -47,14 +48,23 @@ def test_scores_are_those_of_the_pure_sweeps(model, exposure, pixels_at_once):
             np.testing.assert_allclose(found[name][index], values, rtol=1e-4)
 
 
-@pytest.mark.parametrize("options", [[], ["--stress"]])
-def test_scenes_on_several_devices_get_the_same_scores(model, options):
+def test_scenes_on_several_devices_get_the_same_analysis(model, tmp_path):
+    one, two = (shutil.copytree(model.run, tmp_path / name) for name in ("one", "two"))
     flags = os.environ.get("XLA_FLAGS", "") + " --xla_force_host_platform_device_count=2"
-    command = [sys.executable, "-m", "sissr_jax", "evaluate", model.run, "--json", *options]
-    out = subprocess.check_output(command, env=os.environ | {"XLA_FLAGS": flags})
-    found = [scores["mrae"] for scores in json.loads(out)["scenes"].values()]
-    expected = sj.evaluate(model, stress=bool(options)).per_scene["mrae"]
-    np.testing.assert_allclose(found, expected, rtol=1e-4)
+    script = """if True:
+        import sys, pathlib, jax
+        from sissr_jax.studies.results import collect
+        assert jax.device_count() == 2
+        collect(pathlib.Path(sys.argv[1]))
+    """
+    subprocess.run(
+        [sys.executable, "-c", script, two], env=os.environ | {"XLA_FLAGS": flags}, check=True
+    )
+    collect(one)
+    expected, found = (np.load(run / "results/linear.npz") for run in (one, two))
+    assert {"stress/lamp", "over_exposure", "over_threshold", "estimates"} < set(expected)
+    for name in expected.keys() - {"header"}:
+        np.testing.assert_allclose(found[name], expected[name], rtol=1e-4, err_msg=name)
 
 
 def test_tables_of_any_length_are_scored_without_their_padding(tmp_path):
