@@ -1,6 +1,7 @@
 """The main table as data: each experiment's scores, confidence intervals, cost and tests."""
 
 import collections
+import contextlib
 import dataclasses
 import math
 import statistics
@@ -65,14 +66,16 @@ class Row:
 
 def summarise(series: Sequence[Series], measures: Sequence[str], baseline: str = "") -> list[Row]:
     """Returns a row for each series, in their order."""
-    candidates = [entry for entry in series if baseline in _names(entry)]
+    candidates = [
+        entry for entry in series if _canonical(baseline) in map(_canonical, _names(entry))
+    ]
     counts = collections.Counter(setting for entry in series for setting in entry.differences)
     baselines = [_baseline_of(entry, candidates, counts) for entry in series]
     if baseline and not any(baselines):
         names = ", ".join(dict.fromkeys(repr(full_name(entry)) for entry in series))
         raise InputError(
-            f"The baseline {baseline!r} does not identify one row with the same scenes and "
-            f"scenario as the others. Pass a run's folder, or one of: {names}."
+            f"The baseline {baseline!r} matches no single row that the others can be compared "
+            f"with. Pass a setting, a run's folder, or one of: {names}."
         )
     scores = {m: {s: x for s in series if (x := s.per_scene(m)) is not None} for m in measures}
     best = {measure: leads(scores[measure], measure) for measure in measures}
@@ -157,3 +160,14 @@ def _names(entry: Series) -> set[str]:
         if result.method == config.method:
             names |= {str(folder), folder.resolve().name}
     return names - {""}
+
+
+def _canonical(name: str) -> list[str]:
+    """Spells settings alike, so that `train.learning_rate=1e-4` is `learning_rate=0.0001`."""
+    settings = []
+    for setting in name.split(","):
+        key, equals, value = setting.strip().partition("=")
+        with contextlib.suppress(ValueError):
+            value = str(float(value))
+        settings.append(key.removeprefix("train.") + equals + value)
+    return settings
