@@ -130,7 +130,8 @@ class SurfaceDataset(Dataset):
 
     def summary(self) -> str:
         counts = (f"{sum(map(len, sets.values()))} {name}" for name, sets in self.splits.items())
-        return f"{', '.join(counts)} spectra"
+        general = ", including colour-science's in training" if self.config.data.source else ""
+        return f"{', '.join(counts)} spectra{general}"
 
     def added_to(self, provenance: Provenance) -> Provenance:
         spectra = extended(provenance.spectra, self.splits)
@@ -158,8 +159,11 @@ class SurfaceDataset(Dataset):
 
     def _read(self, split: str) -> Sets:
         source, bands = self.config.data.source, np.asarray(self.camera.wavelengths)
+        if not source and split == "test":
+            logger.warning("Without data.source, a few colour rendering samples serve as a check.")
+            return _rendering_samples(bands)
         if not source:
-            return _rendering_samples(bands) if split == "test" else _general_samples(bands)
+            return _general_samples(bands)
         if not split_of(source, split).is_dir():
             raise InputError(f"{source} has no reflectances/{split}. Pass tables with --source.")
         return read_sets(split_of(source, split), bands)
@@ -175,8 +179,8 @@ class SurfaceDataset(Dataset):
                 "with --source, or score these with --split train."
             )
         if kept < given:
-            message = "Skipping %d spectra, since the model was trained on them or %s."
-            logger.warning(message, given - kept, or_else)
+            message = "Scoring %d of %d spectra. The model was trained on the others, or %s."
+            logger.warning(message, kept, given, or_else)
             if not has_all_splits(self.seen):
                 logger.warning("This model has no record of its validation spectra to skip.")
         return {name: spectra for name, spectra in new.items() if len(spectra)}

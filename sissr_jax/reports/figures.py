@@ -103,7 +103,9 @@ def _by_backbone(series: Sequence[Series], draw: Callable[[Axes, Series, str], N
     for entry in series:
         ax = axes[rows.index(entry.scenario), columns.index(entry.backbone)]
         draw(ax, entry, colours[labels.index(entry.legend) % len(colours)])
-        ax.set_title(literal(f"{entry.backbone}, {entry.scenario}"), fontsize="medium")
+        ax.set_title(
+            literal(f"{entry.backbone}, {entry.scenario}".removeprefix("none, ")), fontsize="medium"
+        )
     for ax in axes.flat:
         ax.label_outer()
     _legend(figure, list(axes.flat))
@@ -152,7 +154,7 @@ def _columns(series: Sequence[Series]) -> int:
 
 
 def _title(entry: Series) -> str:
-    return textwrap.fill(f"{entry.backbone}, {entry.legend}", 30)
+    return textwrap.fill(f"{entry.backbone}, {entry.legend}".removeprefix("none, "), 30)
 
 
 def _legend(figure: Figure, axes: list[Axes]) -> None:

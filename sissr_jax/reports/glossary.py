@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from sissr_jax import measures as known_measures
+from sissr_jax.data.surfaces import SURFACES
 from sissr_jax.measures import PAPER_MEASURES
 from sissr_jax.physics.bands import describe
 from sissr_jax.registry import without_folders
@@ -68,7 +69,6 @@ _DATA = {
     "cave": "the CAVE set of indoor objects",
     "ntire2020": "the scenes of the NTIRE 2020 challenge",
     "arad_1k": "the scenes of the NTIRE 2022 challenge",
-    "surfaces": "tables of measured spectra, each of which counts as one scene",
 }
 _CAMERAS = {
     "cie1964": "the CIE 1964 standard observer",
@@ -101,12 +101,16 @@ def _setting(result: Result) -> dict[str, str]:
     data, camera = without_folders(config.data.name), without_folders(config.camera.name)
     about_data = _DATA.get(data) or without_folders(config.data.source) or "custom cubes"
     count, protocol = result.scene_count, result.origin.protocol
+    scored = "on whole images" if protocol == "whole" else f"by the {protocol} protocol"
+    if data == SURFACES:
+        about_data = f"the tables of spectra {', '.join(result.scenes or ())}"
+        scored = "on simulated colours without noise, with each table as one scene"
     return {
         "Data": f"{data}: {about_data}",
         "Scenes": f"{count} {result.origin.split} {'scene' if count == 1 else 'scenes'}, with "
         f"{describe(result.run.camera.wavelengths)}",
         "Camera": f"{camera}: {_CAMERAS[camera]}" if camera in _CAMERAS else camera,
-        "Scored": "on whole images" if protocol == "whole" else f"by the {protocol} protocol",
+        "Scored": scored,
     }
 
 

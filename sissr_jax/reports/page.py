@@ -11,6 +11,7 @@ from sissr_jax.evaluation.cases import STRESSES
 from sissr_jax.files.atomic import write_text
 from sissr_jax.files.owned import owning
 from sissr_jax.measures import PAPER_MEASURES
+from sissr_jax.methods import CLASSICAL
 from sissr_jax.registry import without_folders
 from sissr_jax.reports import figures, glossary, plotting, summary, tables, text
 from sissr_jax.reports.cells import ReportTable
@@ -74,11 +75,12 @@ def _tables(content: Content) -> list[ReportTable]:
         summary.comparison_table(content.rows),
         tables.scenario_table(series),
         tables.aligned_table(series),
+        tables.interval_table(series),
         tables.stress_table(series),
         tables.break_even_table(series),
     ]
     shown += [tables.brightness_table(series, measure, "gain") for measure in PAPER_MEASURES]
-    shown += [tables.brightness_table([s for s in series if not s.measured], "mrae", "exposure")]
+    shown += [tables.brightness_table([s for s in series if s.has_sensor], "mrae", "exposure")]
     return shown
 
 
@@ -104,6 +106,7 @@ def _page(
         glossary=glossary.glossary(content.series, content.measures),
         pictures=pictures,
         runs=runs.values(),
+        classical=CLASSICAL,
         without_folders=without_folders,
     )
 
@@ -116,7 +119,7 @@ def _pictures(series: Sequence[Series], split: str) -> Iterator[_Picture]:
         "the range over seeds.",
         figures.over_brightness(series, "gain"),
     )
-    if simulated := [entry for entry in series if not entry.measured]:
+    if simulated := [entry for entry in series if entry.has_sensor]:
         figure = figures.over_brightness(simulated, "exposure")
         yield _Picture("exposure", "Error over exposure", tables.SCALING["exposure"], figure)
     if on_images := [entry for entry in series if entry.has_images]:
@@ -150,6 +153,7 @@ def _pictures(series: Sequence[Series], split: str) -> Iterator[_Picture]:
             f"spectra_{scenario}",
             f"Spectra at several gains, {scenario} (Figure 8)",
             "The true and the estimated spectra of the three circled pixels, or of three rows of a "
-            "table. Each estimate is divided by its gain, so an invariant method's coincide.",
+            "table. Each estimate is divided by its gain, so the curves of an invariant method "
+            "coincide.",
             figures.spectra(part),
         )

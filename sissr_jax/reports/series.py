@@ -90,6 +90,11 @@ class Series:
         return self.results[0].run.config.data.name != SURFACES
 
     @property
+    def has_sensor(self) -> bool:
+        """Whether its images come from a simulated sensor, so that the exposure can be varied."""
+        return self.has_images and not self.measured
+
+    @property
     def seeds(self) -> list[int]:
         """The seed of each result."""
         return [result.run.config.seed for result in self.results]

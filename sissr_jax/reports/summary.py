@@ -167,7 +167,7 @@ def _costs(cost: Cost | None) -> list[str]:
 
 _BUDGETS = {
     "tiny": ", which only checks that a setup runs. The scores do not reflect the methods",
-    "cpu": ", which by default uses narrower networks and a shorter training",
+    "cpu": ", which by default makes a built-in backbone smaller and its training shorter",
 }
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sissr_jax.evaluation.cases import GAINS, STRESSES
+from sissr_jax.evaluation.scores import INTERVAL_SCORES
 from sissr_jax.measures import ALIGNED, MEASURES, PAPER_MEASURES, REPORTED_ALIGNED
 from sissr_jax.reports import paper, text
 from sissr_jax.reports.cells import ReportTable, ScoreCell, decimals
@@ -74,6 +75,18 @@ def aligned_table(series: Sequence[Series]) -> ReportTable:
     title = "Measured images, before and after scale alignment"
     note = _note(series, "Auto-exposure hides the true scale, so one gain is fitted per image.")
     return ReportTable.of("scale_aligned", title, ["backbone", "method", *header], rows, 2, note)
+
+
+def interval_table(series: Sequence[Series]) -> ReportTable:
+    """Returns the coverage and width of the prediction intervals, for tables of spectra."""
+    rows = [
+        [entry.label, *(f"{np.mean(entry.per_scene(name)):.3f}" for name in INTERVAL_SCORES)]  # type: ignore[arg-type]
+        for entry in series
+        if not entry.has_images
+    ]
+    note = "Coverage is the fraction of true values in the interval, and width is its log ratio."
+    header = ["method", "coverage", "width"]
+    return ReportTable.of("intervals", "90% prediction intervals", header, rows, 1, note)
 
 
 def stress_table(series: Sequence[Series]) -> ReportTable:

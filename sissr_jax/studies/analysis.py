@@ -12,7 +12,7 @@ from sissr_jax.evaluation.cases import GAINS, PLAIN, Case, stresses
 from sissr_jax.evaluation.protocols import Protocol
 from sissr_jax.evaluation.scoring import EvalSetup, Predictor, Trial
 from sissr_jax.measures import PAPER_MEASURES, Conditions
-from sissr_jax.methods import Variables
+from sissr_jax.models import Model
 from sissr_jax.physics.colour import encode_srgb, xyz_to_srgb
 
 THRESHOLDS = np.arange(65)
@@ -52,7 +52,7 @@ class Analysis:
 
 
 def analyse(
-    setup: EvalSetup, predictor: Predictor, variables: Variables, scenes: Scenes
+    setup: EvalSetup, predictor: Predictor, model: Model, scenes: Scenes
 ) -> tuple[Analysis, float]:
     """Returns the analysis of a method, and the median seconds that it takes for one scene."""
     setup = dataclasses.replace(setup, pixels_at_once=1)  # Each image is timed alone.
@@ -60,6 +60,7 @@ def analyse(
     cases = [Case(axis, gain) for axis in axes for gain in GAINS]
     cases += [Case("stress", name) for name in stresses(setup.dataset)]
     names = list(dict.fromkeys([*PAPER_MEASURES, *setup.default_measures]))
+    names += setup.interval_names(model.method)
 
     cube = scenes[0].spectra
     spots = _spots(cube)
@@ -80,7 +81,7 @@ def analyse(
             if trial.scene == 0:
                 first.update(magnitude=magnitude, error_map=_ratio(*errors))
 
-    scores = setup.score(predictor, variables, scenes, names, cases, inspect)
+    scores = setup.score(predictor, model.variables, scenes, names, cases, inspect)
     by_case = dict(zip(cases, np.stack([scores[x].T for x in PAPER_MEASURES], 1), strict=True))
     over = {axis: np.stack([by_case[Case(axis, gain)] for gain in GAINS], -1) for axis in axes}
     analysis = Analysis(

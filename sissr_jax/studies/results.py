@@ -82,7 +82,7 @@ class Scorer:
         predictor, macs = self._compile(model, setup)
         result = stored
         if not result or (result.cubes, result.scenes) != (scenes.digest, scenes.names):
-            analysis, seconds = analyse(setup, predictor, model.variables, scenes)
+            analysis, seconds = analyse(setup, predictor, model, scenes)
             cost = Cost(parameters_of(model), macs, seconds, jax.devices()[0].device_kind)
             origin = Origin.of(run, method, self.split)
             result = Result(run, origin, analysis, scenes.digest, scenes.names, cost)

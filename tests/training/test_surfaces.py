@@ -88,7 +88,10 @@ def test_a_sweep_on_tables_is_reported_as_evaluate_scores_it(sissr, tmp_path, ha
         mean = np.mean([scores[name] for scores in expected])
         assert row.scores[name].low < row.scores[name].mean == pytest.approx(mean, rel=1e-4)
     pictures = {path.stem for path in runs.glob("report/*.png")}
-    assert pictures == {"gain", "exposure", "seeds", "spectra_ideal"}
+    assert pictures == {"gain", "seeds", "spectra_ideal"}
+    _, *intervals = (runs / "report/intervals.csv").read_text("utf-8").splitlines()[1].split(",")
+    means = [np.mean([scores[name] for scores in expected]) for name in ("cover", "width")]
+    assert [*map(float, intervals)] == pytest.approx(means, abs=1e-3)
 
 
 def test_a_stored_photo_run_shares_a_report_with_a_run_on_cubes(trained, tmp_path, monkeypatch):
