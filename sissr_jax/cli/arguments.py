@@ -19,7 +19,8 @@ def add_config(parser: argparse.ArgumentParser, default: str | None = None) -> N
         required=default is None,
         default=default,
         metavar="NAME[:k=v,...]",
-        help="a config file, or a built-in config such as demo, cave, ntire2020, arad_1k or folder",
+        help="a config file, or a built-in config: demo, cave, folder, ntire2020, arad_1k, "
+        "mst_plus_plus, plus, open_question or photo",
     )
     parser.add_argument("--workdir", required=True, type=Path, help="the folder to write to")
     parser.epilog = "Set any field of the config with --config.FIELD=VALUE, as in --config.seed=1."

@@ -20,7 +20,11 @@ _OPTIONS = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
     add("model", metavar="MODEL", help="the workdir of a training, a model file, or photo")
-    add("--gains", type=arguments.positives, help="factors to score at (default: 0.1,0.5,1,2,10)")
+    add(
+        "--gains",
+        type=arguments.positives,
+        help="factors to score at (default: 0.1,0.5,1,2,10; NTIRE: 1)",
+    )
     add(
         "--exposure",
         action="store_true",
@@ -96,9 +100,12 @@ def _print_table(scores: "Scores", args: argparse.Namespace) -> None:
     from sissr_jax.reports import text
 
     facts = scores.facts
+    weights = (
+        f"{args.checkpoint} checkpoint (step {facts['step']})" if facts["step"] else "imported"
+    )
     print(
-        f"{facts['method']}, {facts['scenario']}, {args.checkpoint} checkpoint "
-        f"(step {facts['step']}): mean of {len(scores.scenes)} scenes ({args.split})"
+        f"{facts['method']}, {facts['scenario']}, {weights}: "
+        f"mean of {len(scores.scenes)} scenes ({args.split})"
     )
     header = [scores.axis, *(text.heading(measures.get(name)) for name in scores)]
     rows = [list(row.values()) for row in scores.rows()]

@@ -21,4 +21,6 @@ def run(args: argparse.Namespace) -> None:
     options = arguments.picked(args, "checkpoint", "consistent", "notice", "force")
     model = sissr_jax.export_model(args.folder, args.output, **options)
     size = args.output.expanduser().stat().st_size / 1e6
-    print(f"Wrote {args.output} ({size:.2f} MB), for photos in the encoding {model.encoding}")
+    print(
+        f"Wrote {args.output} ({size:.2f} MB). It reads photos with the encoding {model.encoding}"
+    )

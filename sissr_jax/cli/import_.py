@@ -40,6 +40,7 @@ def run(args: argparse.Namespace) -> None:
     given = {k: v for k in dataclasses.asdict(authors) if (v := getattr(args, k)) is not None}
     convention = dataclasses.replace(authors, **given)
     import_run(module, variables, convention, config, args.workdir)
-    print(f"Imported {backbone} with {convention}.")
+    steps = ", ".join(f"{name}={value}" for name, value in dataclasses.asdict(convention).items())
+    print(f"Imported {backbone}. The run converts its input and output with {steps}.")
     source = "" if config.data.source else " --source CUBES"
     print(f"Score it with: sissr evaluate {args.workdir}{source}")

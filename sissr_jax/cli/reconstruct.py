@@ -130,7 +130,7 @@ def _report(
     if bounds:
         lines.append(f"Its 90% interval is from {bounds[0]} to {bounds[1]}.")
     lines.append(
-        f"{path} was read as {done.decoding}; {done.clipped:.2%} of its pixels are clipped."
+        f"{path} was decoded as {done.decoding}; {done.clipped:.2%} of its pixels are clipped."
     )
     lines.append(
         "Camera: {camera}. Illuminant: {light}. Calibration: {calibration}.".format(**done.notes)
@@ -143,7 +143,9 @@ def _report(
         if done.chart.far_off:
             lines.append(f"Outliers, perhaps shaded or covered: {', '.join(done.chart.far_off)}.")
     fit = done.misfit
-    inexact = f", and {fit.unmatched:.2%} of pixels are not reproduced" if model.consistent else ""
+    inexact = (
+        f", and {fit.unmatched:.2%} of spectra do not match their RGB" if model.consistent else ""
+    )
     lines.append(f"Projected back to RGB, the residual is {fit.residual:.2%}{inexact}.")
     if fit.unknown:
         lines.append(f"Non-finite pixels, which are NaN in the cube: {fit.unknown}.")

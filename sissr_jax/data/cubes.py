@@ -93,7 +93,7 @@ class CubeDataset(Dataset):
                 f"{self.floor}. Scale them with `sissr convert --divide`, or lower evaluate.floor."
             )
         bands = describe(self.camera.wavelengths)
-        return f"{counts} scenes of {bands}\nValues in {len(found)} of them: {values}"
+        return f"{counts} scenes of {bands}\nValues in a sample of {len(found)} scenes: {values}"
 
     def _refuse_leaks(self) -> None:
         """Raises if a training scene appears again in another split."""

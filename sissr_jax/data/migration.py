@@ -86,7 +86,7 @@ def _scenes(model: Model | ModelFile, current: Dataset | None) -> SceneFingerpri
         return dataclasses.replace(current, config=model.config).fingerprints()
     if digest and (builder := _find_prepared(digest) or _prepared_again(model.config, digest)):
         return CubeDataset(model.config, model.camera, builder).fingerprints()
-    logger.warning("This model does not record its training scenes, so none can be left out.")
+    logger.warning("This model does not record its training scenes, so overlap is not checked.")
     return None
 
 

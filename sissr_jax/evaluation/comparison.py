@@ -32,7 +32,7 @@ def on_common_bands(
         )
         return wanted, dataclasses.replace(estimate, wavelengths=known).resampled(wanted).loaded()
     if reference.wavelengths is None and reference.data.shape == estimate.data.shape:
-        return known_or_assumed(estimate, "Each cube"), estimate
+        return known_or_assumed(estimate, "The pair of cubes"), estimate
     grids = [cube.wavelengths for cube in (reference, estimate) if cube.wavelengths is not None]
     if len(grids) == 2 and not same_bands(grids[0], grids[1]):
         raise InputError(

@@ -155,8 +155,8 @@ def _check_patches(model: Model, dataset: Dataset, settings: Settings, split: st
         return
     if model.provenance.spectra and split not in ("train", "all"):
         raise InputError(
-            "The built-in patches scenes are painted with spectra that this model was trained on. "
-            "Pass cubes or tables with --source, or score these scenes with --split all."
+            "This model has no test set, and the built-in patches scenes are painted with spectra "
+            "that it was trained on. Pass cubes or tables with --source, or use --split all."
         )
     if "data.name" not in settings and not (model.run and model.config.data.name == "patches"):
         logger.warning("No data is named, so the model is scored on the simulated patches scenes.")

@@ -61,7 +61,7 @@ def plan_jobs(
         cells = [({}, given)] if seeds else []
     if not cells:
         raise InputError(
-            f"{spec} has no grid. Pass seeds, or define get_grid() to return a list of settings."
+            f"{spec} has no grid. Pass --seeds, or define get_grid() to return a list of settings."
         )
     jobs: dict[str, Job] = {}
     for seed in [{"seed": int(seed)} for seed in seeds] or [{}]:

@@ -82,8 +82,9 @@ def create_or_resume(new: Run) -> None:
         new.create()
         return
     if changes:
+        more = f"; and {len(changes) - 5} more" if len(changes) > 5 else ""
         raise InputError(
-            f"{new.folder} holds a run with another config: {'; '.join(changes)}. "
+            f"{new.folder} holds a run with another config: {'; '.join(changes[:5])}{more}. "
             "Undo the change to resume it, or use a new workdir."
         )
     if new.config.train.steps != old.config.train.steps or old.backup.exists():
