@@ -130,7 +130,7 @@ def _report(
     if bounds:
         lines.append(f"Its 90% interval is from {bounds[0]} to {bounds[1]}.")
     lines.append(
-        f"{path} was decoded as {done.decoding}; {done.clipped:.2%} of its pixels are clipped."
+        f"Decoding of {path}: {done.decoding}; {done.clipped:.2%} of its pixels are clipped."
     )
     lines.append(
         "Camera: {camera}. Illuminant: {light}. Calibration: {calibration}.".format(**done.notes)

@@ -151,6 +151,16 @@ def test_a_setting_that_differs_is_named_on_both_sides(seeded):
     ]
 
 
+@pytest.mark.parametrize(
+    "baseline",
+    ["learning_rate=0.0001", "train.learning_rate=1e-4", "train.batch=4,train.learning_rate=1e-4"],
+)
+def test_a_baselines_setting_may_be_spelt_as_in_the_grid(seeded, baseline):
+    cells = [{"train.batch": n, "train.learning_rate": x} for n, x in ((4, 1e-4), (8, 1e-3))]
+    rows = summarise(group([r for c in cells for r in seeded(SCENES, c)]), ["mrae"], baseline)
+    assert [row.baseline for row in rows] == ["", "unet/sissr (batch=4, learning_rate=0.0001)"]
+
+
 def test_a_baseline_is_the_row_with_the_closest_settings(seeded):
     cells = [{"train.batch": n, "train.loss": loss} for n in (4, 8) for loss in ("mrae", "sam")]
     rows = summarise(group([r for c in cells for r in seeded(SCENES, c)]), ["mrae"], "loss=mrae")

@@ -131,7 +131,7 @@ def test_a_baseline_is_of_the_same_backbone_scenario_and_cubes(made_up):
     assert baselines("ssr") == ["", "unet/ssr", "", "awan/ssr", ""]
     assert baselines("unet") == ["", "", "unet/ssr", "unet/sissr", ""]
     assert baselines("run0") == baselines("unet/ssr") == ["", *["unet/ssr"] * 3, ""]
-    with pytest.raises(sissr_jax.InputError, match="'linear' does not identify one row"):
+    with pytest.raises(sissr_jax.InputError, match="'linear' matches no single row"):
         baselines("linear")
 
 
