@@ -14,8 +14,13 @@ from PIL import Image
 @pytest.mark.slow
 def test_a_built_wheel_has_all_that_the_commands_need(request, tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
-    junk = shutil.ignore_patterns(".*", "build", "runs", "tests", "*.egg-info", "__pycache__")
-    shutil.copytree(request.config.rootpath, source, ignore=junk)
+    root = request.config.rootpath
+    patterns = shutil.ignore_patterns(".*", "build", "tests", "*.egg-info", "__pycache__")
+
+    def junk(folder, names):  # `runs` is also the name of a package.
+        return patterns(folder, names) | ({"runs"} if folder == str(root) else set())
+
+    shutil.copytree(str(root), source, ignore=junk)
     install = ["pip", "install", "--no-deps", "--no-build-isolation", "--no-index", "--target"]
     subprocess.run([sys.executable, "-m", *install, site, source], check=True)
     shutil.rmtree(source)

@@ -110,10 +110,12 @@ def test_a_run_under_another_name_is_taken_up(camera, tmp_path):
 @pytest.mark.slow
 def test_further_seeds_compile_nothing_and_train_as_alone(ntire, trained, tmp_path, caplog):
     settings = {"budget": "tiny", "data.source": ntire, "method": "ssr"}
+    jax.clear_caches()
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
         runs = sissr_jax.sweep("ntire2020", tmp_path, settings, grid=[{}], seeds=[1, 2, 0])
-    for program in ("_random_state", "steps", "_cases", "_scores"):
+    for program in ("_random_state", "steps", "simulate", "score"):
         assert caplog.text.count(f"Compiling jit({program})") == 1
+    assert caplog.text.count("Compiling jit(predict_all)") == 2  # For validation, and for results.
     swept, alone = (Run.open(folder).restore().last for folder in (runs[-1].folder, trained))
     jax.tree.map(np.testing.assert_array_equal, swept, alone)
 

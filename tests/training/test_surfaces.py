@@ -145,7 +145,7 @@ def test_the_held_out_part_does_not_depend_on_the_order_or_on_repeats(tmp_path):
 
 
 def test_mistakes_are_named(tmp_path):
-    with pytest.raises(sj.InputError, match="covers 450-700"):
+    with pytest.raises(sj.InputError, match="covers only 450-700"):
         surfaces_of(write_table(tmp_path / "a.csv", 9, wavelengths=VISIBLE[5:]))
     with pytest.raises(sj.InputError, match="needs 5 or more"):
         surfaces_of(write_table(tmp_path / "a.csv", 3))
