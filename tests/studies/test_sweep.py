@@ -113,9 +113,9 @@ def test_further_seeds_compile_nothing_and_train_as_alone(ntire, trained, tmp_pa
     jax.clear_caches()
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
         runs = sissr_jax.sweep("ntire2020", tmp_path, settings, grid=[{}], seeds=[1, 2, 0])
-    for program in ("_random_state", "steps", "simulate", "score"):
-        assert caplog.text.count(f"Compiling jit({program})") == 1
-    assert caplog.text.count("Compiling jit(predict_all)") == 2  # For validation, and for results.
+    # One stress test has a sensor of its own, and validation and results each compile the method.
+    counts = {"_random_state": 1, "steps": 1, "score": 1, "simulate": 2, "predict_all": 2}
+    assert {name: caplog.text.count(f"Compiling jit({name})") for name in counts} == counts
     swept, alone = (Run.open(folder).restore().last for folder in (runs[-1].folder, trained))
     jax.tree.map(np.testing.assert_array_equal, swept, alone)
 
