@@ -107,11 +107,15 @@ def old_result_name(method: str) -> str:
 
 
 def old_result(
-    arrays: dict[str, np.ndarray], name: str, config: Config
+    arrays: dict[str, np.ndarray], name: str, origin: Plain, extended_at: list[int]
 ) -> tuple[Plain, dict[str, np.ndarray]]:
-    """Returns what is known of the origin of a result in format 1 or 2, and its arrays."""
-    is_runs_method = name == old_result_name(config.method)
-    method = config.method if is_runs_method else name.removesuffix(".npz")
+    """Returns the header and arrays of a result in format 1 or 2, given its run's `origin`.
+
+    These formats had no header. They were scored on whole images, before any extension of the run.
+    """
+    origin = origin | {"protocol": "whole", "step": min(extended_at, default=origin["step"])}
+    if name != old_result_name(origin["method"]):
+        origin["method"] = name.removesuffix(".npz")
     arrays = dict(arrays)
     at_gain_1 = arrays["over_gain"][..., _GAIN_1_OF_OLD_RESULTS]
     scores = dict(zip(_MEASURES_OF_OLD_RESULTS, at_gain_1, strict=True))
@@ -120,7 +124,7 @@ def old_result(
     stress = dict(zip(_STRESSES_OF_OLD_RESULTS, by_stress, strict=False))
     arrays |= {f"scores/{measure}": values for measure, values in scores.items()}
     arrays |= {f"stress/{case}": values for case, values in stress.items()}
-    return {"method": method, "split": "test", "protocol": "whole"}, arrays
+    return {"origin": origin, "cubes": origin["trained_on"], "scenes": None, "cost": None}, arrays
 
 
 def _parsed(record: Plain) -> Config:

@@ -157,10 +157,8 @@ def _parsed(run: Run, path: Path, arrays: dict[str, np.ndarray]) -> Result:
     if "header" in arrays:
         header = json.loads(str(arrays.pop("header")))
     else:
-        known, arrays = migration.old_result(arrays, path.name, run.config)
-        first_end = min(run.extended_at, default=run.final_step)
-        origin = Origin.of(run, "", "")._asdict() | known | {"step": first_end}
-        header = {"origin": origin, "cubes": run.data_digest, "scenes": None, "cost": None}
+        origin = Origin.of(run, run.config.method, "test")._asdict()
+        header, arrays = migration.old_result(arrays, path.name, origin, run.extended_at)
     analysis = Analysis(**({"stress": {}} | unflatten_dict(arrays, sep="/")))
     cost = Cost(**header["cost"]) if header["cost"] else None
     return Result(
