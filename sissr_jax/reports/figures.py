@@ -103,9 +103,7 @@ def _by_backbone(series: Sequence[Series], draw: Callable[[Axes, Series, str], N
     for entry in series:
         ax = axes[rows.index(entry.scenario), columns.index(entry.backbone)]
         draw(ax, entry, colours[labels.index(entry.legend) % len(colours)])
-        ax.set_title(
-            literal(f"{entry.backbone}, {entry.scenario}".removeprefix("none, ")), fontsize="medium"
-        )
+        ax.set_title(literal(_after_backbone(entry, entry.scenario)), fontsize="medium")
     for ax in axes.flat:
         ax.label_outer()
     _legend(figure, list(axes.flat))
@@ -153,8 +151,12 @@ def _columns(series: Sequence[Series]) -> int:
     return 2 if len(series) <= 6 else 4  # Two columns stay legible on a narrow screen.
 
 
+def _after_backbone(entry: Series, text: str) -> str:
+    return text if entry.backbone == "none" else f"{entry.backbone}, {text}"
+
+
 def _title(entry: Series) -> str:
-    return textwrap.fill(f"{entry.backbone}, {entry.legend}".removeprefix("none, "), 30)
+    return textwrap.fill(_after_backbone(entry, entry.legend), 30)
 
 
 def _legend(figure: Figure, axes: list[Axes]) -> None:

@@ -155,7 +155,7 @@ def raw_scores(series: Sequence[Series]) -> tuple[list[str], list[list[object]]]
         ]
         for s in series
         for seed, result in enumerate(s.results)
-        for over in (("gain",) if s.measured else ("gain", "exposure"))
+        for over in (("gain", "exposure") if s.has_sensor else ("gain",))
         for gain in GAINS
     ]
     labels = ["backbone", "method", "variant", "scenario", "seed", "over", "factor"]
