@@ -148,7 +148,7 @@ def break_even_table(series: Sequence[Series]) -> ReportTable:
 
 def raw_scores(series: Sequence[Series]) -> tuple[list[str], list[list[object]]]:
     """Returns the header and rows of every seed's scores, unrounded."""
-    rows = [
+    rows: list[list[object]] = [
         [
             *(s.backbone, s.method, s.variant, s.scenario, result.run.config.seed, over, gain),
             *(float(s.at_gain(measure, gain, over)[seed].mean()) for measure in PAPER_MEASURES),
