@@ -19,7 +19,8 @@ Plain = dict[str, Any]
 
 @dataclass(frozen=True)
 class CameraConfig:
-    name: str = "cie1964"
+    name: str = "cie1964"  # One camera, or a table or folder of several.
+    channels: str = ""  # The columns of its table, as in "R,G,B,NIR" or "all"; by default R, G, B.
     balance: bool = True
     gain: float = 1.0
     fit_gains: bool = False

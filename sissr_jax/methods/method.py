@@ -85,7 +85,12 @@ class Method(abc.ABC):
 
     @property
     def any_camera(self) -> bool:
-        """Whether the same weights work for every camera and any wavelengths."""
+        """Whether it is designed for other cameras than those that it was trained with."""
+        return False
+
+    @property
+    def any_bands(self) -> bool:
+        """Whether the same weights work on any wavelengths."""
         return False
 
     @property
@@ -135,6 +140,7 @@ class MethodWrapper(Method):
     reach = _of_inner("reach")
     pads_once = _of_inner("pads_once")
     any_camera = _of_inner("any_camera")
+    any_bands = _of_inner("any_bands")
     has_intervals = _of_inner("has_intervals")
     cuda_options = _of_inner("cuda_options")
     tabulate = _of_inner("tabulate")

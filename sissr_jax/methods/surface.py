@@ -54,6 +54,7 @@ class Surface(Method):
     reach = 0
     pads_once = True
     any_camera = True
+    any_bands = True
     has_intervals = True
 
     def init(self, key: PRNGKeyArray, rgb: Array, camera: Camera) -> Variables:

@@ -45,6 +45,8 @@ class Model:
         source: The name, file or run that it was loaded from.
         precision: How its backbone computes: `float32`, or `tf32` or `bfloat16`, which are faster
             on an accelerator and less exactly invariant to exposure.
+        several_cameras: Whether it was trained on several cameras. `camera` is then only one of
+            them, so pass the camera that took an image.
     """
 
     method: Method
@@ -60,6 +62,7 @@ class Model:
     caveats: tuple[str, ...] = ()
     source: Path | None = None
     precision: str = "float32"
+    several_cameras: bool = False
 
     def __post_init__(self) -> None:
         check_precision(self.precision)

@@ -21,7 +21,12 @@ class Camera(NamedTuple):
     """
 
     wavelengths: Real[ArrayLike, " bands"]
-    response: Float[ArrayLike, "bands 3"]
+    response: Float[ArrayLike, "bands channels"]
+
+    @property
+    def channels(self) -> int:
+        """The number of channels, which is 3 for an RGB camera."""
+        return np.shape(self.response)[-1]
 
     def under(self, light: str | os.PathLike[str] | ArrayLike | list) -> "Camera":
         """Returns the camera under an illuminant, balanced so that white is (1, 1, 1).
