@@ -24,6 +24,7 @@ class CameraConfig:
     balance: bool = True
     gain: float = 1.0
     fit_gains: bool = False
+    mix: bool = False  # Whether training draws random mixtures of several cameras.
 
     def __post_init__(self) -> None:
         _require_positive(self, "camera.gain")
@@ -43,7 +44,8 @@ class DataConfig:
     source: str = ""
     download: bool = False
     white_percentile: float = 0.0  # Each cube is divided by this percentile; 0 turns that off.
-    hold_out: bool = True  # If false, the validation scenes are trained on too.
+    white_camera: str = ""  # The camera of that percentile; by default the run's, if it has one.
+    hold_out: bool = True  # If false, the validation scenes and cameras are trained on too.
     skip: str = ""  # The scenes to leave out, separated by commas.
     rules: int = 3  # Internal: the version of the code that reads and splits a user's files.
     pool: int = 0  # The number of training cubes on the devices; 0 chooses it by their memory.

@@ -127,16 +127,24 @@ def with_settings(config: Config, settings: Settings) -> Config:
 
 
 def _with_absolute_paths(config: Config) -> Config:
-    source, camera, start = config.data.source, config.camera.name, config.train.init_from
-    is_path = {
-        "data.source": bool(source),
-        "camera.name": bool(Path(camera).suffix) and Path(camera).expanduser().is_file(),
-        "train.init_from": bool(start) and (start != "photo" or Path(start).exists()),
-    }
-    paths = {key: Path(text) for key, text in zip(is_path, (source, camera, start), strict=True)}
-    return config.changed(
-        {k: str(p.expanduser().resolve()) for k, p in paths.items() if is_path[k]}
-    )
+    def absolute(path: str) -> str:
+        return str(Path(path).expanduser().resolve())
+
+    def camera(name: str) -> str:
+        """A built-in name has no suffix. A table may be followed by a choice, as in TABLE:NAME."""
+        for end in [len(name), *(colon.start() for colon in re.finditer(":", name))]:
+            if Path(name[:end]).suffix and Path(name[:end]).expanduser().is_file():
+                return absolute(name[:end]) + name[end:]
+        return name
+
+    source, start = config.data.source, config.train.init_from
+    paths = {"camera.name": camera(config.camera.name)}
+    paths["data.white_camera"] = camera(config.data.white_camera)
+    if source:
+        paths["data.source"] = absolute(source)
+    if start and (start != "photo" or Path(start).exists()):
+        paths["train.init_from"] = absolute(start)
+    return config.changed(paths)
 
 
 def _convert(key: str, value: object, old: object) -> object:

@@ -5,8 +5,9 @@ import inspect
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -27,7 +28,10 @@ class Prediction(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Training patches, with the `gain` to apply to each and the `level` of its full image."""
+    """Training patches, with the `gain` to apply to each and the `level` of its full image.
+
+    If each patch has its own camera, the response has shape (patches, bands, channels).
+    """
 
     rgb: Array
     spectra: Array
@@ -147,7 +151,14 @@ def _of_measure(
         if name not in ("floor", "peak"):
             raise unknown(f"argument of {measure.label}", name, ("floor", "peak"))
     adjusted = conditions._replace(**arguments)  # type: ignore[arg-type]
-    return lambda reference, estimate, **_: measure.loss(reference, estimate, adjusted)
+
+    def term(reference: Input, estimate: Input, camera: Camera | None = None, **_: object) -> Array:
+        response = adjusted.response if camera is None else camera.response
+        return measure.loss(reference, estimate, adjusted._replace(response=response))
+
+    if "camera" in measure.needs:
+        return _for_each_camera(term)
+    return lambda reference, estimate, **_: term(reference, estimate)
 
 
 def _of_function(
@@ -179,4 +190,21 @@ def _of_function(
             )
         return value
 
-    return term
+    return _for_each_camera(term) if "camera" in wanted else term
+
+
+def _for_each_camera(term: Callable[..., Array]) -> Callable[..., Array]:
+    """Where each patch has its own camera, applies a term to each as a batch of one."""
+
+    def mapped(reference: Input, estimate: Input, **context: Any) -> Array:
+        camera = context.get("camera")
+        if camera is None or (jnp.ndim(reference), jnp.ndim(camera.response)) != (4, 3):
+            return term(reference, estimate, **context)
+
+        def of_patch(response: Array, cubes: tuple, arrays: dict) -> Array:
+            return term(*cubes, **arrays | {"camera": camera._replace(response=response)})
+
+        inputs = (reference, estimate), context | {"camera": None}
+        return jax.vmap(of_patch)(camera.response, *jax.tree.map(lambda x: x[:, None], inputs))
+
+    return mapped

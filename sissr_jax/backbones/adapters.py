@@ -1,21 +1,27 @@
 """Adapters that give Linen and NNX backbones the same calling convention.
 
-The variables are a plain dict that holds `params` and any state, such as batch statistics.
+The variables are a plain dict that holds `params` and any state, such as batch statistics. A
+backbone whose call names `camera` gets the camera that took its images.
 """
 
+import contextlib
 import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Container
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import flax.linen as nn
 import jax
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
+from sissr_jax.physics.camera import Camera
+
 if TYPE_CHECKING:  # At run time, it is imported only for a custom NNX backbone.
     from flax import nnx
+
+Key = PRNGKeyArray | None
 
 # A switch is an argument or field that selects training mode. These are their training values.
 _SWITCHES = {
@@ -30,26 +36,41 @@ class Linen:
 
     module: nn.Module
 
-    def init(self, key: PRNGKeyArray, rgb: Array) -> PyTree:
-        module, arguments = self._in_mode(training=False)
+    @property
+    def parameters(self) -> Container[str]:
+        """The names of the arguments of its call."""
+        return inspect.signature(self.module.__call__).parameters
+
+    def init(self, key: PRNGKeyArray, rgb: Array, camera: Camera) -> PyTree:
+        module, arguments = self._in_mode(camera, training=False)
         return dict(module.init(key, rgb, **arguments))
 
     def __call__(
-        self, variables: PyTree, rgb: Array, key: PRNGKeyArray | None
+        self, variables: PyTree, rgb: Array, camera: Camera, key: Key, axis: str | None = None
     ) -> tuple[Array, PyTree]:
-        """Returns the output and the new state. Passing a PRNG key turns on training mode."""
+        """Returns the output and the new state. Passing a PRNG key turns on training mode.
+
+        If the batch is spread over a `vmap`, batch normalisation must be given that `axis`.
+        """
+
+        def over_axis(method: Callable, args: tuple, kwargs: dict, context: Any) -> object:
+            if isinstance(context.module, nn.BatchNorm):  # It is a copy, made for this call.
+                object.__setattr__(context.module, "axis_name", axis)
+            return method(*args, **kwargs)
+
         state = [name for name in variables if name != "params"]
         rngs = {"params": jax.random.key(0) if key is None else key}  # All streams fall back on it.
-        module, arguments = self._in_mode(training=key is not None)
-        return module.apply(variables, rgb, rngs=rngs, mutable=state, **arguments)
+        module, arguments = self._in_mode(camera, training=key is not None)
+        with nn.intercept_methods(over_axis) if axis else contextlib.nullcontext():
+            return module.apply(variables, rgb, rngs=rngs, mutable=state, **arguments)
 
     def statistics(self, variables: PyTree) -> dict[tuple[str, ...], Array]:
         """Returns the batch statistics among the variables, by their paths."""
         return flatten_dict(variables.get("batch_stats", {}))
 
-    def _in_mode(self, training: bool) -> tuple[nn.Module, dict]:
+    def _in_mode(self, camera: Camera, training: bool) -> tuple[nn.Module, dict]:
         """Returns the module for a mode, and the arguments that its call takes for it."""
-        of_call = switches(inspect.signature(self.module.__call__).parameters, training)
+        of_call = _arguments(self.parameters, camera, training)
         fields = {field.name for field in dataclasses.fields(self.module)} - of_call.keys()
         of_module = switches(fields, training)
         return self.module.clone(**of_module) if of_module else self.module, of_call
@@ -73,15 +94,20 @@ class Nnx:
 
         return nnx.eval_shape(lambda: self.build(rngs=nnx.Rngs(0)))
 
-    def init(self, key: PRNGKeyArray, rgb: Array) -> PyTree:
+    @property
+    def parameters(self) -> Container[str]:
+        """The names of the arguments of its call."""
+        return inspect.signature(self.module).parameters
+
+    def init(self, key: PRNGKeyArray, rgb: Array, camera: Camera) -> PyTree:
         from flax import nnx
 
         return _variables_of(self.build(rngs=nnx.Rngs(key)))
 
     def __call__(
-        self, variables: PyTree, rgb: Array, key: PRNGKeyArray | None
+        self, variables: PyTree, rgb: Array, camera: Camera, key: Key, axis: str | None = None
     ) -> tuple[Array, PyTree]:
-        """Returns the output and the new state. Passing a PRNG key turns on training mode."""
+        """Like the call of `Linen`."""
         from flax import nnx
 
         module = self.build(rngs=nnx.Rngs(0 if key is None else key))
@@ -98,7 +124,9 @@ class Nnx:
             flags = [name for name, value in vars(layer).items() if isinstance(value, bool)]
             for name, value in switches(flags, training=key is not None).items():
                 setattr(layer, name, value)
-        arguments = switches(inspect.signature(module).parameters, training=key is not None)
+            if axis and isinstance(layer, nnx.BatchNorm):
+                layer.axis_name = axis
+        arguments = _arguments(self.parameters, camera, training=key is not None)
         output, after = module(rgb, **arguments), _variables_of(module)
         return output, {name: after[name] for name in variables if name != "params"}
 
@@ -114,6 +142,11 @@ class Nnx:
 def switches(names: Container[str], training: bool) -> dict:
     """Returns the values, in training or in inference, of the switches among some names."""
     return {name: on == training for name, on in _SWITCHES.items() if name in names}
+
+
+def _arguments(names: Container[str], camera: Camera, training: bool) -> dict:
+    """Returns the keyword arguments for a call with these parameters."""
+    return switches(names, training) | ({"camera": camera} if "camera" in names else {})
 
 
 def _variables_of(module: "nnx.Module") -> PyTree:

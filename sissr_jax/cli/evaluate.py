@@ -13,7 +13,7 @@ _INTERVAL_HEADINGS = {"cover": "coverage", "width": "width"}
 _OPTIONS = (
     *("split", "measures", "gains", "exposure", "stress", "self_ensemble", "data", "source"),
     *("camera", "scenario", "protocol", "save", "force", "checkpoint", "method", "backbone"),
-    *("consistent", "precision"),
+    *("consistent", "precision", "channels"),
 )
 
 
@@ -43,7 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--checkpoint", default="best", choices=("best", "last"), help="default: best")
     add("--scenario", help="score in another scenario than the run's")
-    add("--camera", metavar="NAME|FILE", help="simulate the images with another camera")
+    add("--camera", metavar="CAMERAS", help="another camera, or a table or folder of several")
+    add("--channels", metavar="NAMES", help="the camera's columns, as in R,G,B,NIR or all")
     add("--method", help="use the weights with another method, such as ssr_n or FILE.py:NAME")
     add(
         "--backbone",
@@ -69,18 +70,16 @@ def run(args: argparse.Namespace) -> None:
     scores = evaluate(args.model, settings=settings, **arguments.picked(args, *_OPTIONS))
     if args.json:
         print(text.to_json({"checkpoint": args.checkpoint} | scores.as_dict()))
-    elif "spectra" in scores.facts:
+    elif "spectra" in scores.facts and scores.axis != "camera":
         _print_sets(scores)
     else:
         _print_table(scores, args)
 
 
 def _print_sets(scores: "Scores") -> None:
-    from sissr_jax import measures
     from sissr_jax.reports import text
 
     counts = cast("dict[str, int]", scores.facts["spectra"])
-    header = [_INTERVAL_HEADINGS.get(name) or text.heading(measures.get(name)) for name in scores]
     rows = [
         [name, count, *(float(values[i, 0]) for values in scores.per_scene.values())]
         for i, (name, count) in enumerate(counts.items())
@@ -88,14 +87,13 @@ def _print_sets(scores: "Scores") -> None:
     if len(rows) > 1:
         rows.append(["mean", sum(counts.values()), *scores.values()])
     print(f"{scores.facts['method']}, on simulated colours without noise ({scores.facts['split']})")
-    print(text.table(["table", "spectra", *header], rows, labels=1))
+    print(text.table(["table", "spectra", *_headings(scores)], rows, labels=1))
     print(f"Scale: {scores.facts['scale']}. The PSNR peak is {scores.facts['peak']:g}.")
     for caveat in cast("list[str]", scores.facts["caveats"]):
         print(caveat)
 
 
 def _print_table(scores: "Scores", args: argparse.Namespace) -> None:
-    from sissr_jax import measures
     from sissr_jax.physics.bands import describe
     from sissr_jax.reports import text
 
@@ -107,14 +105,19 @@ def _print_table(scores: "Scores", args: argparse.Namespace) -> None:
         f"{facts['method']}, {facts['scenario']}, {weights}: "
         f"mean of {len(scores.scenes)} scenes ({args.split})"
     )
-    header = [scores.axis, *(text.heading(measures.get(name)) for name in scores)]
     rows = [list(row.values()) for row in scores.rows()]
-    print(text.table(header, [[x if args.stress else f"{x:g}", *rest] for x, *rest in rows]))
+    if scores.axis == "camera":
+        _print_cameras(scores)
+    else:
+        rows = [[case if args.stress else f"{case:g}", *rest] for case, *rest in rows]
+        print(text.table([scores.axis, *_headings(scores)], rows))
     _print_scale(scores, args)
-    if facts["on_shared_bands"]:
+    if facts.get("on_shared_bands"):
         bands = describe(cast("list[float]", facts["wavelengths"]))
         print(f"Scored on the {bands} that the model shares with the cubes.")
-    if args.camera:
+    if "cameras" in facts and scores.axis != "camera":
+        print(f"Each score is the mean of {len(cast('dict', facts['cameras']))} cameras.")
+    if args.camera and "cameras" not in facts:
         print(f"Simulated with the camera {args.camera}.")
     if args.self_ensemble:
         print("Averaged over the eight flips and rotations.")
@@ -132,9 +135,28 @@ def _print_table(scores: "Scores", args: argparse.Namespace) -> None:
         print(caveat)
 
 
+def _print_cameras(scores: "Scores") -> None:
+    from sissr_jax.reports import text
+
+    splits = cast("dict[str, str]", scores.facts["cameras"])
+    rows = [[name, splits[str(name)], *rest] for name, *rest in map(dict.values, scores.rows())]
+    rows.append(["mean", "", *scores.values()])
+    unseen = [split == "unseen" for split in splits.values()]
+    if any(unseen) and not all(unseen):
+        rows.append(["mean", "unseen", *(x[:, unseen].mean() for x in scores.per_scene.values())])
+    print(text.table(["camera", "seen in", *_headings(scores)], rows, labels=2))
+
+
+def _headings(scores: "Scores") -> list[str]:
+    from sissr_jax import measures
+    from sissr_jax.reports import text
+
+    return [_INTERVAL_HEADINGS.get(name) or text.heading(measures.get(name)) for name in scores]
+
+
 def _print_scale(scores: "Scores", args: argparse.Namespace) -> None:
     facts = scores.facts
-    factor = "" if args.stress else f" times the {scores.axis}"
+    factor = "" if scores.axis in ("stress", "camera") else f" times the {scores.axis}"
     print(f"Scale: {facts['scale']}. The PSNR peak is {facts['peak']:g}{factor}.")
     if not args.save:
         return

@@ -1,18 +1,21 @@
 """A data set of spectral cubes."""
 
 import dataclasses
+import functools
 import logging
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sissr_jax.cube import Cube
+from sissr_jax.data.cameras import white_camera
 from sissr_jax.data.dataset import SPLITS, Dataset
 from sissr_jax.data.fingerprints import find_duplicates
 from sissr_jax.data.sets import Split
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.measuring.statistics import Statistics, statistics
 from sissr_jax.physics.bands import SAME_BAND_NM, covered, describe, widths
+from sissr_jax.physics.camera import Camera
 from sissr_jax.runs.provenance import Provenance, SceneFingerprints
 
 if TYPE_CHECKING:
@@ -26,6 +29,7 @@ class CubeDataset(Dataset):
     """The cubes of a prepared builder.
 
     Attributes:
+        is_for_several: Whether the model to be scored was trained on several cameras.
         seen: The scenes that were used to train or select the model to be scored. `split` leaves
             them out of the later splits.
         advice: A further remedy to offer when a split has no scene to score.
@@ -34,6 +38,7 @@ class CubeDataset(Dataset):
     builder: "CubeBuilder"
     seen: SceneFingerprints = dataclasses.field(default_factory=dict)
     advice: str = ""
+    is_for_several: bool = False
 
     @property
     def digest(self) -> str:
@@ -114,4 +119,9 @@ class CubeDataset(Dataset):
         if name not in members:
             raise unknown("split", name, members)
         places = Split.of(self.builder, *members[name]).places
-        return Split(self.builder, places, self.camera, self.config.data.white_percentile)
+        white_name, camera = self._white_camera
+        return Split(self.builder, places, camera, self.config.data.white_percentile, white_name)
+
+    @functools.cached_property
+    def _white_camera(self) -> tuple[str, Camera]:
+        return white_camera(self.config, self.camera, self.is_for_several or bool(self.several))

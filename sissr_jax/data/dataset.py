@@ -13,6 +13,7 @@ from jaxtyping import PRNGKeyArray
 from sissr_jax.config import Config
 from sissr_jax.physics.camera import Camera
 from sissr_jax.physics.scenarios import MEASURED, Scenario, simulate
+from sissr_jax.runs.camera_sets import CameraSet
 from sissr_jax.runs.provenance import Provenance
 
 SPLITS = ("train", "validation", "test")
@@ -78,10 +79,17 @@ class Scenes(abc.ABC):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset(abc.ABC):
-    """The data that a config describes, with the camera that turns its spectra into RGB."""
+    """The data that a config describes, with the camera that turns its spectra into images.
+
+    Attributes:
+        config: The config.
+        camera: The camera, or the default one among several.
+        several: The cameras, if there are several.
+    """
 
     config: Config
     camera: Camera
+    several: CameraSet = dataclasses.field(default_factory=CameraSet, kw_only=True)
 
     has_images: ClassVar[bool] = True
     """Whether the scenes are images, as opposed to lists of unrelated spectra."""
@@ -122,6 +130,10 @@ class Dataset(abc.ABC):
     def is_measured(self) -> bool:
         """Whether the RGB images come with the data set, so that no sensor is simulated."""
         return self.config.scenario == MEASURED
+
+    def seen_by(self, name: str) -> Self:
+        """Returns the data set with one of its several cameras as the default, if one is named."""
+        return dataclasses.replace(self, camera=self.several.cameras[name]) if name else self
 
     def noise_key(self, position: int) -> PRNGKeyArray:
         """Returns the key for a scene's sensor noise, so that all methods get the same image."""

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, cast
 
 from sissr_jax.config import Config
 from sissr_jax.data import migration
-from sissr_jax.data.cameras import camera_for
+from sissr_jax.data.cameras import cameras_for
 from sissr_jax.data.cubes import CubeDataset
 from sissr_jax.data.dataset import SPLITS, Dataset
 from sissr_jax.data.fingerprints import find_duplicates
@@ -37,7 +37,8 @@ def open_dataset(config: Config, run: Run | None = None) -> Dataset:
     builder = prepare(config.data, measured=config.scenario == MEASURED)
     if run and config.data.name == "folder":
         builder = split_as_trained(builder, run.provenance, run)
-    return CubeDataset(config, camera_for(config.camera, Split.of(builder, "train")), builder)
+    camera, several = cameras_for(config, Split.of(builder, "train"))
+    return CubeDataset(config, camera, builder, several=several)
 
 
 def split_as_trained(builder: "CubeBuilder", trained: Provenance, run: Run | None) -> "CubeBuilder":

@@ -68,12 +68,14 @@ class Split(Scenes):
         camera: The camera that sets the white level. The cubes are resampled to its bands.
         white_percentile: Each cube is divided by this percentile of its pixels' largest channel.
             With 0 it stays as stored.
+        white_name: The name of `camera`, unless it is the one that takes the images.
     """
 
     builder: "CubeBuilder"
     places: tuple[Place, ...]
     camera: Camera | None = None
     white_percentile: float = 0.0
+    white_name: str = ""
 
     @classmethod
     def of(cls, builder: "CubeBuilder", *names: str) -> Self:
@@ -99,8 +101,8 @@ class Split(Scenes):
 
     @property
     def channels(self) -> int:
-        """The bands of a cube, and three more if it has a measured image."""
-        return len(self.builder.wavelengths) + (3 if self.builder.reading.measured else 0)
+        """The bands of a cube, and the channels of its measured image if it has one."""
+        return len(self.builder.wavelengths) + self.builder.image_channels
 
     @functools.cached_property
     def fingerprints(self) -> list[str]:
@@ -127,9 +129,8 @@ class Split(Scenes):
     def scale_facts(self, peak: float, floor: float) -> dict[str, object]:
         scale = "cubes as stored"
         if percentile := self.white_percentile:
-            scale = (
-                f"each cube divided by percentile {percentile:g} of its pixels' largest RGB channel"
-            )
+            channel = f"channel in {self.white_name}" if self.white_name else "RGB channel"
+            scale = f"each cube divided by percentile {percentile:g} of its pixels' largest {channel}"
         # With these options, `sissr compare` scores a saved prediction in the same way.
         whites = {name: float(self.white(index)) for index, name in enumerate(self.names)}
         compare = {name: {"peak": peak * x, "floor": floor * x} for name, x in whites.items()}

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from sissr_jax import colour_tables
+from sissr_jax.data.mixing import mixed_cameras, mixture, shifted
 from sissr_jax.data.surfaces import SurfaceDataset, is_library
 from sissr_jax.errors import InputError
 from sissr_jax.files.tables.spectra_sets import read_sets
@@ -40,12 +41,13 @@ class SurfacePool(NamedTuple):
 
 def surface_pool(dataset: SurfaceDataset) -> SurfacePool:
     """Returns a data set's training spectra, and the cameras and illuminants to mix."""
+    own = list(dataset.several.train.values()) or [dataset.camera]
     return SurfacePool(
         np.concatenate([*dataset.splits["train"].values()]),
         np.cumsum(dataset.probabilities()).astype(np.float32),
-        _training_cameras(dataset.config.data.source, dataset.camera),
+        _training_cameras(dataset.config.data.source, own, bool(dataset.several)),
         training_illuminants(),
-        np.asarray(dataset.camera.response),
+        np.asarray(own[0].response),
     )
 
 
@@ -58,21 +60,23 @@ def training_illuminants() -> np.ndarray:
     return (powers / powers.mean(axis=-1, keepdims=True)).astype(np.float32)
 
 
-def _training_cameras(source: str, camera: Camera) -> np.ndarray:
-    """Returns a library's cameras, or else the built-in ones and the config's, then observers."""
+def _training_cameras(source: str, own: list[Camera], are_several: bool) -> np.ndarray:
+    """Returns the config's several cameras, a library's, or the built-in ones; then observers."""
 
     def rows_of(cameras: Iterable[Camera]) -> list[np.ndarray]:
         return [np.transpose(each.response) / np.max(each.response) for each in cameras]
 
     table = Path(source, "sensitivities", "train.csv")
-    if is_library(source) and table.is_file():
+    if are_several:
+        cameras, copies = rows_of(own), 1
+    elif is_library(source) and table.is_file():
         (rows,) = read_sets(table).values()
         if len(rows) % 3:
             raise InputError(f"{table} has {len(rows)} rows. Each camera needs three: R, G and B.")
         cameras, copies = list(rows.reshape(-1, 3, len(VISIBLE))), _OBSERVER_COPIES
     else:
         # Sensitivities with negative lobes, such as sRGB's, give no signal under some illuminants.
-        physical = [camera] if np.min(camera.response) >= 0 else []
+        physical = [camera for camera in own if np.min(camera.response) >= 0]
         built_in = [load_camera(name, quiet=True) for name in colour_tables.CAMERAS]
         cameras, copies = rows_of(built_in + physical), 1
     observers = rows_of(map(load_camera, colour_tables.OBSERVERS))
@@ -108,28 +112,15 @@ def augmented(key: PRNGKeyArray, spectra: Float[Array, "count bands"]) -> Array:
     ends = np.exp((400 - VISIBLE) / 15) + next(draw) * np.exp((VISIBLE - 700) / 12)
     stray = (next(draw) < _STRAY) * 5 * next(draw) * ends * spectra.mean(-1, keepdims=True)
     gloss = (next(draw) < _GLOSSY) * 0.05 * next(draw) * spectra.max(-1, keepdims=True)
-    return _shifted(spectra + stray + gloss, 8 * next(draw) - 4)
+    return shifted(spectra + stray + gloss, 8 * next(draw) - 4)
 
 
 def random_responses(key: PRNGKeyArray, pool: SurfacePool, count: int) -> Array:
     """Returns random mixtures of shifted cameras and illuminants, with white at (1, 1, 1)."""
     draw = iter(jax.random.uniform(key, (11, count)))
 
-    def mixture(table: Array) -> Array:
-        first, second = (table[(next(draw) * len(table)).astype(int)] for _ in range(2))
-        share = jnp.clip(1.5 * next(draw) - 0.25, 0, 1).reshape(-1, *[1] * (table.ndim - 1))
-        return first + share * (second - first)
-
-    moves = jnp.stack([16 * next(draw) - 8 for _ in range(3)], axis=-1)[..., None]
-    cameras = _shifted(mixture(jnp.asarray(pool.cameras)), moves)
-    illuminants = _shifted(mixture(jnp.asarray(pool.illuminants)), 10 * next(draw)[:, None] - 5)
+    cameras = mixed_cameras(draw, pool.cameras)
+    illuminants = shifted(mixture(draw, pool.illuminants), 10 * next(draw)[:, None] - 5)
     responses = (cameras * illuminants[:, None]).swapaxes(1, 2)
     responses = jnp.where(next(draw)[:, None, None] < _OWN_CAMERA, pool.response, responses)
     return responses / responses.sum(axis=1, keepdims=True)
-
-
-def _shifted(spectra: Array, nm: Array) -> Array:
-    """Shifts spectra along their last axis by up to one band, repeating the end values."""
-    before = jnp.concat([spectra[..., :1], spectra[..., :-1]], axis=-1)
-    after = jnp.concat([spectra[..., 1:], spectra[..., -1:]], axis=-1)
-    return spectra + jnp.abs(nm) / 10 * (jnp.where(nm > 0, after, before) - spectra)

@@ -11,7 +11,7 @@ import numpy as np
 
 from sissr_jax import colour_tables
 from sissr_jax.config import Config
-from sissr_jax.data.cameras import named_camera
+from sissr_jax.data.cameras import training_cameras
 from sissr_jax.data.dataset import Dataset, SceneArrays, Scenes
 from sissr_jax.data.spectrum_fingerprints import are_recorded, extended, has_all_splits, hashes
 from sissr_jax.errors import InputError, unknown
@@ -112,7 +112,8 @@ class SurfaceDataset(Dataset):
             splits = held_out(general, "colour-science", has_test=False)
         if source:
             splits["train"] |= general
-        return cls(config, named_camera(config.camera, VISIBLE), splits)
+        camera, several = training_cameras(config, VISIBLE)
+        return cls(config, camera, splits, several=several)
 
     @property
     def digest(self) -> str:

@@ -1,6 +1,7 @@
 """The images on which a scene is scored: at a gain, at an exposure, or under stress."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -23,10 +24,14 @@ STRESSES = {
 
 
 class Case(NamedTuple):
-    """What is varied and how, such as `("gain", 0.5)` or `("stress", "shadow")`."""
+    """What is varied and how, such as `("gain", 0.5)` or `("stress", "shadow")`.
+
+    `camera` names one of the data set's several cameras, in place of its default.
+    """
 
     axis: str
     value: float | str
+    camera: str = ""
 
 
 PLAIN = Case("gain", 1.0)
@@ -50,11 +55,11 @@ def stresses(dataset: Dataset) -> list[str]:
 
 def simplest(case: Case, dataset: Dataset) -> Case:
     """Returns the gain that gives the same image as a case, or else the case itself."""
-    if case == ("stress", "none"):
-        return PLAIN
+    if (case.axis, case.value) == ("stress", "none"):
+        return PLAIN._replace(camera=case.camera)
     if case.axis == "exposure" and not dataset.is_measured:
         is_linear = case.value == 1 or dataset.scenario.name == "ideal"
-        return Case("gain", case.value) if is_linear else case
+        return case._replace(axis="gain") if is_linear else case
     return case
 
 
@@ -63,15 +68,17 @@ def case_images(
 ) -> Iterator[CaseImage]:
     """Yields the image of a scene for each case. Its position in its split seeds the noise."""
     key = dataset.noise_key(position)
-    rgb = dataset.image(key, scene)
-    ones = np.ones_like(rgb[..., :1])
-    for axis, value in cases:
-        if isinstance(value, str):
-            yield _stressed(value, key, scene.spectra, rgb, dataset)
-        elif axis == "exposure":
-            yield CaseImage(dataset.image(key, SceneArrays(value * scene.spectra)), ones, value)
-        else:
-            yield CaseImage(value * rgb, ones, value)
+    for camera, of_camera in itertools.groupby(cases, lambda case: case.camera):
+        seen = dataset.seen_by(camera)
+        rgb = seen.image(key, scene)
+        ones = np.ones_like(rgb[..., :1])
+        for axis, value, _ in of_camera:
+            if isinstance(value, str):
+                yield _stressed(value, key, scene.spectra, rgb, seen)
+            elif axis == "exposure":
+                yield CaseImage(seen.image(key, SceneArrays(value * scene.spectra)), ones, value)
+            else:
+                yield CaseImage(value * rgb, ones, value)
 
 
 def _stressed(

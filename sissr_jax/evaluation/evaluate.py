@@ -4,18 +4,17 @@ import dataclasses
 import functools
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
-from sissr_jax.config import Config
 from sissr_jax.config_files import Settings
 from sissr_jax.data.dataset import Dataset, Scenes
 from sissr_jax.errors import InputError, needing_memory
 from sissr_jax.evaluation.cases import GAINS, PLAIN, Case, simplest, stresses
-from sissr_jax.evaluation.reopening import reopen
+from sissr_jax.evaluation.reopening import reopen, split_of_camera
 from sissr_jax.evaluation.scores import Scores, measure_names
 from sissr_jax.evaluation.scoring import UNMATCHED, EvalSetup
 from sissr_jax.files.atomic import refuse_outputs
@@ -45,7 +44,8 @@ def evaluate(
     precision: str | None = None,
     data: str | None = None,
     source: str | os.PathLike[str] | None = None,
-    camera: Camera | str | os.PathLike[str] | None = None,
+    camera: Camera | Mapping[str, Camera] | str | os.PathLike[str] | None = None,
+    channels: str | None = None,
     scenario: str | None = None,
     protocol: str | None = None,
     settings: Settings | None = None,
@@ -72,7 +72,9 @@ def evaluate(
         source: The location of the cubes. For a per-pixel model, it may also hold tables of
             spectra; the scores then include the coverage (`cover`) and `width` of its intervals.
         camera: Another `Camera`, or its name or file. It simulates the images, and is passed to the
-            method.
+            method. With several cameras (a table, a folder or a dict), each is scored at gain 1;
+            for several gains or stresses, the scores are their mean.
+        channels: The columns of the camera's table to use, as in `R,G,B,NIR` or `all`.
         scenario: Another scenario than the run's.
         protocol: `whole`, `ntire2020` or `ntire2022`.
         settings: Other values for any fields of `data`, `camera`, `sensor` and `evaluate`.
@@ -82,7 +84,7 @@ def evaluate(
     """
     if stress and (gains is not None or exposure):
         raise InputError("--stress has its own cases. Remove --gains and --exposure.")
-    if camera == "":
+    if camera in ("", {}):
         raise InputError("The camera's name is empty. Pass a camera, or remove the option.")
     names = measure_names(measures)
     if not isinstance(model, Model):
@@ -91,9 +93,11 @@ def evaluate(
         raise InputError(f"A Model is open already. Pass {', '.join(opening)} to `load_model`.")
     elif precision:
         model = dataclasses.replace(model, precision=precision)
-    given, camera = (camera, None) if isinstance(camera, Camera) else (None, camera)
+    if isinstance(camera, Camera):
+        camera = {"as given": camera}
+    given, camera = (dict(camera), None) if isinstance(camera, Mapping) else (None, camera)
     named = {"data.name": data, "data.source": source, "camera.name": camera, "scenario": scenario}
-    named["evaluate.protocol"] = protocol
+    named |= {"camera.channels": channels, "evaluate.protocol": protocol}
     chosen = {key: value for key, value in named.items() if value} | dict(settings or {})
 
     dataset = reopen(model, chosen, given, advice=", or score every scene with --split all")
@@ -101,12 +105,14 @@ def evaluate(
         if stress or exposure or save or gains is not None:
             raise InputError("A table has no images. Remove --gains, --stress and the like.")
         gains, names = [1.0], names or ["mrae"]
+    if save and dataset.several:
+        raise InputError("--save needs one camera. Choose it with --camera TABLE:NAME.")
     _check_patches(model, dataset, chosen, split)
     scenes, setup = dataset.split(split), EvalSetup.of(dataset)
     outputs = [Path(save, f"{name}.mat") for name in scenes.names] if save else []
     refuse_outputs(outputs, [model.run, *scenes.files()] if save else [], force)
 
-    facts = setup_facts(model, dataset.config, chosen, given) | {"split": split}
+    facts = _setup_facts(model, dataset, chosen, bool(given)) | {"split": split}
     peak, floor = float(setup.conditions.peak), float(setup.conditions.floor)  # type: ignore[arg-type]
     cases, is_consistent = _cases(setup, gains, exposure, stress), model.consistent
     method = SelfEnsemble(model.method) if self_ensemble else model.method
@@ -114,7 +120,7 @@ def evaluate(
     names = [*(names or setup.default_measures), *setup.interval_names(method)]
     if is_consistent:  # The unmatched fraction is reported at gain 1, whatever the cases are.
         scores = _score(model, setup, scenes, [*names, UNMATCHED], [*cases, PLAIN])
-        facts[UNMATCHED] = float(scores[UNMATCHED][:, -1].mean())
+        facts[UNMATCHED] = float(scores[UNMATCHED][..., -1].mean())
     else:
         scores = _score(model, setup, scenes, names, cases)
     for index, output in enumerate(outputs):
@@ -125,16 +131,19 @@ def evaluate(
     facts |= scenes.scale_facts(peak, floor) | {"peak": peak, "floor": floor}
     facts["wavelengths"] = np.asarray(dataset.camera.wavelengths)[dataset.shared_bands].tolist()
     facts["self_ensemble"] = self_ensemble
-    per_scene = {name: scores[name][:, : len(cases)] for name in names}
+    if dataset.several and len(cases) == 1:
+        per_scene = {name: scores[name][..., 0] for name in names}
+        return Scores(per_scene, scenes.names, "camera", list(dataset.several.cameras), facts)
+    per_scene = {name: scores[name][..., : len(cases)].mean(axis=1) for name in names}
     return Scores(per_scene, scenes.names, cases[0].axis, [case.value for case in cases], facts)
 
 
-def setup_facts(
-    model: Model, config: Config, settings: Settings, given: Camera | None
+def _setup_facts(
+    model: Model, dataset: Dataset, settings: Settings, is_given: bool
 ) -> dict[str, object]:
     """Returns the method, data, camera and protocol of an evaluation, and any caveats."""
-    caveats = list(model.caveats)
-    if given:
+    config, caveats = dataset.config, list(model.caveats)
+    if is_given:
         camera = "as given"
     elif model.run or "camera.name" in settings:
         camera = config.camera.name
@@ -146,6 +155,8 @@ def setup_facts(
     facts: dict[str, object] = {"method": config.method, "scenario": config.scenario}
     facts |= {"data": config.data.name, "camera": camera, "step": model.step}
     facts["precision"] = model.precision
+    if cameras := dataset.several.cameras:
+        facts["cameras"] = {name: split_of_camera(model, x) for name, x in cameras.items()}
     return facts | {"protocol": config.evaluate.protocol, "caveats": caveats}
 
 
@@ -168,7 +179,7 @@ def _cases(
     if stress:
         return [Case("stress", name) for name in stresses(setup.dataset)]
     if gains is None:
-        gains = GAINS if setup.protocol.has_floor else [1.0]
+        gains = GAINS if setup.protocol.has_floor and not setup.dataset.several else [1.0]
     factors = [float(gain) for gain in gains]
     if not factors or not all(0 < gain < np.inf for gain in factors):
         raise InputError(f"Gains are numbers above 0, not {factors}.")
@@ -178,7 +189,11 @@ def _cases(
 def _score(
     model: Model, setup: EvalSetup, scenes: Scenes, names: Sequence[str], cases: Sequence[Case]
 ) -> dict[str, np.ndarray]:
+    """Returns each score with shape (scenes, cameras, cases)."""
     predictor = setup.compile(model.method.with_precision(model.precision))
+    cameras = list(setup.dataset.several.cameras) or [""]
+    cases = [case._replace(camera=camera) for camera in cameras for case in cases]
     total = len(scenes) * len({simplest(case, setup.dataset) for case in cases})
     with tqdm(total=total, unit="image", leave=False, disable=None) as bar:
-        return setup.score(predictor, model.variables, scenes, names, cases, lambda _: bar.update())
+        found = setup.score(predictor, model.variables, scenes, names, cases, lambda _: bar.update())
+    return {name: x.reshape(len(scenes), len(cameras), -1) for name, x in found.items()}

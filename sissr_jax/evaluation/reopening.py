@@ -10,7 +10,7 @@ import numpy as np
 
 from sissr_jax.config import Config
 from sissr_jax.config_files import Settings, load_config, parse_config, with_settings
-from sissr_jax.data.cameras import named_camera
+from sissr_jax.data.cameras import named_camera, named_cameras, require_channels
 from sissr_jax.data.cubes import CubeDataset
 from sissr_jax.data.dataset import SPLITS, Dataset
 from sissr_jax.data.loading import split_as_trained
@@ -25,6 +25,7 @@ from sissr_jax.physics.calibration import sample_pair, score_camera
 from sissr_jax.physics.camera import Camera, same_camera
 from sissr_jax.physics.scenarios import MEASURED
 from sissr_jax.registry import names_code
+from sissr_jax.runs.camera_sets import Cameras, CameraSet, fingerprint, split_of
 from sissr_jax.runs.migration import Rules
 from sissr_jax.runs.run import Run
 
@@ -43,26 +44,36 @@ _MAX_MISSING_WEIGHT = 1 / 3  # Of a channel. Beyond that, extrapolating would in
 
 
 def reopen(
-    model: Model, settings: Settings | None = None, camera: Camera | None = None, advice: str = ""
+    model: Model, settings: Settings | None = None, cameras: Cameras | None = None, advice: str = ""
 ) -> Dataset:
-    """Returns the data set of a model's run, with other config fields or another camera.
+    """Returns the data set of a model's run, with other config fields or other cameras.
 
     A model without a run gets the `patches` scenes, or whatever `data.source` names. The later
     splits leave out all that the model was trained on. `advice` is that of `CubeDataset`.
     """
     settings = dict(settings or {})
     if _names_tables(model, settings):
-        return _open_tables(model, settings, camera)
+        return _open_tables(model, settings, cameras)
     config = _config_for_cubes(model, settings)
     builder, run = _prepared(config, settings), Run.open(model.run) if model.run else None
     if config.data.name == "folder":
         builder = split_as_trained(builder, model.provenance, run)
-    if camera := _other_camera(model, config, settings, camera):
+    if cameras := _other_cameras(model, config, settings, cameras):
         if config.scenario == MEASURED:
             raise InputError("Measured images have their own camera. Add --scenario ideal.")
     elif run:
         _warn_of_edited_camera(model)
-    dataset = CubeDataset(config, camera or model.camera, builder, advice=advice)
+    camera, several = _scored_cameras(model, cameras)
+    dataset = CubeDataset(
+        config, camera, builder, several=several, is_for_several=model.several_cameras
+    )
+    if dataset.is_measured:
+        if model.several_cameras:
+            raise InputError(
+                "This model was trained on several cameras, so the camera of measured images is "
+                "unknown to it. Use `sissr reconstruct --camera`, and then `sissr compare`."
+            )
+        require_channels(camera, builder.image_channels)
     if not same_bands(builder.wavelengths, model.camera.wavelengths):
         _check_shared_bands(dataset)
     is_changed = run and run.data_digest not in ("", dataset.digest)
@@ -73,7 +84,16 @@ def reopen(
         )
     if dataset.is_measured and model.config.scenario != MEASURED:
         _warn_of_camera_misfit(dataset)
-    return dataclasses.replace(dataset, seen=full_provenance(model, dataset).scenes or {})
+    seen = full_provenance(model, dataset).scenes or {}
+    return dataclasses.replace(dataset, seen=seen, advice=advice)
+
+
+def split_of_camera(model: Model, camera: Camera) -> str:
+    """Returns `train` or `validation` if a model's training used a camera, and else `unseen`."""
+    if model.config.method == "surface" and not model.several_cameras:
+        return "unknown"  # It was trained on random cameras, which it does not record.
+    own = {} if model.several_cameras else {"train": [fingerprint(model.camera)]}
+    return split_of(camera, model.provenance.with_cameras(own).cameras) or "unseen"
 
 
 def _names_tables(model: Model, settings: Settings) -> bool:
@@ -83,7 +103,7 @@ def _names_tables(model: Model, settings: Settings) -> bool:
     return is_library(source) or holds_tables(source)
 
 
-def _open_tables(model: Model, settings: Settings, camera: Camera | None) -> SurfaceDataset:
+def _open_tables(model: Model, settings: Settings, cameras: Cameras | None) -> SurfaceDataset:
     """Tables are always scored on simulated colours without noise."""
     for key in settings:
         if key not in ("data.name", "data.source") and not key.startswith("camera."):
@@ -93,30 +113,46 @@ def _open_tables(model: Model, settings: Settings, camera: Camera | None) -> Sur
     plain = {"data.name": SURFACES, "scenario": "ideal", "evaluate.protocol": "whole"}
     if model.config.data.name != SURFACES:
         plain["data.source"] = ""
-    config = with_settings(model.config, plain | dict(settings))
-    camera, source = _other_camera(model, config, settings, camera), config.data.source
-    splits = {}
+    config = with_settings(model.config, plain | _camera_defaults(model, settings) | dict(settings))
+    camera, several = _scored_cameras(model, _other_cameras(model, config, settings, cameras))
+    source, splits = config.data.source, {}
     if source and not is_library(source):  # The model's record decides what each split holds.
         splits = dict.fromkeys((*SPLITS, "all"), read_sets(source, model.camera.wavelengths))
-    dataset = SurfaceDataset(config, camera or model.camera, splits)
+    dataset = SurfaceDataset(config, camera, splits, several=several)
     return dataclasses.replace(dataset, seen=full_provenance(model, dataset).spectra)
 
 
-def _other_camera(
-    model: Model, config: Config, settings: Settings, given: Camera | None
-) -> Camera | None:
-    """Returns the camera that is given or that the settings name, on the model's bands."""
+def _other_cameras(
+    model: Model, config: Config, settings: Settings, given: Cameras | None
+) -> Cameras:
+    """Returns the cameras that are given or that the settings name, on the model's bands."""
     bands, is_named = model.camera.wavelengths, any(key.startswith("camera.") for key in settings)
-    if given is None:
-        return named_camera(config.camera, bands) if is_named else None
-    if is_named:
+    if given and is_named:
         raise InputError("A Camera is used as it is given. Remove the camera settings.")
-    if not same_bands(given.wavelengths, bands) or np.shape(given.response) != (np.size(bands), 3):
-        raise InputError(
-            f"The camera needs three channels on the model's {describe(bands)}. Make it with "
-            "load_camera(name, model.camera.wavelengths)."
-        )
-    return Camera(bands, np.asarray(given.response, np.float32))
+    cameras = named_cameras(config.camera, bands) if is_named else given or {}
+    for name, camera in cameras.items():
+        if not same_bands(camera.wavelengths, bands) or len(camera.response) != np.size(bands):  # type: ignore[arg-type]
+            raise InputError(
+                f"The camera must be on the model's {describe(bands)}. Make it with "
+                "load_camera(name, model.camera.wavelengths)."
+            )
+        if camera.channels != model.camera.channels:
+            raise InputError(
+                f"The model takes {model.camera.channels} channels, and the camera {name} has "
+                f"{camera.channels}. Use another camera, or choose its columns with --channels."
+            )
+    return {name: Camera(bands, np.asarray(x.response, np.float32)) for name, x in cameras.items()}
+
+
+def _scored_cameras(model: Model, others: Cameras) -> tuple[Camera, CameraSet]:
+    """Returns the default camera, and all of them if there are several.
+
+    Without others, a run that has several is scored with those that it held out.
+    """
+    if not others and model.run and (own := Run.open(model.run).several):
+        others = {name: own.cameras[name] for name in own.default_names}
+        return next(iter(others.values())), CameraSet(others)
+    return next(iter(others.values()), model.camera), CameraSet(others if len(others) > 1 else {})
 
 
 def _prepared(config: Config, settings: Settings) -> "CubeBuilder":
@@ -157,9 +193,17 @@ def _config_for_cubes(model: Model, settings: Settings) -> Config:
         config = config.changed({"data.source": ""})
     if "data.source" in settings:
         config = config.changed({"data.rules": Rules(config.data.rules).for_other_cubes()})
-    if "camera.name" in settings:
-        config = config.changed({"camera.balance": True, "camera.gain": 1.0})
-    return with_settings(config, settings)
+    return with_settings(config, _camera_defaults(model, settings) | dict(settings))
+
+
+def _camera_defaults(model: Model, settings: Settings) -> dict[str, object]:
+    """Returns how to read another camera, to which the settings of the run's may not apply."""
+    if "camera.name" not in settings:
+        return {}
+    channels = "" if model.camera.channels == 3 else model.config.camera.channels or "all"
+    if model.several_cameras:
+        return {"camera.channels": model.config.camera.channels or channels}
+    return {"camera.channels": channels, "camera.balance": True, "camera.gain": 1.0}
 
 
 def _settings_of(name: str, scenario: object) -> Settings:
@@ -197,7 +241,7 @@ def _check_shared_bands(dataset: CubeDataset) -> None:
 
 def _warn_of_edited_camera(model: Model) -> None:
     settings = model.config.camera
-    if settings.fit_gains or not Path(settings.name).is_file():
+    if settings.fit_gains or model.several_cameras or not Path(settings.name).is_file():
         return
     with contextlib.suppress(InputError):
         if same_camera(named_camera(settings, model.camera.wavelengths), model.camera):

@@ -18,14 +18,16 @@ _WIDTH_OFFSET = 0.003
 class Scores(Mapping[str, float]):
     """The result of `evaluate`, as a mapping from each measure to its mean over the scenes.
 
-    The mean is taken at a factor of 1, or in the first case if there is no such factor.
+    The mean is taken at a factor of 1, or in the first case if there is no such factor. If the cases
+    are cameras, it is taken over all of them.
 
     Attributes:
         per_scene: Each measure, with shape (scenes, cases).
         scenes: The name of each scene, or of each table of spectra.
-        axis: What the cases are: `gain`, `exposure` or `stress`.
-        cases: The factors, or the names of the stresses.
-        facts: What was scored, and how.
+        axis: What the cases are: `gain`, `exposure`, `stress` or `camera`.
+        cases: The factors, or the names of the stresses or cameras.
+        facts: What was scored, and how. With several cameras, `cameras` says of each whether it
+            is a `train` or `validation` camera of the model, or `unseen`.
     """
 
     per_scene: dict[str, np.ndarray]
@@ -49,9 +51,12 @@ class Scores(Mapping[str, float]):
             scene: {name: values[i].tolist() for name, values in self.per_scene.items()}
             for i, scene in enumerate(self.scenes)
         }
-        return self.facts | {"units": units, "results": self.rows(), "scenes": scenes}
+        mean = {"mean": dict(self)} if self.axis == "camera" else {}
+        return self.facts | {"units": units, "results": self.rows(), **mean, "scenes": scenes}
 
     def __getitem__(self, measure: str) -> float:
+        if self.axis == "camera":
+            return float(self.per_scene[measure].mean())
         case = self.cases.index(1) if 1 in self.cases else 0
         return float(self.per_scene[measure][:, case].mean())
 

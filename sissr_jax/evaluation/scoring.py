@@ -35,7 +35,9 @@ from sissr_jax.optics.illuminants import load_conditions
 UNMATCHED = "unmatched"
 """The score for the fraction of pixels whose spectrum does not project back to their RGB."""
 
-Predictor = Callable[[Variables, list[Array]], list[Prediction]]
+Predictor = Callable[[tuple[Variables, ArrayLike | None], list[Array]], list[Prediction]]
+"""Takes variables with a camera response for each image, or None for the default, and images."""
+
 Item = TypeVar("Item")
 _SHARED, _PER_DEVICE = PartitionSpec(), PartitionSpec("devices")
 
@@ -99,18 +101,20 @@ class EvalSetup:
         return INTERVAL_SCORES if method.has_intervals and not self.dataset.has_images else ()
 
     def compile(self, method: Method) -> Predictor:
-        """Returns the method as `score` takes it. One compilation serves all variables."""
+        """Returns the method as `score` takes it. One compilation serves all weights and cameras."""
         camera, keeps_intervals = self.dataset.camera, bool(self.interval_names(method))
 
-        def predict(variables: Variables, rgb: Array) -> Prediction:
+        def predict(variables: Variables, response: Array | None, rgb: Array) -> Prediction:
+            seen_by = camera if response is None else camera._replace(response=response)
             with jax.default_matmul_precision("highest"):
-                prediction, _ = method.predict(variables, rgb, camera)
+                prediction, _ = method.predict(variables, rgb, seen_by)
             return prediction if keeps_intervals else Prediction(prediction.spectra)
 
-        def predict_all(variables: Variables, images: list[Array]) -> list:
+        def predict_all(shared: tuple[Variables, Array | None], images: list[Array]) -> list:
+            variables, responses = shared
             if len(images) == 1:
-                return [predict(variables, images[0])]
-            stacked = jax.vmap(predict, (None, 0))(variables, jnp.stack(images))
+                return [predict(variables, jax.tree.map(lambda x: x[0], responses), images[0])]
+            stacked = jax.vmap(predict, (None, 0, 0))(variables, responses, jnp.stack(images))
             return [jax.tree.map(lambda x, i=i: x[i], stacked) for i in range(len(images))]
 
         return jax.jit(
@@ -132,9 +136,7 @@ class EvalSetup:
         distinct = list(dict.fromkeys(cases))
         scores = {name: np.empty((len(scenes), len(cases))) for name in names}
         for group in _groups(scenes):
-            for trial in self._trials(
-                functools.partial(predictor, variables), group, names, distinct
-            ):
+            for trial in self._trials(predictor, variables, group, names, distinct):
                 inspect(trial)
                 columns = [column for column, case in enumerate(cases) if case == trial.case]
                 for name, value in trial.scores.items():
@@ -143,7 +145,8 @@ class EvalSetup:
 
     def _trials(
         self,
-        predict: Callable[[list[Array]], list[Prediction]],
+        predictor: Predictor,
+        variables: Variables,
         group: Sequence[_Member],
         names: Sequence[str],
         cases: Sequence[Case],
@@ -156,12 +159,15 @@ class EvalSetup:
 
         for batch in _batched(images_by_case, size):
             inputs = [_side_by_side([image.rgb for image in images]) for _, images in batch]
+            responses = [self.dataset.seen_by(case.camera).camera.response for case, _ in batch]
+            shared = variables, np.array(_padded(responses, size)) if self.dataset.several else None
             start = time.perf_counter()
-            predictions = jax.block_until_ready(predict(_padded(inputs, size)))
+            predictions = jax.block_until_ready(predictor(shared, _padded(inputs, size)))
             seconds = (time.perf_counter() - start) / size
 
             for slot, (case, images) in enumerate(batch):
-                scores = self._measure(names, images, cubes, inputs[slot], predictions[slot])
+                arrays = cubes, inputs[slot], predictions[slot]
+                scores = self._measure(names, responses[slot], images, *arrays)
                 for device, member in enumerate(group):
                     cube, prediction = _shard((cubes, predictions[slot]), device)
                     values = {name: float(scores[name][device]) for name in names}
@@ -176,6 +182,7 @@ class EvalSetup:
     def _measure(
         self,
         names: Sequence[str],
+        response: ArrayLike,
         images: Sequence[CaseImage],
         cubes: Array,
         rgb: Array,
@@ -185,7 +192,7 @@ class EvalSetup:
         others = [image.reference for image in images if image.reference is not None]
         reference = _side_by_side(others) if others else cubes
         divisor = _side_by_side([image.divisor for image in images])
-        shared = self.conditions, np.float32(images[0].factor)
+        shared = self.conditions._replace(response=response), np.float32(images[0].factor)
         program = _compiled_measures(self.protocol, tuple(names))
         return jax.device_get(program(shared, (reference, rgb, prediction, divisor)))
 

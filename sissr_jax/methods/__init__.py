@@ -5,6 +5,7 @@ camera, and return a new `apply`. `Method` is the common interface of wrapped ne
 methods and `Surface`.
 """
 
+from sissr_jax.methods.any_camera import sissr_any
 from sissr_jax.methods.assembly import CLASSICAL, STANDALONE, WRAPPERS, assemble, trained_as
 from sissr_jax.methods.consistency import Consistent, consistent, match_rgb
 from sissr_jax.methods.ensemble import SelfEnsemble
@@ -33,6 +34,7 @@ __all__ = [
     "consistent",
     "match_rgb",
     "sissr",
+    "sissr_any",
     "sissr_plus",
     "sissr_plus_even",
     "sissr_plus_local",

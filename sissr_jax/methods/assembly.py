@@ -10,6 +10,7 @@ from sissr_jax.backbones import BACKBONES, Convention
 from sissr_jax.backbones.adapters import Nnx, switches
 from sissr_jax.config import Config
 from sissr_jax.errors import InputError, unknown
+from sissr_jax.methods.any_camera import sissr_any
 from sissr_jax.methods.method import Classical
 from sissr_jax.methods.network import Network, Wrapper
 from sissr_jax.methods.plus import sissr_plus, sissr_plus_even, sissr_plus_local
@@ -28,6 +29,7 @@ WRAPPERS: dict[str, Wrapper] = {
     "sissr_plus": sissr_plus,
     "sissr_plus_even": sissr_plus_even,
     "sissr_plus_local": sissr_plus_local,
+    "sissr_any": sissr_any,
 }
 CLASSICAL: dict[str, type[Classical]] = {
     "linear": Linear,

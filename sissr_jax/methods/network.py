@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict
 from jaxtyping import Array, PRNGKeyArray
@@ -22,6 +23,8 @@ from sissr_jax.physics.camera import Camera
 Wrapper = Callable[..., Apply]
 """A function `(backbone_apply, camera) -> apply`."""
 
+_IMAGES = "images"  # The name of the `vmap` over images with different cameras.
+
 
 def wrapper(
     *,
@@ -29,6 +32,7 @@ def wrapper(
     trained_as: str = "",
     pads_once: bool = True,
     level_jitter: tuple[float, float] | None = None,
+    any_camera: bool = False,
 ) -> Callable[[Wrapper], Wrapper]:
     """Returns a decorator that declares a wrapper's properties for tiling and training.
 
@@ -42,6 +46,7 @@ def wrapper(
         pads_once: Whether padding an image by repeating its edge leaves its spectra unchanged.
         level_jitter: A range in stops. Training shifts the image brightness of half of the patches
             by an amount in this range, to simulate uneven illumination.
+        any_camera: Whether it is designed for other cameras than those that it was trained with.
     """
 
     def decorate(function: Wrapper) -> Wrapper:
@@ -50,7 +55,7 @@ def wrapper(
             return function(in_full_precision_by_default(backbone), *args, **kwargs)
 
         vars(wrap).update(reach=reach, trained_as=trained_as, pads_once=pads_once)
-        vars(wrap).update(level_jitter=level_jitter)
+        vars(wrap).update(level_jitter=level_jitter, any_camera=any_camera)
         return wrap
 
     return decorate
@@ -58,7 +63,11 @@ def wrapper(
 
 @dataclasses.dataclass(frozen=True)
 class Network(Method):
-    """A backbone inside a wrapper. Each call wraps it again, so the camera may be traced."""
+    """A backbone inside a wrapper. Each call wraps it again, so the camera may be traced.
+
+    A camera response of shape (images, bands, channels) gives each image of a batch its own camera.
+    The wrapper, and a backbone that names `camera`, then run under `vmap` and see one at a time.
+    """
 
     wrap: Wrapper
     backbone: nn.Module | Nnx
@@ -67,28 +76,15 @@ class Network(Method):
 
     def init(self, key: PRNGKeyArray, rgb: Array, camera: Camera) -> Variables:
         """Returns the initial variables for training."""
-        return self._adapter.init(key, rgb)
+        return self._adapter.init(key, rgb, camera)
 
     def predict(
         self, variables: Variables, rgb: RGB, camera: Camera, level: Level = None, key: Key = None
     ) -> tuple[Prediction, Variables]:
-        state: Variables = {}
-
-        def backbone(narrowed: Variables, x: Array) -> Array:
-            images = x.reshape(-1, *x.shape[-3:]) if x.ndim >= 3 else x
-            # Only the parameters are cast. Batch statistics keep their precision.
-            statistics = {name: variables[name] for name in narrowed if name != "params"}
-            output, after = self._adapter(narrowed | statistics, images, key)
-            _require_shape(output, (*images.shape[:-1], len(camera.response)))  # type: ignore[arg-type]
-            state.update(after)
-            return output.reshape(*x.shape[:-1], -1)
-
-        apply = self.wrap(self.convention.adapt(in_precision(backbone, self.precision)), camera)
-        context = [level] if isinstance(apply, Contextual) else []
-        # Training may use the device's reduced precision. In inference it would break invariance.
-        in_training = matmul_precision() or "default"
-        with jax.default_matmul_precision("highest" if key is None else in_training):
-            spectra = apply(variables, rgb, *context)
+        if np.ndim(camera.response) > 2:
+            spectra, state = self._predict_each(variables, rgb, camera, level, key)
+        else:
+            spectra, state = self._predict(self._run, variables, rgb, camera, level, key)
         return Prediction(spectra), variables if key is None else variables | state
 
     def level(self, rgb: RGB, camera: Camera) -> Level:
@@ -106,6 +102,10 @@ class Network(Method):
         return self.reach is not None and all(parts)
 
     @property
+    def any_camera(self) -> bool:
+        return getattr(self.wrap, "any_camera", False)
+
+    @property
     def cuda_options(self) -> Options:
         return getattr(self._adapter.module, "cuda_options", {})
 
@@ -117,7 +117,66 @@ class Network(Method):
         """The wrapper's range of brightness jitter in stops, if it has one."""
         return getattr(self.wrap, "level_jitter", None)
 
-    @property
+    def _predict(
+        self,
+        run: Callable[..., tuple[Array, Variables]],
+        variables: Variables,
+        rgb: RGB,
+        camera: Camera,
+        level: Level,
+        key: Key,
+    ) -> tuple[Array, Variables]:
+        """Returns the spectra and the backbone's new state. `run` calls the backbone."""
+        state: Variables = {}
+
+        def backbone(narrowed: Variables, x: Array) -> Array:
+            images = x.reshape(-1, *x.shape[-3:]) if x.ndim >= 3 else x
+            # Only the parameters are cast. Batch statistics keep their precision.
+            statistics = {name: variables[name] for name in narrowed if name != "params"}
+            output, after = run(narrowed | statistics, images, camera, key)
+            state.update(after)
+            return output.reshape(*x.shape[:-1], -1)
+
+        apply = self.wrap(self.convention.adapt(in_precision(backbone, self.precision)), camera)
+        context = [level] if isinstance(apply, Contextual) else []
+        # Training may use the device's reduced precision. In inference it would break invariance.
+        in_training = matmul_precision() or "default"
+        with jax.default_matmul_precision("highest" if key is None else in_training):
+            return apply(variables, rgb, *context), state
+
+    def _predict_each(
+        self, variables: Variables, rgb: RGB, camera: Camera, level: Level, key: Key
+    ) -> tuple[Array, Variables]:
+        """Like `_predict`, with a camera for each image."""
+
+        def predict(image: Array, response: Array, own_level: Level) -> tuple[Array, Variables]:
+            own_camera = camera._replace(response=response)
+            return self._predict(self._run_mapped, variables, image, own_camera, own_level, key)
+
+        images, levels = jax.tree.map(lambda x: x[:, None], (rgb, level))
+        spectra, state = jax.vmap(predict, axis_name=_IMAGES)(images, camera.response, levels)
+        return spectra[:, 0], jax.tree.map(_shared, state)
+
+    def _run(
+        self, variables: Variables, images: Array, camera: Camera, key: Key, axis: str | None = None
+    ) -> tuple[Array, Variables]:
+        output, state = self._adapter(variables, images, camera, key, axis)
+        _require_shape(output, (*images.shape[:-1], len(camera.response)))  # type: ignore[arg-type]
+        return output, state
+
+    def _run_mapped(
+        self, variables: Variables, images: Array, camera: Camera, key: Key
+    ) -> tuple[Array, Variables]:
+        """Runs the backbone under `vmap`. Unless it needs the camera, it gets the whole batch."""
+        index = jax.lax.axis_index(_IMAGES)
+        if "camera" in self._adapter.parameters:
+            own_key = None if key is None else jax.random.fold_in(key, index)
+            return self._run(variables, images, camera, own_key, _IMAGES)
+        batch = jax.lax.all_gather(images, _IMAGES, tiled=True)
+        output, state = self._run(variables, batch, camera, key)
+        return output.reshape(-1, len(images), *output.shape[1:])[index], state
+
+    @functools.cached_property
     def _adapter(self) -> Backbone:
         return self.backbone if isinstance(self.backbone, Nnx) else Linen(self.backbone)
 
@@ -135,6 +194,11 @@ def require_fit(variables: Variables, like: Variables, source: object) -> None:
                 f"{given.get(path, 'absent')} there and {wanted.get(path, 'absent')} here. Use the "
                 "backbone, options and bands that they were trained with."
             )
+
+
+def _shared(state: Array) -> Array:
+    """Merges the states of a batch's images. Those of batch normalisation are all equal."""
+    return state.mean(axis=0) if jnp.issubdtype(state.dtype, jnp.floating) else state[0]
 
 
 def _require_shape(output: Array, wanted: tuple[int, ...]) -> None:

@@ -31,7 +31,7 @@ from sissr_jax.user_code import code_digest
 
 logger = logging.getLogger(__name__)
 PRETRAINED = {"photo": Path(__file__).with_name("photo.npz")}
-_PASSED_ON = ("run", "step", "encoding", "quantity", "notice", "provenance")
+_PASSED_ON = ("run", "step", "encoding", "quantity", "notice", "provenance", "several_cameras")
 
 
 def load_model(
@@ -122,7 +122,7 @@ def _config(stored: Config, given: Mapping[str, object], source: object) -> Conf
 
 def _require_fit(network: Network, stored: ModelFile, source: object) -> None:
     side = stored.config.train.patch
-    rgb = jax.ShapeDtypeStruct((1, side, side, 3), np.float32)
+    rgb = jax.ShapeDtypeStruct((1, side, side, stored.camera.channels), np.float32)
     shapes = jax.eval_shape(network.init, jax.random.key(0), rgb, stored.camera)
     require_fit(stored.variables, shapes, source)
 

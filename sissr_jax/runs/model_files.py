@@ -24,7 +24,7 @@ from sissr_jax.runs.provenance import Provenance
 from sissr_jax.runs.run import Run
 
 logger = logging.getLogger(__name__)
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _METHOD_FIELDS = (
     "backbone",
     "options",
@@ -55,6 +55,7 @@ class ModelFile(NamedTuple):
         notice: The licence terms of the weights.
         provenance: The custom code and the data that the weights come from.
         caveats: Warnings for anyone who scores it.
+        several_cameras: Whether it was trained on several cameras, of which `camera` is one.
         run: The folder that it was read from. A file does not keep that.
     """
 
@@ -68,6 +69,7 @@ class ModelFile(NamedTuple):
     notice: str = ""
     provenance: Provenance = Provenance()
     caveats: tuple[str, ...] = ()
+    several_cameras: bool = False
     run: Path | None = None
 
 
@@ -96,6 +98,7 @@ def from_run(run: Run, checkpoint: str = "best") -> ModelFile:
         notice=run.provenance.notice,
         provenance=run.provenance,
         caveats=tuple(caveats),
+        several_cameras=bool(run.several),
         run=run.folder,
     )
 

@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Self
 
+from sissr_jax.runs.camera_sets import CameraFingerprints
+
 SceneFingerprints = dict[str, list[str]]
 """The fingerprints of the scenes in each split."""
 
@@ -16,6 +18,8 @@ class Provenance:
         scenes: The `train` and `validation` scenes, including those of any model that the training
             started from. A run on a folder adds its `test` scenes. None if they were not recorded.
         spectra: For a model trained on tables, the record of `data.spectrum_fingerprints`.
+        cameras: The `train` and `validation` cameras, if the model or one that it started from was
+            trained on others than its default camera.
         notice: The licence terms of the weights that the training started from.
         init_digest: A digest of the weights of `train.init_from`, or empty if there is none or it
             was not recorded. A model file does not keep it.
@@ -24,6 +28,7 @@ class Provenance:
     code: dict[str, str] = dataclasses.field(default_factory=dict)
     scenes: SceneFingerprints | None = None
     spectra: str = ""
+    cameras: CameraFingerprints = dataclasses.field(default_factory=dict)
     notice: str = ""
     init_digest: str = ""
 
@@ -32,6 +37,11 @@ class Provenance:
         before = self.scenes or {}
         merged = {k: list(dict.fromkeys(before.get(k, []) + new)) for k, new in scenes.items()}
         return dataclasses.replace(self, scenes=merged)
+
+    def with_cameras(self, cameras: CameraFingerprints) -> Self:
+        """Returns the provenance after further training with more cameras."""
+        merged = {k: self.cameras.get(k, []) + new for k, new in cameras.items()}
+        return dataclasses.replace(self, cameras=self.cameras | merged)
 
     def stored(self) -> dict[str, object]:
         """Returns the fields that run records and model files store under `provenance`."""

@@ -22,10 +22,11 @@ from sissr_jax.files.atomic import BACKUPS, RUN_PARTS, refuse_url, remove, write
 from sissr_jax.methods import CLASSICAL
 from sissr_jax.physics.camera import Camera
 from sissr_jax.runs import migration
+from sissr_jax.runs.camera_sets import CameraSet
 from sissr_jax.runs.model_encodings import encoding_of
 from sissr_jax.runs.provenance import Provenance
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RECORD = "run.json"
 BACKUP_RECORD = "run_backup.json"  # A search for runs does not find it.
 _PACKAGES = ("sissr", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -63,12 +64,13 @@ class Run:
     Attributes:
         folder: Where it is.
         config: The resolved config.
-        camera: The camera that it simulates.
+        camera: The camera that it simulates, or its default among several.
         data_digest: Identifies the cubes by their content; empty for imported weights.
         provenance: The custom code and the data that its weights come from.
         encoding: How to read photos for it, as recorded when the run was created.
         extended_at: The steps at which it was given a longer schedule.
         kept: Settings that it keeps, although their defaults have changed since it began.
+        several: Its cameras, if it has several.
     """
 
     folder: Path
@@ -79,6 +81,7 @@ class Run:
     encoding: str = ""
     extended_at: list[int] = dataclasses.field(default_factory=list)
     kept: Plain = dataclasses.field(default_factory=dict)
+    several: CameraSet = dataclasses.field(default_factory=CameraSet)
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> "Run":
@@ -99,6 +102,7 @@ class Run:
             start = {"init_digest": record.get("init_digest", "")}
             provenance = Provenance(**start | record.get("provenance", {}))
             later = {name: record[name] for name in ("encoding", "extended_at") if name in record}
+            later["several"] = CameraSet.read(record.get("cameras", {}), camera.wavelengths)
             digest = record["data_digest"]
             return cls(Path(folder), config, camera, digest, provenance, kept=kept, **later)
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
@@ -118,6 +122,7 @@ class Run:
             "data_digest": self.data_digest,
             "encoding": encoding_of(self.config, self.camera),
             "camera": {k: np.asarray(v).tolist() for k, v in self.camera._asdict().items()},
+            "cameras": self.several.stored(),
             "provenance": self.provenance.stored(),
             "init_digest": self.provenance.init_digest,
         }

@@ -72,11 +72,13 @@ def train_seeds(config: Config, seeds: Mapping[Path, int], together: bool = True
         data = open_dataset(config, existing[0] if existing else None)
         learner, summary = _learner(data, start), data.summary()
         provenance = data.added_to(start.provenance) if is_new else Provenance()
+        provenance = provenance.with_cameras(data.several.fingerprints())
         provenance = dataclasses.replace(provenance, code=code_digests(config))
         meet("opened")  # No host may still be reading a folder that the first one changes.
         for folder, seed in written_here.items():
             seeded = config.changed({"seed": seed})
-            create_or_resume(Run(folder, seeded, data.camera, data.digest, provenance))
+            run = Run(folder, seeded, data.camera, data.digest, provenance, several=data.several)
+            create_or_resume(run)
         meet("created")
 
         runs = [Run.open(folder) for folder in seeds]

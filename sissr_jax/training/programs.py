@@ -96,15 +96,15 @@ class Programs:
         def step(
             state: TrainState, batch: losses.Batch, *rest: Array
         ) -> tuple[TrainState, Metrics]:
-            # A camera that never changes stays a constant, as custom code may expect.
-            camera = getattr(feed.sample, "camera", batch.camera)
+            camera = feed.camera  # What never changes stays a constant, as custom code may expect.
+            if np.ndim(batch.camera.response) > 2:
+                camera = camera._replace(response=batch.camera.response)
             return update(state, batch._replace(camera=camera), *rest)
 
         return step
 
     def _random_state(self, key: PRNGKeyArray) -> TrainState:
-        batch = self._feed.example()
-        variables = self._method.init(key, batch.rgb[:1], batch.camera)
+        variables = self._method.init(key, self._feed.example().rgb[:1], self._feed.camera)
         if "params" not in variables:
             raise InputError("This backbone has no weights to train.")
         return self._state_of(variables)

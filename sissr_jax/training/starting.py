@@ -14,6 +14,7 @@ from sissr_jax.methods import Variables, trained_as
 from sissr_jax.models.loading import open_model
 from sissr_jax.physics.camera import same_camera
 from sissr_jax.registry import names_code, split_call
+from sissr_jax.runs.camera_sets import fingerprint
 from sissr_jax.runs.checksums import checksum
 from sissr_jax.runs.provenance import Provenance
 from sissr_jax.runs.run import RECORD, Run
@@ -54,6 +55,8 @@ def open_start(config: Config) -> Start:
     provenance = dataclasses.replace(
         full_provenance(stored), notice=stored.notice, init_digest=digest
     )
+    if not stored.several_cameras:
+        provenance = provenance.with_cameras({"train": [fingerprint(stored.camera)]})
     return Start(stored.variables, stored.config.convention, computed_as, provenance)
 
 
@@ -106,7 +109,7 @@ def _changes(old: Run, new: Run) -> list[str]:
         return ["train.init_from has other weights"]
     if old.data_digest != new.data_digest:
         return ["data.source has other cubes or spectra"]
-    if not same_camera(old.camera, new.camera):
+    if not (same_camera(old.camera, new.camera) and old.several.matches(new.several)):
         return ["camera.name has other spectral sensitivities"]
     return []
 

@@ -102,12 +102,14 @@ def shard_batch(predict: Predict, mesh: Mesh, micro_batch: int = 0) -> Predict:
             return filled.reshape(-1, micro_batch, *x.shape[1:])
 
         @jax.checkpoint
-        def piece(inputs: tuple[Array, Array | None, PRNGKeyArray]) -> Prediction:
-            piece_rgb, piece_level, piece_key = inputs
-            return whole(variables, piece_rgb, camera, piece_level, piece_key)[0]
+        def piece(inputs: tuple[Array, Array | None, Array | None, PRNGKeyArray]) -> Prediction:
+            piece_rgb, piece_level, response, piece_key = inputs
+            piece_camera = camera if response is None else camera._replace(response=response)
+            return whole(variables, piece_rgb, piece_camera, piece_level, piece_key)[0]
 
-        rgbs, levels = jax.tree.map(cut, (rgb, level))
-        pieces = jax.lax.map(piece, (rgbs, levels, jax.random.split(key, len(rgbs))))
+        each_response = camera.response if jnp.ndim(camera.response) > 2 else None
+        rgbs, *others = jax.tree.map(cut, (rgb, level, each_response))
+        pieces = jax.lax.map(piece, (rgbs, *others, jax.random.split(key, len(rgbs))))
         return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[: len(rgb)], pieces), variables
 
     return in_pieces if micro_batch else whole

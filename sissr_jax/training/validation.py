@@ -7,10 +7,12 @@ import jax
 import numpy as np
 
 from sissr_jax import measures
+from sissr_jax.data.cameras import paired
 from sissr_jax.data.spectrum_fingerprints import hashes
 from sissr_jax.data.surfaces import REFLECTANCE_FLOOR, Tables
 from sissr_jax.devices import add_over_hosts
 from sissr_jax.errors import InputError
+from sissr_jax.evaluation.cases import PLAIN
 from sissr_jax.evaluation.scoring import EvalSetup, Trial
 from sissr_jax.files.tables.spectra_sets import Sets
 from sissr_jax.losses import Prediction
@@ -28,6 +30,8 @@ _MIN_TO_CALIBRATE = 12
 class Validation:
     """Called with variables, it returns their mean scores. Each host takes a share of the scenes.
 
+    With several cameras, the held-out ones take the scenes in turn.
+
     Attributes:
         criterion: The score that selects the best weights.
     """
@@ -44,11 +48,16 @@ class Validation:
         setup.protocol.check_size(*self._scenes.sizes.min(axis=0))
 
     def __call__(self, variables: Variables) -> dict[str, float]:
-        count = len(self._scenes)
-        share = self._scenes.only(range(jax.process_index(), count, jax.process_count()))
-        scores = self._setup.score(self._predictor, variables, share, self._names)
-        sums = add_over_hosts({name: values.sum() for name, values in scores.items()})
-        return {f"validation/{name}": float(sums[name]) / count for name in self._names}
+        pairs = paired(len(self._scenes), self._setup.dataset.several.held_out)
+        share = pairs[jax.process_index() :: jax.process_count()]
+        sums = dict.fromkeys(self._names, np.float64(0))
+        for camera in dict.fromkeys(name for _, name in share):
+            scenes = self._scenes.only(scene for scene, name in share if name == camera)
+            cases = [PLAIN._replace(camera=camera)]
+            scores = self._setup.score(self._predictor, variables, scenes, self._names, cases)
+            sums = {name: sums[name] + scores[name].sum() for name in self._names}
+        sums = add_over_hosts(sums)
+        return {f"validation/{name}": float(sums[name]) / len(pairs) for name in self._names}
 
     def prefers(self, score: float, other: float) -> bool:
         """Returns whether one value of the criterion is better than another."""
