@@ -37,7 +37,7 @@ class Reading:
     """How to read the source. All but `measured` and `code` are fields of a config's `data`.
 
     Attributes:
-        measured: Whether each cube comes with the RGB image that a real camera took.
+        measured: Whether each cube comes with the image that a real camera took.
         encoding: `linear` or `srgb`, for such images of 8 bits.
         variable: The name of the cube's array, in files that hold several.
         band_axis: The stored axis of the bands, in files that do not say.
@@ -60,7 +60,7 @@ class Reading:
 
 
 class Scene(NamedTuple):
-    """A name, and functions that read the cube and, if it is wanted, the measured linear RGB."""
+    """A name, and functions that read the cube and, if it is wanted, the measured linear image."""
 
     name: str
     read: Callable[[], Cube]
@@ -116,6 +116,11 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
         """The bands of every cube."""
         return VISIBLE
 
+    @property
+    def image_channels(self) -> int:
+        """The number of channels of every measured image, or 0 without measured images."""
+        return 3 if self.reading.measured else 0
+
     @abc.abstractmethod
     def files(self) -> Iterable[Path]:
         """Returns every source file that `scenes` reads."""
@@ -142,10 +147,11 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
                 self.info.read_from_directory(self.data_dir)
 
     def _info(self) -> tfds.core.DatasetInfo:
-        channels = {"cube": len(self.wavelengths)} | ({"rgb": 3} if self.reading.measured else {})
+        channels = {"cube": len(self.wavelengths), "rgb": self.image_channels}
         features = {
             name: tfds.features.Tensor(shape=(None, None, n), dtype=np.float32, encoding="bytes")
             for name, n in channels.items()
+            if n
         }
         return tfds.core.DatasetInfo(
             builder=self,
@@ -200,7 +206,7 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
             raise InputError(
                 f"{scene.name} has shape {shape}, not {len(self.wavelengths)} bands last."
             )
-        if 4 * height * width * (bands + 3) > MAX_RECORD_BYTES:
+        if 4 * height * width * (bands + max(self.image_channels, 3)) > MAX_RECORD_BYTES:
             raise InputError(
                 f"{scene.name} is over the limit of 2 GiB. Crop it or set data.resample."
             )
@@ -224,6 +230,11 @@ class CubeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type:
         if rgb.shape[:2] != (height, width):
             raise InputError(
                 f"The image of {scene.name} is not {height}x{width} like its cube. Align them."
+            )
+        if rgb.shape[2:] != (self.image_channels,):
+            raise InputError(
+                f"The image of {scene.name} has shape {rgb.shape}, but the data set's images have "
+                f"{self.image_channels} channels. Take all images with one camera."
             )
         return {"cube": data, "rgb": rgb}
 
