@@ -102,7 +102,7 @@ def response_under(
         _check_power(power, len(response))
     lit = response * power[:, None]
     # sRGB has negative lobes and a sensor has none, so a sensor needs no colour tables.
-    if not is_concrete(camera.response) or np.min(camera.response) < 0:
+    if camera.channels == 3 and (not is_concrete(camera.response) or np.min(camera.response) < 0):
         xyz = _band_xyz("E", bands) * power[:, None] if name is None else _band_xyz(name, bands)
         lit = adapt_if_srgb(lit, response, xyz, _band_xyz("D65", bands))
     white = lit.sum(axis=0)
