@@ -1,4 +1,4 @@
-"""The networks: Flax modules that map (..., H, W, 3) to (..., H, W, bands), for any H and W.
+"""The networks: Flax modules that map (..., H, W, C) to (..., H, W, bands), for any H and W.
 
 A network with a bounded receptive field gives its radius in pixels as the attribute `reach`.
 """

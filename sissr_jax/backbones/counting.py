@@ -18,9 +18,11 @@ def counted_times(factor: float) -> contextlib.AbstractContextManager:
     return contextlib.nullcontext() if factor == 1 else jax.named_scope(f"counted_times={factor}")
 
 
-def multiply_accumulates(apply: Callable[..., object], variables: object, side: int) -> int:
+def multiply_accumulates(
+    apply: Callable[..., object], variables: object, side: int, channels: int = 3
+) -> int:
     """Counts the convolutions' and matrix products' operations on a square image, by tracing."""
-    image = jax.ShapeDtypeStruct((side, side, 3), jnp.float32)
+    image = jax.ShapeDtypeStruct((side, side, channels), jnp.float32)
     return round(_in_program(jax.make_jaxpr(apply)(variables, image).jaxpr))
 
 

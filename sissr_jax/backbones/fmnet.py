@@ -38,8 +38,9 @@ class FMNet(nn.Module):
     @nn.compact
     def __call__(self, rgb: RGB) -> Cubes:
         # As in the original, red maps to the first band, which reverses the wavelength order.
-        position = np.linspace(0, 2, self.bands)
-        initial = project(rgb, np.maximum(0, 1 - np.abs(position - np.arange(3)[:, None])))
+        channel = np.arange(rgb.shape[-1])
+        position = np.linspace(0, channel[-1], self.bands)
+        initial = project(rgb, np.maximum(0, 1 - np.abs(position - channel[:, None])))
 
         mixture = functools.partial(_Mixture, self.width, self.kernel_sizes, self.mixing_depth)
         x, stages = _conv(self.width, use_bias=False, name="input")(initial), []

@@ -16,7 +16,7 @@ from sissr_jax.backbones.counting import counted_times
 from sissr_jax.backbones.padding import Features, Padded, pad_like, unwrap, wrap_like
 from sissr_jax.backbones.plain import Images
 
-RGB = Float[Array, "*batch height width 3"]
+RGB = Float[Array, "*batch height width channels"]
 Cubes = Float[Array, "*batch height width bands"]
 
 

@@ -28,7 +28,7 @@ class UNet(nn.Module):
     @nn.compact
     def __call__(self, rgb: RGB) -> Cubes:
         height, width = rgb.shape[-3:-1]
-        x = Conv(3, 5, name="preprocess")(rgb) if self.preprocess else rgb
+        x = Conv(rgb.shape[-1], 5, name="preprocess")(rgb) if self.preprocess else rgb
         # Each level shrinks the image by two pixels, so a very small image is padded first.
         x = pad(x, 0, max(0, 2 * len(self.widths) + 1 - min(height, width)), "edge")
 

@@ -23,6 +23,8 @@ from sissr_jax.methods.scale_invariant import Signals, Spectra
 from sissr_jax.physics.camera import Camera, as_float, project
 from sissr_jax.physics.scale import polar
 
+Response = Real[ArrayLike, "bands channels"]
+
 MATCH_TOLERANCE = 1e-4
 """The largest residual, relative to the norm of the RGB, at which a spectrum matches its pixel."""
 
@@ -58,7 +60,7 @@ class Consistent(MethodWrapper):
 
 
 def match_rgb(
-    spectra: Real[ArrayLike, "*pixels bands"], rgb: Signals, response: Real[ArrayLike, "bands 3"]
+    spectra: Real[ArrayLike, "*pixels bands"], rgb: Signals, response: Response
 ) -> Spectra:
     """Applies the smallest relative change to each spectrum that makes it project to `rgb`.
 
@@ -102,7 +104,7 @@ def largest_plausible(rgb: Values, response: Values) -> Values:
 
 
 def residual(
-    spectra: Real[ArrayLike, "*pixels bands"], rgb: Signals, response: Real[ArrayLike, "bands 3"]
+    spectra: Real[ArrayLike, "*pixels bands"], rgb: Signals, response: Response
 ) -> Float[Array, "*pixels"]:
     """Returns the back-projection error relative to the norm of the RGB, or 0 for black."""
     length = polar(rgb)[1][..., 0]
@@ -111,7 +113,7 @@ def residual(
 
 
 def unmatched(
-    spectra: Real[ArrayLike, "*pixels bands"], rgb: Signals, response: Real[ArrayLike, "bands 3"]
+    spectra: Real[ArrayLike, "*pixels bands"], rgb: Signals, response: Response
 ) -> Bool[Array, "*pixels"]:
     """Returns a mask of the spectra that do not project back to their pixel."""
     return residual(spectra, rgb, response) > MATCH_TOLERANCE

@@ -152,7 +152,7 @@ class MethodWrapper(Method):
 class Pixels(NamedTuple):
     """Camera signals and the spectra that produced them."""
 
-    rgb: Float[Array, "pixels 3"]
+    rgb: Float[Array, "pixels channels"]
     spectra: Float[Array, "pixels bands"]
 
 

@@ -15,9 +15,9 @@ from jaxtyping import Array, ArrayLike, Float, Real
 from sissr_jax.errors import InputError
 from sissr_jax.methods.method import Apply, Contextual, Values, Variables
 from sissr_jax.methods.network import wrapper
-from sissr_jax.physics.camera import Camera, as_float, project
+from sissr_jax.physics.camera import Camera, as_float, project, require_channels
 
-Image = Float[Array, "*batch height width 3"]
+Image = Float[Array, "*batch height width channels"]
 Bands = Float[Array, "*batch height width bands"]
 
 # Offsets are added before the logarithm, so that it does not amplify noise in dark pixels.
@@ -29,6 +29,7 @@ EVEN_OFFSET = 0.01  # The only offset of `sissr_plus_even`, relative to the imag
 COLOUR_WEIGHT, DETAIL_WEIGHT, BRIGHTNESS_WEIGHT = 3.75, 3.75, 0.375
 OUTPUT_SCALE = 0.2
 WINDOW = 9
+_SAME_CENTRE = 1.0  # The distance in nm below which the centres of two channels begin to merge.
 
 
 @wrapper(reach=3, pads_once=False, level_jitter=(-1.5, 3.5))
@@ -89,7 +90,7 @@ def robust_level(rgb: Values, camera: Camera) -> Values:
     return level.astype(rgb.dtype)[..., None]
 
 
-def _unmixing(camera: Camera) -> Float[Array, "3 3"]:
+def _unmixing(camera: Camera) -> Float[Array, "channels channels"]:
     """Returns the matrix that undoes channel crosstalk. Nearly equal channels stay mixed."""
     response = jnp.asarray(camera.response)
     crosstalk = project(interpolation_basis(camera), response / response.sum(axis=0))
@@ -122,7 +123,7 @@ def sissr_plus_local(backbone: Apply, camera: Camera, window: int = WINDOW) -> A
         raise InputError(f"The window must be a positive odd number of pixels, not {window}.")
     plus = sissr_plus_even(backbone, camera)
 
-    def apply(variables: Variables, rgb: Real[ArrayLike, "*batch height width 3"]) -> Bands:
+    def apply(variables: Variables, rgb: Real[ArrayLike, "*batch height width channels"]) -> Bands:
         grey = jnp.mean(balanced(as_float(rgb), camera), axis=-1, keepdims=True)
         return plus(variables, rgb, box_mean(grey, window))
 
@@ -169,16 +170,18 @@ def positive(x: Bands) -> Bands:
 
 
 def balanced(rgb: Image, camera: Camera) -> Image:
-    """Clips at zero, and white-balances so that a flat spectrum of 1 gives (1, 1, 1)."""
+    """Clips at zero, and white-balances so that a flat spectrum of 1 gives 1 in every channel."""
+    require_channels(rgb, camera.channels)
     return jnp.maximum(rgb, 0) / jnp.sum(jnp.asarray(camera.response), axis=0)
 
 
 def brightness(rgb: Values, camera: Camera) -> Values:
     """Returns the mean of the white-balanced channels, with shape (..., H, W)."""
-    xp = rgb.__array_namespace__()
+    require_channels(rgb, camera.channels)
+    xp, count = rgb.__array_namespace__(), camera.channels
     white = xp.asarray(camera.response).sum(axis=0)
-    red, green, blue = (xp.maximum(rgb[..., c], 0) / (3 * white[c]) for c in range(3))
-    return red + green + blue
+    first, *others = (xp.maximum(rgb[..., c], 0) / (count * white[c]) for c in range(count))
+    return sum(others, first)
 
 
 def eroded(plane: Values) -> Values:
@@ -191,12 +194,16 @@ def eroded(plane: Values) -> Values:
     return plane
 
 
-def interpolation_basis(camera: Camera) -> Float[Array, "3 bands"]:
-    """Returns the matrix that interpolates linearly between the channels' centre wavelengths."""
+def interpolation_basis(camera: Camera) -> Float[Array, "channels bands"]:
+    """Returns the matrix that interpolates linearly between the channels' centre wavelengths.
+
+    Channels with the same centre are averaged, so that rounding errors do not decide their order.
+    """
     wavelengths, weights = as_float(camera.wavelengths), jnp.maximum(camera.response, 0) ** 2
     centres = jnp.sum(wavelengths[:, None] * weights, axis=0) / jnp.sum(weights, axis=0)
-    order = jnp.argsort(centres)
-    return jax.vmap(lambda row: jnp.interp(wavelengths, centres[order], row[order]))(jnp.eye(3))
+    nearness = jnp.maximum(1 - jnp.abs(centres[:, None] - centres) / _SAME_CENTRE, 0)
+    shares, order = nearness / nearness.sum(axis=0), jnp.argsort(centres)
+    return jax.vmap(lambda row: jnp.interp(wavelengths, centres[order], row[order]))(shares)
 
 
 def box_mean(x: Array, side: int) -> Array:

@@ -12,7 +12,7 @@ from sissr_jax.methods.network import wrapper
 from sissr_jax.physics.camera import Camera, as_float
 from sissr_jax.physics.scale import normalize, propagate_scale
 
-Signals = Real[ArrayLike, "*pixels 3"]
+Signals = Real[ArrayLike, "*pixels channels"]
 Spectra = Float[Array, "*pixels bands"]
 
 

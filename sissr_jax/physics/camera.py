@@ -29,7 +29,7 @@ class Camera(NamedTuple):
         return np.shape(self.response)[-1]
 
     def under(self, light: str | os.PathLike[str] | ArrayLike | list) -> "Camera":
-        """Returns the camera under an illuminant, balanced so that white is (1, 1, 1).
+        """Returns the camera under an illuminant, balanced so that white is 1 in every channel.
 
         The `srgb` camera already includes D65, which the illuminant replaces, as in `srgb:LIGHT`.
         Any other camera's sensitivities are multiplied by the illuminant, so apply only one.
@@ -49,11 +49,20 @@ def same_camera(first: Camera, second: Camera, *, tolerance: float = 1e-4) -> bo
 
     The default allows for the rounding by which a fitted camera differs between machines.
     """
-    if not same_bands(first.wavelengths, second.wavelengths):
+    if first.channels != second.channels or not same_bands(first.wavelengths, second.wavelengths):
         return False
     one, other = np.asarray(first.response), np.asarray(second.response)
     peaks = np.abs([one, other]).max(axis=(0, 1))
     return bool((np.abs(one - other) <= tolerance * peaks).all())
+
+
+def require_channels(rgb: Real[ArrayLike, "..."], channels: int) -> None:
+    """Raises `InputError` unless an image has a camera's number of channels on its last axis."""
+    if np.shape(rgb)[-1:] != (channels,):
+        raise InputError(
+            f"The image has shape {np.shape(rgb)}, but the camera has {channels} "
+            f"channel{'s' * (channels != 1)}. Pass an image of that camera, with the channels last."
+        )
 
 
 def project(

@@ -22,8 +22,9 @@ class Scenario:
 
     Attributes:
         name: `ideal` only projects. `clean` also quantises. `real` takes an RGGB mosaic, adds
-            noise, quantises and demosaics. `photo` adds a random mix of noise, the sRGB curve and
-            JPEG compression. `measured` represents the images that come with a data set.
+            noise, quantises and demosaics. The mosaic is left out unless there are three channels.
+            `photo` adds a random mix of noise, the sRGB curve and JPEG compression, and needs three
+            channels. `measured` represents the images that come with a data set.
         bits: The depth of the quantisation.
         truncate: Whether the quantisation rounds down, as NTIRE2020 does.
         electrons: The mean count for a signal of 1.
@@ -52,14 +53,22 @@ class Scenario:
         """
         return 2 if self.name == "real" else 0
 
+    def require_channels(self, channels: int) -> None:
+        """Raises `InputError` unless the scenario is defined for a camera of that many channels."""
+        if self.name == PHOTO and channels != 3:
+            raise InputError(
+                f"The scenario photo simulates sRGB and JPEG, which need 3 channels, but the "
+                f"camera has {channels}. Use ideal, clean or real."
+            )
+
 
 def simulate(
     key: PRNGKeyArray,
     spectra: Real[ArrayLike, "*batch bands"],
     camera: Camera,
     scenario: str | Scenario = "ideal",
-) -> Float[Array, "*batch 3"]:
-    """Returns the linear RGB that `camera` records of `spectra`. `real` and `photo` use the key.
+) -> Float[Array, "*batch channels"]:
+    """Returns the linear image that `camera` records of `spectra`. `real` and `photo` use the key.
 
     NaN, which marks a missing value in a cube, counts as zero.
     """
@@ -67,6 +76,7 @@ def simulate(
         scenario = Scenario(scenario)
     if scenario.name == MEASURED:
         raise InputError("Measured images cannot be simulated. Use ideal, clean or real.")
+    scenario.require_channels(camera.channels)
     rgb = project(jnp.where(jnp.isnan(spectra), 0, spectra), camera.response)
     if scenario.name == "ideal":
         return rgb
@@ -74,8 +84,10 @@ def simulate(
         return quantize(rgb, scenario.bits, truncate=scenario.truncate)
     if scenario.name == PHOTO:
         return _photo(key, rgb, scenario)
-    raw = add_noise(key, mosaic(rgb), scenario.electrons, scenario.dark_noise)
-    return demosaic(quantize(raw, scenario.bits, truncate=scenario.truncate))
+    is_bayer = camera.channels == 3
+    raw = add_noise(key, mosaic(rgb) if is_bayer else rgb, scenario.electrons, scenario.dark_noise)
+    raw = quantize(raw, scenario.bits, truncate=scenario.truncate)
+    return demosaic(raw) if is_bayer else raw
 
 
 def _photo(key: PRNGKeyArray, rgb: Array, scenario: Scenario) -> Array:
