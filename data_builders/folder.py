@@ -17,6 +17,7 @@ from sissr_jax.files.cubes.band_images import band_files, read_band
 from sissr_jax.files.cubes.envi_header import DATA_SUFFIXES, envi_files
 from sissr_jax.files.cubes.named_arrays import HARVARD_NOTES
 from sissr_jax.files.images import linear
+from sissr_jax.files.images.channels import image_files
 from sissr_jax.files.wavelengths import can_be_visible, parse_grid, required
 from sissr_jax.physics.bands import VISIBLE, describe, same_bands
 
@@ -37,6 +38,16 @@ class Folder(CubeBuilder):
         first = next(iter(self._cubes.values()))
         return self._bands(self._open(first), first)
 
+    @functools.cached_property
+    def image_channels(self) -> int:
+        if not self.reading.measured:
+            return 0
+        if self.is_prepared():  # An earlier release may have kept three channels of more.
+            return tfds.features.FeatureConnector.from_config(self.data_dir)["rgb"].shape[-1]
+        kept = (path for name, path in self._cubes.items() if name not in self.reading.skip)
+        first = next(filter(None, map(_image_beside, kept)), None)
+        return self._read_image(first).shape[-1] if first else 3
+
     def files(self) -> Iterator[Path]:
         for path in self._cubes.values():
             if path.is_dir():
@@ -44,17 +55,14 @@ class Folder(CubeBuilder):
             else:
                 yield from filter(Path.exists, cube_files(path))
             if self.reading.measured and (image := _image_beside(path)):
-                yield image
+                yield from image_files(image)
 
     def scenes(self, downloads: tfds.download.DownloadManager) -> dict[str, list[Scene]]:
         splits: dict[str, list[Scene]] = {split: [] for split in SPLITS}
         for name, split in self._splits.items():
             path, read_image = self._cubes[name], None
             if image := _image_beside(path):
-                encoding = self.reading.encoding
-                read_image = functools.partial(
-                    linear.read_linear_rgb, image, encoding, "data.encoding"
-                )
+                read_image = functools.partial(self._read_image, image)
             splits[split].append(Scene(name, functools.partial(self._read, path), read_image))
         return splits
 
@@ -117,6 +125,9 @@ class Folder(CubeBuilder):
         self._has_assumed |= can_be_visible(cube)
         return required(cube, path, "data.wavelengths")
 
+    def _read_image(self, path: Path) -> np.ndarray:
+        return linear.read_linear_rgb(path, self.reading.encoding, "data.encoding")
+
     def _read(self, path: Path) -> Cube:
         cube = self._open(path)
         bands = self._bands(cube, path)
@@ -163,5 +174,6 @@ def _image_beside(cube: Path) -> Path | None:
     stem = (cube.name if cube.is_dir() else cube.stem).lower()
     wanted = [f"{stem}_rgb{suffix}" for suffix in linear.SUFFIXES]
     wanted += [f"{stem}{suffix}" for suffix in (".png", ".jpg", ".jpeg")]
+    wanted += [f"{stem}_rgb{suffix}" for suffix in (".hdr", ".mat", ".npz", ".h5")]
     present = {path.name.lower(): path for path in cube.parent.iterdir()}
     return next((present[name] for name in wanted if name in present), None)

@@ -93,6 +93,16 @@ def check_outputs(outputs: list[Path], inputs: Iterable[str | Path | None], forc
     refuse_outputs(outputs, files, force)
 
 
+def add_channels(parser: argparse._ActionsContainer) -> None:
+    """Adds --channels, which goes with --camera."""
+    parser.add_argument(
+        "--channels",
+        default="",
+        metavar="NAMES|all",
+        help="the columns of the camera's table, as in R,G,B,NIR (default: R,G,B)",
+    )
+
+
 def add_precision(parser: argparse._ActionsContainer) -> None:
     """Adds --precision."""
     parser.add_argument(

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_FOR_CUBES = ("camera", "light", "white", "chart", "chart_reference", "interval", "mat_version")
+_FOR_CUBES = (
+    *("camera", "channels", "light", "unbalanced", "white", "chart", "chart_reference"),
+    *("interval", "mat_version"),
+)
 
 
 def numbers(text: str) -> list[float]:
@@ -30,7 +33,13 @@ def corners(text: str) -> str | list[float]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
-    add("photos", metavar="PHOTO", type=Path, nargs="+", help="JPEG, HEIC, PNG, TIFF, raw, ...")
+    add(
+        "photos",
+        metavar="PHOTO",
+        type=Path,
+        nargs="+",
+        help="JPEG, HEIC, PNG, TIFF, raw, ENVI, ...",
+    )
     add("-o", "--output", required=True, help=".hdr, .mat, .tif, .exr, .h5, .npz, .npy or a folder")
     add("--format", help="the cubes' suffix if -o is a folder, or bands for TIFFs (default: hdr)")
     add("--mat-version", choices=("5", "7.3"), help="for .mat (default: 5, if the cube fits)")
@@ -41,8 +50,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     photo = parser.add_argument_group("how the photo was taken")
     add = photo.add_argument
     add("--camera", metavar="NAME|FILE", help="spectral sensitivities, for raw or linear images")
+    arguments.add_channels(photo)
     add("--light", metavar="NAME|KELVIN|FILE", help=arguments.ILLUMINANT_HELP)
     add("--linear", action=switch, help="treat stored values as linear (default: set by the model)")
+    add("--unbalanced", action="store_true", help="apply the camera's gains to a linear image")
     add = photo.add_mutually_exclusive_group().add_argument
     add(
         "--white",
@@ -74,6 +85,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from sissr_jax.files.images.channels import image_files
     from sissr_jax.models import load_model
     from sissr_jax.photos.inputs import input_files
     from sissr_jax.photos.reconstruction import checked_outputs, reconstruct_photo
@@ -85,7 +97,8 @@ def run(args: argparse.Namespace) -> int:
         return 0
 
     outputs = _outputs(args.photos, args.output, args.format)
-    inputs = input_files(model, [*args.photos, args.camera, args.light, args.chart_reference])
+    photos = [file for path in args.photos for file in image_files(path)]
+    inputs = input_files(model, [*photos, args.camera, args.light, args.chart_reference])
     # The whole batch is checked first, but a cube that already exists stops only its own photo.
     checked_outputs(outputs, inputs, interval=args.interval, force=True)
     options = arguments.picked(args, *_FOR_CUBES, "linear", "force")
@@ -109,7 +122,7 @@ def _submit(args: argparse.Namespace, model: "Model") -> None:
     given = [
         name.replace("_", "-")
         for name in (*_FOR_CUBES, "format")
-        if getattr(args, name) not in (None, False)
+        if getattr(args, name) not in (None, False, "")
     ]
     if args.linear is False:
         given.append("no-linear")
@@ -143,10 +156,10 @@ def _report(
         if done.chart.far_off:
             lines.append(f"Outliers, perhaps shaded or covered: {', '.join(done.chart.far_off)}.")
     fit = done.misfit
-    inexact = (
-        f", and {fit.unmatched:.2%} of spectra do not match their RGB" if model.consistent else ""
-    )
-    lines.append(f"Projected back to RGB, the residual is {fit.residual:.2%}{inexact}.")
+    signal = "RGB" if model.camera.channels == 3 else "channels"
+    inexact = f", and {fit.unmatched:.2%} of spectra do not match their {signal}"
+    inexact = inexact if model.consistent else ""
+    lines.append(f"Projected back to {signal}, the residual is {fit.residual:.2%}{inexact}.")
     if fit.unknown:
         lines.append(f"Non-finite pixels, which are NaN in the cube: {fit.unknown}.")
     return lines

@@ -1,4 +1,4 @@
-"""Simulate a camera's linear RGB image of a cube."""
+"""Simulate a camera's linear image of a cube."""
 
 import argparse
 from pathlib import Path
@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="srgb",
         help="srgb[:LIGHT] (default), cie1964, cie1931, nikon5100, sigma, or a sensitivities file",
     )
+    arguments.add_channels(parser)
     add("--no-balance", action="store_true", help="do not scale each sensitivity to sum to 1")
     add(
         "--scenario",
@@ -42,6 +43,7 @@ def run(args: argparse.Namespace) -> None:
 
     from sissr_jax.data.simulation import simulate_image
     from sissr_jax.files.cubes import open_cube
+    from sissr_jax.files.images.channels import channel_count
     from sissr_jax.files.images.linear import write_image
     from sissr_jax.files.wavelengths import required
     from sissr_jax.optics.cameras import load_camera
@@ -55,7 +57,8 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("An .npy would be read back as linear. Use .png or .tif with --display.")
     arguments.check_outputs([args.output], [args.cube, name], args.force)
     cube = open_cube(args.cube, **arguments.cube_options(args))
-    camera = load_camera(name, required(cube, args.cube), balance=not args.no_balance)
+    bands = required(cube, args.cube)
+    camera = load_camera(name, bands, channels=args.channels, balance=not args.no_balance)
     scenario = Scenario(args.scenario, electrons=args.electrons, dark_noise=args.dark_noise)
     clips = args.display or args.output.suffix.lower() == ".png"
     rgb, level, clipped = simulate_image(cube, camera, scenario, args.white, args.seed, clips=clips)
@@ -65,5 +68,6 @@ def run(args: argparse.Namespace) -> None:
         write_image(args.output, np.asarray(encode_srgb(rgb)), bits, linear=False)
     else:
         write_image(args.output, rgb, bits, camera=camera)
-    kind = "sRGB for display" if args.display else f"linear RGB of the camera {name}"
+    signal = "linear RGB" if camera.channels == 3 else channel_count(camera.channels)
+    kind = "sRGB for display" if args.display else f"{signal} of the camera {name}"
     print(f"Wrote {args.output}: {kind}, white at {level:g}, {clipped:.2%} of pixels clipped")

@@ -1,4 +1,4 @@
-"""Simulates the RGB image of a cube of any size."""
+"""Simulates a camera's image of a cube of any size."""
 
 import logging
 from typing import NamedTuple
@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 
 class SimulatedImage(NamedTuple):
-    """Linear RGB, the cube's value that became white, and the fraction of pixels above white."""
+    """The channels, the cube's value that became white, and the fraction of pixels above white."""
 
     rgb: np.ndarray
     white: float
@@ -45,7 +45,7 @@ def simulate_image(
             f"{clipped:.0%} of the pixels are over 1 and would be clipped. Use --white auto, or "
             "pass the cube's value for white."
         )
-    through = Camera(np.arange(3), np.eye(3, dtype=np.float32))
+    through = Camera(np.arange(camera.channels), np.eye(camera.channels, dtype=np.float32))
     image = simulate(jax.random.key(seed), rgb / np.float32(white), through, scenario)
     return SimulatedImage(np.asarray(image), white, clipped)
 

@@ -1,4 +1,4 @@
-"""A lookup table over chromaticity, for one camera and a scale-invariant, per-pixel model.
+"""A lookup table over chromaticity, for an RGB camera and a scale-invariant, per-pixel model.
 
 Within a triangle of the table, the spectrum is linear in the colour. If the three corners project
 back exactly, so does every colour between them. The lookup uses numpy, so it needs no compilation.

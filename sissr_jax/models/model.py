@@ -20,6 +20,7 @@ from sissr_jax.losses import Prediction
 from sissr_jax.methods import Consistent, Contextual, Method, Variables
 from sissr_jax.methods.plus import box_mean
 from sissr_jax.models import lut, tiling
+from sissr_jax.physics.bands import same_bands
 from sissr_jax.physics.camera import Camera, is_concrete
 from sissr_jax.runs.provenance import Provenance
 
@@ -33,7 +34,7 @@ class Model:
     Attributes:
         method: The method that maps RGB to spectra.
         variables: The weights.
-        camera: The camera whose linear RGB it expects, and the bands that it returns.
+        camera: The camera whose linear signal it expects, and the bands that it returns.
         config: The stored part of the config that it was trained with.
         run: The folder of its run, unless it came from a model file.
         step: The training step of the weights.
@@ -83,12 +84,12 @@ class Model:
         return self.method.has_intervals
 
     def predict(self, linear_rgb: ArrayLike, camera: Camera | None = None) -> Prediction:
-        """Returns the prediction for images: (..., H, W, 3) gives (..., H, W, bands).
+        """Returns the prediction for images: (..., H, W, channels) gives (..., H, W, bands).
 
         A per-pixel model also takes one colour, or a list of colours. A non-finite pixel gives NaN,
         and does not make its neighbours NaN.
         """
-        rgb = self._checked(jnp.asarray(linear_rgb))
+        rgb = self._checked(jnp.asarray(linear_rgb), camera)
         if tables := self._luts(rgb, camera, Prediction._fields):
             colours = np.asarray(rgb, np.float32)
             return Prediction(*(jnp.asarray(table(colours)) for table in tables.values()))
@@ -99,10 +100,11 @@ class Model:
 
         A single image is tiled if that gives the same result and saves memory or compilation.
         """
-        rgb = self._checked(jnp.asarray(linear_rgb))
+        rgb = self._checked(jnp.asarray(linear_rgb), camera)
         if tables := self._luts(rgb, camera, ["spectra"]):
             return jnp.asarray(tables["spectra"](np.asarray(rgb, np.float32)))
-        is_large = self.method.reach is not None and rgb.size > 3 * tiling.whole_pixels()
+        pixels = rgb.size // rgb.shape[-1]
+        is_large = self.method.reach is not None and pixels > tiling.whole_pixels()
         is_one_image = rgb.ndim == 3 and is_concrete((rgb, camera, self.variables))
         if is_one_image and (is_large or self.method.pads_once):
             with jax.ensure_compile_time_eval():
@@ -120,9 +122,9 @@ class Model:
             raise unknown("part", part, Prediction._fields)
         if part != "spectra" and not self.has_intervals:
             raise InputError("This model gives no intervals. Use one that does, such as photo.")
-        rgb = np.asarray(self._checked(np.asarray(linear_rgb)), np.float32)
+        rgb = np.asarray(self._checked(np.asarray(linear_rgb), camera), np.float32)
         if rgb.ndim != 3:
-            raise InputError(f"A cube needs one image, (height, width, 3), not {rgb.shape}.")
+            raise InputError(f"A cube needs one image, {self._image_shape}, not {rgb.shape}.")
         wavelengths = np.asarray((camera or self.camera).wavelengths)
         tables = self._luts(rgb, camera, [part])
         read = (lambda rows: tables[part](rgb[rows])) if tables else self._tiled(rgb, camera, part)
@@ -132,8 +134,9 @@ class Model:
     def _luts(
         self, rgb: Array | np.ndarray, camera: Camera | None, parts: Sequence[str]
     ) -> dict[str, lut.Lut]:
-        """Returns a table for each part, if the method has them and there are enough pixels."""
-        if rgb.size < 3 * lut.MIN_PIXELS or not is_concrete((rgb, camera, self.variables)):
+        """Returns a table for each part, if the method has them and the input is large RGB."""
+        is_large_rgb = rgb.shape[-1] == 3 and rgb.size >= 3 * lut.MIN_PIXELS
+        if not is_large_rgb or not is_concrete((rgb, camera, self.variables)):
             return {}
         chosen = camera or self.camera
         primaries = lut.primaries_of(np.asarray(chosen.response, np.float32))
@@ -171,7 +174,7 @@ class Model:
         def predict(
             variables: Variables, rgb: Array, camera: Camera | None, level: Array | None
         ) -> Prediction:
-            images = rgb if rgb.ndim >= 3 else rgb.reshape(1, -1, 3)
+            images = rgb if rgb.ndim >= 3 else rgb.reshape(1, -1, rgb.shape[-1])
             known = jnp.isfinite(images).all(axis=-1, keepdims=True)
             is_alone = self.method.reach == 0
             images = jnp.where(known, images, 0 if is_alone else _neighbours(images, known))
@@ -189,11 +192,37 @@ class Model:
 
         return compiled if options else nested
 
-    def _checked(self, rgb: Array | np.ndarray) -> Array | np.ndarray:
+    @property
+    def _image_shape(self) -> str:
+        return f"(height, width, {self.camera.channels})"
+
+    def check_camera(self, camera: Camera) -> None:
+        """Raises an error unless a camera has the model's number of channels, and its bands."""
+        if camera.channels != self.camera.channels:
+            raise InputError(
+                f"The model takes images of shape {self._image_shape}, but this camera's are "
+                f"(height, width, {camera.channels}). Choose its channels, or use another model."
+            )
+        own, other = self.camera.wavelengths, camera.wavelengths
+        fits = (
+            same_bands(own, other) if is_concrete((own, other)) else np.size(own) == np.size(other)
+        )
+        if not (fits or self.method.any_bands):
+            raise InputError(
+                "The camera is on other bands than the model. Load it with "
+                "`load_camera(name, model.camera.wavelengths)`."
+            )
+
+    def _checked(self, rgb: Array | np.ndarray, camera: Camera | None) -> Array | np.ndarray:
+        if camera is not None:
+            self.check_camera(camera)
         if self.method.reach != 0 and rgb.ndim < 3:
-            raise InputError(f"This model needs images, (height, width, 3), not {rgb.shape}.")
-        if rgb.shape[-1:] != (3,) or not rgb.size:
-            raise InputError(f"An image must have shape (height, width, 3), not {rgb.shape}.")
+            raise InputError(f"This model needs images, {self._image_shape}, not {rgb.shape}.")
+        if rgb.shape[-1:] != (self.camera.channels,) or not rgb.size:
+            raise InputError(
+                f"An image must have shape {self._image_shape}, with the camera's channels last, "
+                f"not {rgb.shape}."
+            )
         if not jnp.issubdtype(rgb.dtype, jnp.floating):
             raise InputError(
                 f"The image is {rgb.dtype}. Divide it by its white level, and undo any sRGB curve."

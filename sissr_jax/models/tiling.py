@@ -90,7 +90,8 @@ class Tiled:
     def _compute(self, index: int) -> list[np.ndarray]:
         tiles = [self.rgb[self._rows[index].read, column.read] for column in self._columns]
         if self.tiles.extend:
-            margins = [(0, n) for n in np.subtract((*self.tiles.shape, 3), tiles[0].shape)]
+            full = (*self.tiles.shape, self.rgb.shape[-1])
+            margins = [(0, n) for n in np.subtract(full, tiles[0].shape)]
             tiles = [np.pad(tile, margins, "edge") for tile in tiles]
         count = -(-len(tiles) // self.tiles.at_once)
         if count == len(tiles):

@@ -1,46 +1,31 @@
 """Reads a photo for a model, and determines its camera and illuminant."""
 
-import os
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from sissr_jax.config import CameraConfig, Config
 from sissr_jax.errors import InputError
 from sissr_jax.files.damage import reading
-from sissr_jax.files.images.develop import Photo, clipped_pixels, develop
-from sissr_jax.files.images.encodings import AS_SHOT, ENCODINGS, Encoding, parse_encoding
-from sissr_jax.files.images.formats import read_stored
+from sissr_jax.files.images.channels import channel_count, read_for_camera
+from sissr_jax.files.images.develop import Photo, StoredPhoto, clipped_pixels, develop
+from sissr_jax.files.images.encodings import ENCODINGS, Encoding
 from sissr_jax.files.images.linear import recorded_camera
-from sissr_jax.files.images.spaces import LINEAR
+from sissr_jax.files.images.sensors import Sensor
 from sissr_jax.models.loading import PRETRAINED
 from sissr_jax.models.model import Model
+from sissr_jax.photos.setups import Name, Setup, setup_for, takes_other_cameras
 from sissr_jax.physics.bands import same_bands
 from sissr_jax.physics.camera import Camera, same_camera
 from sissr_jax.registry import names_code
-from sissr_jax.runs.model_encodings import encoding_of, guarded
 
-Name = str | os.PathLike[str]
+logger = logging.getLogger(__name__)
 
 _SMOOTH_NM = 60.0
-_DAYLIGHT = "D65 (assumed)"
-_AS_TRAINED = "as the model was trained"
 _AS_RECORDED = "as the image records"
-_NOT_A_SIGNAL = (
-    "--camera is for raw files and linear images. Remove it for an ordinary photo, or add "
-    "--linear if these values are that camera's signal."
-)
-
-
-class Setup(NamedTuple):
-    """A camera under its illuminant, the encoding of its files, and notes for the cube's header."""
-
-    camera: Camera
-    encoding: Encoding
-    camera_note: str
-    light_note: str
+_CAST = 1.25  # A smaller ratio between the channels' means is no sign of a missing balance.
 
 
 class PhotoInput(NamedTuple):
@@ -57,74 +42,83 @@ def input_files(model: Model, names: Iterable[Name | float | None]) -> list[Path
     return [Path(str(name)) for name in (*names, model.source, *code, *PRETRAINED.values()) if name]
 
 
-def setup_for(model: Model, camera: Name | None = None, light: Name | float | None = None) -> Setup:
-    """Resolves the names of a camera and an illuminant for a model."""
-    for option, name in {"camera": camera, "light": light}.items():
-        if name is not None and not str(name).strip():
-            raise InputError(f"--{option} is empty. Pass a name or a file, or remove the option.")
-    rule = parse_encoding(guarded(model.encoding, model.camera))
-    is_srgb = rule.raw == "srgb"
-    if camera is None and light is None:
-        light_note = _DAYLIGHT if is_srgb and model.method.any_camera else _AS_TRAINED
-        return Setup(model.camera, rule, "sRGB" if is_srgb else _AS_TRAINED, light_note)
-    if not model.method.any_camera:
-        raise InputError(
-            "This model was trained for one camera and illuminant. Remove --camera and --light, or "
-            "use a model that accepts any, such as the pretrained one."
-        )
-    kind, _, camera_light = os.fspath(camera or "srgb").partition(":")
-    grid = np.asarray(model.camera.wavelengths)
-    if camera and kind != "srgb":
-        return _sensor_setup(os.fspath(camera), light, grid)
-    if camera_light and light is not None:
-        raise InputError(f"The camera {camera} already names an illuminant. Remove --light.")
-
-    from sissr_jax.optics.cameras import load_camera  # Its readers are slow to import.
-
-    light = camera_light or light
-    lit = load_camera("srgb" if light is None else f"srgb:{light}", grid)
-    rule = ENCODINGS["srgb"]._replace(illuminant=_white_of(light, grid))
-    return Setup(lit, rule, "sRGB", _light_note(light))
-
-
-def _white_of(light: Name | float | None, grid: np.ndarray) -> np.ndarray | None:
-    """Returns an illuminant's XYZ, which balances a raw file that records no white."""
-    from sissr_jax.colour_tables import observer
-    from sissr_jax.optics.illuminants import load_light
-
-    if light is None:
-        return None
-    return np.asarray(load_light(light, grid)) @ observer("cie1931", grid)
-
-
 def read_shot(
     model: Model,
     path: Path,
     camera: Name | None = None,
     light: Name | float | None = None,
     *,
+    channels: str = "",
     linear: bool | None = None,
+    unbalanced: bool = False,
     calibration: Literal["white", "chart"] | None = None,
 ) -> PhotoInput:
     """Reads a photo as `reconstruct_photo` does. `clipped` is empty without a `calibration`."""
-    setup = setup_for(model, camera, light)
+    setup, count = setup_for(model, camera, light, channels), model.camera.channels
+    if linear is False and count != 3:
+        raise InputError("--no-linear decodes sRGB, which needs three channels. Remove it.")
     source = recorded_camera(path) if linear is None else None
+    if source and source.channels != count:
+        raise InputError(
+            f"{path} is from a camera with {channel_count(source.channels)}, but the model takes "
+            f"{count}. Use a model for that camera."
+        )
+    needs_camera = model.several_cameras and camera is None
+    if needs_camera and source is None:
+        raise InputError(
+            "This model was trained on several cameras. Pass the one that took the image with "
+            "--camera, or --camera srgb for an ordinary photo."
+        )
     rule = ENCODINGS["declared"] if source else _overruled(setup.encoding, linear, camera)
     rule = rule._replace(calibration=calibration, illuminant=setup.encoding.illuminant)
     with reading(path):
-        stored = read_stored(path)
-        photo = develop(stored, rule.space_of(stored))
+        stored = read_for_camera(path, count)
+        photo = develop(stored, rule.for_channels(count).space_of(stored), keep_grey=count == 1)
     shot = PhotoInput(
         photo, setup, clipped_pixels(stored) if calibration else np.zeros((0, 0), bool)
     )
-    if source is None or (camera and light is not None):
+    if source is None:
+        if unbalanced and not isinstance(stored.declared, Sensor):
+            return shot._replace(photo=_balanced(photo, stored, setup.gains))
+        if count != 3 and not calibration and _looks_unbalanced(photo.rgb, setup.gains):
+            logger.warning(
+                "%s is read as balanced, so that white is equal in all channels, but it does not "
+                "look so. If it holds the sensor's own signal, pass --unbalanced.",
+                path,
+            )
+        return shot
+    if camera and light is not None:
         return shot
     if light is not None:
-        is_srgb = np.min(source.response) < 0
-        return shot if is_srgb else _as_recorded(shot, model, source, light)
-    # A camera that differs only by an overall gain gives the same image at another exposure.
-    unit = (c._replace(response=c.response / np.sum(c.response)) for c in (source, setup.camera))
-    return shot if same_camera(*unit) else _as_recorded(shot, model, source, None)
+        is_srgb = count == 3 and np.min(source.response) < 0
+        if is_srgb and setup.encoding.raw == "srgb":
+            return shot
+        return _as_recorded(shot, model, source, light)
+    cameras = [source, setup.camera]
+    if count == 3:  # RGB that differs only by an overall gain is the same at another exposure.
+        cameras = [c._replace(response=c.response / np.sum(c.response)) for c in cameras]
+    is_expected = same_camera(*cameras) and not needs_camera
+    return shot if is_expected else _as_recorded(shot, model, source, None)
+
+
+def _balanced(photo: Photo, stored: StoredPhoto, gains: np.ndarray | None) -> Photo:
+    """Applies the camera's gains. Integers have no unit, so their strongest channel is kept."""
+    if gains is None:
+        raise InputError(
+            "--unbalanced needs the camera's gains, which are not known. Use --white instead."
+        )
+    gains = gains if stored.values.dtype.kind == "f" else gains / gains.min()
+    np.multiply(photo.rgb, gains.astype(np.float32), out=photo.rgb)
+    return photo._replace(decoding=f"{photo.decoding}, balanced for the camera")
+
+
+def _looks_unbalanced(image: np.ndarray, gains: np.ndarray | None) -> bool:
+    """Returns whether the gains would remove most of the difference between the channels' means."""
+    means = np.nanmean(image, axis=(0, 1), dtype=float)
+    if gains is None or not (means > 0).all():
+        return False
+    before, after = np.ptp(np.log(means)), np.ptp(np.log(means * gains))
+    return bool(before > np.log(_CAST) and after < 0.75 * before)
 
 
 def _as_recorded(
@@ -136,36 +130,12 @@ def _as_recorded(
     simulated = Camera(source.wavelengths, source.response / white)
     simulated, rgb = simulated if light is None else simulated.under(light), photo.rgb / white
     light_note = _AS_RECORDED if light is None else setup.light_note
-    if model.method.any_camera and same_bands(simulated.wavelengths, setup.camera.wavelengths):
+    if takes_other_cameras(model) and same_bands(simulated.wavelengths, setup.camera.wavelengths):
         recorded = Setup(simulated, setup.encoding, _AS_RECORDED, light_note)
         return shot._replace(photo=photo._replace(rgb=rgb), setup=recorded)
     rgb = rgb @ _conversion(simulated, setup.camera).astype(np.float32)
-    decoding = "another camera's linear RGB, converted to the model's"
+    decoding = "another camera's linear signal, converted to the model's"
     return shot._replace(photo=Photo(rgb, decoding, photo.clipped))
-
-
-def _light_note(light: Name | float | None) -> str:
-    if light is None:
-        return _DAYLIGHT
-    name = Path(str(light)).name
-    return f"{name} K" if name.replace(".", "").isdigit() else name
-
-
-def _sensor_setup(name: str, light: Name | float | None, grid: np.ndarray) -> Setup:
-    """Returns the setup for a sensor. A given illuminant overrides the photo's white balance."""
-    from sissr_jax.optics.cameras import load_camera
-    from sissr_jax.optics.illuminants import load_light
-
-    bare, power = load_camera(name, grid), load_light("D65" if light is None else light, grid)
-    rule = parse_encoding(encoding_of(Config(camera=CameraConfig(name=name)), bare))
-    lit, raw = bare.under(power), AS_SHOT
-    if light is not None and rule.raw != AS_SHOT:
-        gains = np.array(rule.raw.split(","), float) / (power @ np.asarray(bare.response))
-        raw = ",".join(f"{gain:.6g}" for gain in gains / gains.min())
-    # Naming the camera means that an untagged image of over 8 bits is its signal.
-    rule = rule._replace(deep=LINEAR, raw=raw, remedy=_NOT_A_SIGNAL)
-    rule = rule._replace(illuminant=_white_of(light, grid))
-    return Setup(lit, rule, Path(name).name, _light_note(light))
 
 
 def _overruled(rule: Encoding, linear: bool | None, camera: Name | None) -> Encoding:

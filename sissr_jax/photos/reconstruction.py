@@ -16,6 +16,7 @@ from sissr_jax.cube import Cube, Rows
 from sissr_jax.errors import InputError, needing_memory
 from sissr_jax.files.atomic import refuse_outputs
 from sissr_jax.files.cubes import cube_files, write_cube
+from sissr_jax.files.images.channels import channel_count, image_files
 from sissr_jax.methods.consistency import MATCH_TOLERANCE
 from sissr_jax.models.loading import load_model
 from sissr_jax.models.model import Model
@@ -27,12 +28,13 @@ from sissr_jax.photos.chart import (
     score_chart,
 )
 from sissr_jax.photos.chart_search import find_chart
-from sissr_jax.photos.inputs import Name, PhotoInput, input_files, read_shot
+from sissr_jax.photos.inputs import PhotoInput, input_files, read_shot
 from sissr_jax.photos.intervals import interval_files, interval_paths
+from sissr_jax.photos.setups import Name
 from sissr_jax.photos.white import parse_white, white_gains
 
 _ESTIMATES = {
-    "spectra": "These spectra were estimated from three colour channels.",
+    "spectra": "These spectra were estimated from {channels}.",
     "low": "The lower bound of a 90% interval, which leaves out noise and errors of colour.",
     "high": "The upper bound of a 90% interval, which leaves out noise and errors of colour.",
 }
@@ -82,12 +84,14 @@ def reconstruct_photo(
     model: Model | None = None,
     *,
     camera: Name | None = None,
+    channels: str = "",
     light: Name | float | None = None,
     white: Sequence[float] | None = None,
     chart: str | ArrayLike | None = None,
     chart_reference: Name | None = None,
     interval: bool = False,
     linear: bool | None = None,
+    unbalanced: bool = False,
     force: bool = False,
     mat_version: str | None = None,
 ) -> Reconstruction:
@@ -98,6 +102,7 @@ def reconstruct_photo(
         output: Where to write, as for `write_cube`, whose `force` and `mat_version` apply.
         model: From `load_model`. By default, the pretrained one.
         camera: The sensor's spectral sensitivities, by name or file, for a raw or linear image.
+        channels: The columns of the camera's table, as in `R,G,B,NIR` or `all`.
         light: The illuminant: a CIE name, a temperature in kelvin or a file. By default, D65.
         white: The x and y of a neutral patch's centre, its side, and its reflectance if not 1.
         chart: `auto`, or the x and y of the centres of a ColorChecker's dark skin, bluish green,
@@ -107,6 +112,7 @@ def reconstruct_photo(
         interval: Whether to write the bounds too, as `NAME_low` and `NAME_high`. Without it, the
             bounds of a cube that is replaced are removed with that cube.
         linear: Whether the stored values are linear. By default, as the model expects.
+        unbalanced: Whether a linear image still needs the gains that balance the camera.
     """
     if white is not None and chart is not None:
         raise InputError("A chart also sets the white. Pass --white or --chart, not both.")
@@ -115,7 +121,9 @@ def reconstruct_photo(
     path, model = Path(photo), model or load_model()
     if interval and not model.has_intervals:
         raise InputError("This model gives no intervals. Remove --interval or --model.")
-    inputs = input_files(model, [path, camera, light, chart_reference])
+    if chart is not None and model.camera.channels != 3:
+        raise InputError("--chart needs a model for three channels. Use --white instead.")
+    inputs = input_files(model, [*image_files(path), camera, light, chart_reference])
     paths = checked_outputs([Path(output)], inputs, interval=interval, force=force)
     outdated = [] if interval else interval_files(paths[0])
     refuse_outputs(outdated, inputs, force)
@@ -123,7 +131,16 @@ def reconstruct_photo(
     kind: Literal["white", "chart"] | None = None
     if white is not None or chart is not None:
         kind = "chart" if white is None else "white"
-    shot = read_shot(model, path, camera, light, linear=linear, calibration=kind)
+    shot = read_shot(
+        model,
+        path,
+        camera,
+        light,
+        channels=channels,
+        linear=linear,
+        unbalanced=unbalanced,
+        calibration=kind,
+    )
     try:
         calibration, score = _make_absolute(shot, model, white, chart, chart_reference)
     except InputError as error:
@@ -132,11 +149,14 @@ def reconstruct_photo(
     notes = {"model": _model_note(model), "camera": setup.camera_note, "light": setup.light_note}
     notes |= {"calibration": calibration, "photo": _digest(path)}
     quantity = "reflectance" if kind else model.quantity
+    count = model.camera.channels
+    signal = "three colour channels" if count == 3 else channel_count(count)
 
     meter = _MisfitMeter(rgb, np.asarray(setup.camera.response))
     for place, (part, estimate) in zip(paths, _ESTIMATES.items(), strict=False):
         cube = model.cube(rgb, setup.camera, part)
-        cube = dataclasses.replace(cube, quantity=quantity, notes={"estimate": estimate} | notes)
+        described = {"estimate": estimate.format(channels=signal)} | notes
+        cube = dataclasses.replace(cube, quantity=quantity, notes=described)
         _write(place, cube, force, mat_version, meter.add if part == "spectra" else None)
     _remove(outdated)
     return Reconstruction(paths, cube.data.shape, notes, decoding, clipped, meter.misfit(), score)
@@ -165,7 +185,7 @@ def _remove(files: Sequence[Path]) -> None:
 
 def _digest(path: Path) -> str:
     """Returns a checksum that ties a cube and its bounds to their photo, without naming it."""
-    with path.open("rb") as file:
+    with image_files(path)[-1].open("rb") as file:  # In ENVI, that is the data.
         return f"SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
 
 
@@ -185,7 +205,7 @@ class _MisfitMeter:
 
     def add(self, spectra: np.ndarray, rows: slice) -> None:
         # With the channels first, every step runs along long rows.
-        rgb = self.rgb[rows].reshape(-1, 3).T.astype(float, order="C")
+        rgb = self.rgb[rows].reshape(-1, self.rgb.shape[-1]).T.astype(float, order="C")
         miss = self.response.T @ spectra.reshape(-1, len(self.response)).T - rgb
         errors, signals = (
             np.einsum("cp,cp->p", x, x).reshape(len(spectra), -1) for x in (miss, rgb)
@@ -197,7 +217,7 @@ class _MisfitMeter:
     def misfit(self) -> Misfit:
         errors, signals, wrong, known = self.sums.sum(axis=-1)
         residual = float(np.sqrt(errors / (signals or 1)))
-        return Misfit(residual, float(wrong / (known or 1)), int(self.rgb.size // 3 - known))
+        return Misfit(residual, float(wrong / (known or 1)), int(self.rgb[..., 0].size - known))
 
 
 def _write(

@@ -51,6 +51,8 @@ def write_submission(
             f"The challenge takes {describe(VISIBLE)}, and the model gives "
             f"{describe(model.camera.wavelengths)}. Use a model for the challenge's bands."
         )
+    if model.several_cameras:
+        raise InputError("A challenge has one camera, and the model several. Train it on that one.")
     names = _names(paths, challenge)
     refuse_outputs([archive], input_files(model, paths), force)
 

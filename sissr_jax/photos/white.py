@@ -47,8 +47,8 @@ def parse_white(numbers: Sequence[float]) -> White:
 
 
 def white_gains(rgb: np.ndarray, clipped: np.ndarray, white: White, camera: Camera) -> np.ndarray:
-    """Returns the gain of each channel that gives the patch the RGB of its reflectance."""
-    height, width, _ = rgb.shape
+    """Returns the gain of each channel that gives the patch the signal of its reflectance."""
+    height, width, channels = rgb.shape
     size = round(white.size)
     left, top = round(white.x) - size // 2, round(white.y) - size // 2
     if not (0 <= left <= width - size and 0 <= top <= height - size):
@@ -62,7 +62,7 @@ def white_gains(rgb: np.ndarray, clipped: np.ndarray, white: White, camera: Came
             f"{share:.0%} of {white} is clipped. Use a grey patch and pass its reflectance, or "
             "reduce the exposure."
         )
-    colour = interquartile_mean(rgb[square].reshape(-1, 3))
+    colour = interquartile_mean(rgb[square].reshape(-1, channels))
     if not (colour > _BLACK * _bright_level(rgb)).all():
         raise InputError(f"A channel is black or NaN in {white}. Use a white or grey patch.")
     if size >= _MIN_CHECKED_SIDE and not _is_even(rgb[square]):
@@ -87,7 +87,7 @@ def _bright_level(rgb: np.ndarray) -> float:
 
 
 def interquartile_mean(pixels: np.ndarray) -> np.ndarray:
-    """Returns the mean of the middle half of (..., pixels, 3), which is robust to specks."""
+    """Returns the mean of the middle half of (..., pixels, channels), which is robust to specks."""
     count = pixels.shape[-2]
     middle = np.sort(pixels, axis=-2)[..., count // 4 : count - count // 4, :]
     return middle.mean(axis=-2, dtype=float)

@@ -241,15 +241,17 @@ def test_an_untagged_measured_image_keeps_every_bit(tmp_path, name, encoding, ch
         tifffile.imwrite(path, values, photometric="rgb")
     else:
         imagecodecs.imwrite(path, values)
-    if channels == 4 and path.suffix == ".npy":
-        with pytest.raises(sj.InputError, match="not declared as alpha"):
+    is_multichannel = channels == 4 and path.suffix == ".npy"  # That format declares no alpha.
+    if is_multichannel and encoding == "srgb":
+        with pytest.raises(sj.InputError, match="sRGB has three"):
             read_linear_rgb(path, encoding)
         return
-    if name[0] == "8" and not encoding:
+    if name[0] == "8" and not encoding and not is_multichannel:
         with pytest.raises(sj.InputError, match="Specify which with --encoding"):
             read_linear_rgb(path)
         return
-    x = values[..., :3].astype(np.float32) / {"8": 255, "1": 65535, "f": 1}[name[0]]
+    kept = values if is_multichannel else values[..., :3]
+    x = kept.astype(np.float32) / {"8": 255, "1": 65535, "f": 1}[name[0]]
     if encoding == "srgb":
         x = np.where(x > 0.04045, ((np.maximum(x, 0) + 0.055) / 1.055) ** 2.4, x / 12.92)
     assert read_linear_rgb(path, encoding).tobytes() == x.tobytes()

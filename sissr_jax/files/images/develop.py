@@ -34,6 +34,7 @@ class StoredPhoto(NamedTuple):
         may_saturate_early: Whether the sensor may saturate anywhere above the ceiling.
         levels: The values before the correction of lens shading, if there is one. The ceiling
             applies to these.
+        is_multichannel: Whether the channels are a camera's linear signals, other than three.
     """
 
     values: Any
@@ -46,11 +47,18 @@ class StoredPhoto(NamedTuple):
     full: float | np.ndarray = np.inf
     may_saturate_early: bool = False
     levels: Rows | None = None
+    is_multichannel: bool = False
 
     @property
     def channels(self) -> int:
         """The number of channels that are not alpha."""
         return self.colours or (1 if self.values.shape[-1] < 3 else 3)
+
+    @property
+    def is_cmyk(self) -> bool:
+        """Whether the channels are inks."""
+        is_sensor = self.is_multichannel or isinstance(self.declared, Sensor)
+        return self.channels == 4 and not is_sensor
 
 
 def check_pixels(height: int, width: int) -> None:
@@ -64,20 +72,24 @@ def too_large() -> InputError:
 
 
 class Photo(NamedTuple):
-    """Linear RGB with white at 1, how it was decoded, and the fraction of clipped pixels."""
+    """Linear channels with white at 1, how they were decoded, and the share of clipped pixels."""
 
     rgb: np.ndarray
     decoding: str
     clipped: float
 
 
-def develop(stored: StoredPhoto, space: Space) -> Photo:
-    """Converts stored values to linear RGB. It works in strips, to save memory."""
+def develop(stored: StoredPhoto, space: Space, *, keep_grey: bool = False) -> Photo:
+    """Converts stored values to linear RGB. It works in strips, to save memory.
+
+    A multichannel image keeps its channels. With `keep_grey`, a grey image gives one channel.
+    """
     stored = _with_ceiling(stored)
     dtype, channels = stored.values.dtype, stored.channels
     white = np.float32(stored.white or _white(dtype))
     linearise = _lineariser(space, dtype, white, max(channels, 3))
-    rgb, clipped, unknown = np.empty((*_upright_size(stored), 3), np.float32), 0, 0
+    count = channels if stored.is_multichannel or (keep_grey and channels == 1) else 3
+    rgb, clipped, unknown = np.empty((*_upright_size(stored), count), np.float32), 0, 0
 
     with np.errstate(all="ignore"):
         for strip, levels, result in _strips(stored, rgb):
@@ -99,10 +111,10 @@ def develop(stored: StoredPhoto, space: Space) -> Photo:
                 lost = _in_any_channel(~np.isfinite(colours)) | _in_any_channel(~np.isfinite(light))
                 light[lost] = np.nan
                 unknown += int(np.count_nonzero(lost))
-            result[:] = light
-    if unknown == rgb.size // 3:
+            result[:] = light[..., :count]
+    if unknown == rgb.size // count:
         raise InputError("Every pixel is NaN or infinite. Replace them.")
-    return Photo(rgb, space.name, clipped / (rgb.size // 3))
+    return Photo(rgb, space.name, clipped / (rgb.size // count))
 
 
 def clipped_pixels(stored: StoredPhoto) -> np.ndarray:
@@ -119,7 +131,7 @@ def clipped_pixels(stored: StoredPhoto) -> np.ndarray:
 
 def _with_ceiling(stored: StoredPhoto) -> StoredPhoto:
     """Detects the clipping level of a converter that has fewer bits than the file declares."""
-    if stored.ceiling is not None or stored.channels == 4 or stored.values.dtype.itemsize == 1:
+    if stored.ceiling is not None or stored.is_cmyk or stored.values.dtype.itemsize == 1:
         return stored
     largest = float(np.fmax.reduce(stored.values[..., : stored.channels], axis=None))
     return stored._replace(ceiling=largest) if largest in FULL_SCALES else stored
@@ -171,8 +183,7 @@ def _raise_saturated(
 def _at_limit(colours: np.ndarray, stored: StoredPhoto, white: np.float32) -> np.ndarray:
     if stored.ceiling is not None:
         return colours >= stored.ceiling
-    no_ink = stored.channels == 4
-    return colours == (0 if no_ink else white)  # Floats may go past white unclipped.
+    return colours == (0 if stored.is_cmyk else white)  # Floats may go past white unclipped.
 
 
 def _in_any_channel(flags: np.ndarray) -> np.ndarray:

@@ -43,12 +43,14 @@ class Encoding(NamedTuple):
 
     def space_of(self, stored: StoredPhoto) -> Space:
         """Returns the colour space in which to interpret a file's values."""
+        if stored.is_multichannel:
+            return LINEAR
         if isinstance(stored.declared, Sensor):
             return self._of_raw(stored.declared, stored.channels)
         declared = None if self.tagged == "ignore" else stored.declared
         if isinstance(declared, bytes) and self.tagged == "honour":
             return from_profile(declared, stored)
-        if stored.channels == 4:
+        if stored.is_cmyk:
             raise InputError("It is CMYK, with no ICC profile to use. Save it as RGB.")
         if declared is None:
             return self._of_untagged(stored.values.dtype)
@@ -61,6 +63,14 @@ class Encoding(NamedTuple):
                 f"It declares colour primaries, so it is not a camera's signal. {self.remedy}"
             )
         raise InputError(f"It is a processed image, not a camera's linear signal. {self.remedy}")
+
+    def for_channels(self, count: int) -> "Encoding":
+        """Returns the rules for a camera with `count` channels. Only three can be sRGB."""
+        if count == 3 or self.tagged == "ignore":
+            return self
+        remedy = "Save the camera's linear signal as a TIFF, or pass --linear if it is that signal."
+        rule = ENCODINGS["camera"] if self.raw == "srgb" else self
+        return rule._replace(deep=LINEAR, remedy=remedy)
 
     def _of_untagged(self, dtype: np.dtype) -> Space:
         if dtype.kind == "f":

@@ -1,9 +1,8 @@
-"""Reads linear RGB images that were captured together with a cube, and writes simulated ones."""
+"""Reads linear images that were captured together with a cube, and writes simulated ones."""
 
 import io
 import json
 import logging
-import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -16,9 +15,10 @@ from sissr_jax.cube import Cube
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.atomic import replacing
 from sissr_jax.files.damage import reading
-from sissr_jax.files.images.develop import StoredPhoto, develop
+from sissr_jax.files.images.channels import channel_count, other_exr_channels, read_channels
+from sissr_jax.files.images.develop import develop
 from sissr_jax.files.images.encodings import ENCODINGS
-from sissr_jax.files.images.formats import RAW_SUFFIXES, read_stored, reader_of
+from sissr_jax.files.images.formats import RAW_SUFFIXES, reader_of
 from sissr_jax.files.images.formats.pillow import open_picture
 from sissr_jax.files.images.spaces import SRGB
 from sissr_jax.files.wavelengths import required
@@ -39,17 +39,14 @@ _MEASURED = {
 }
 _PNG_HEADER = 33  # The signature and the IHDR chunk.
 _CAMERA = "sissr_camera"
-_COLOUR_OR_ALPHA = re.compile(r"(.*\.)?([RGBA]|red|green|blue|alpha)", re.IGNORECASE)
-# A channel definition box with four entries, of which one has the type of an opacity.
-_JP2_ALPHA = re.compile(rb"cdef\0\x04(.{6}){0,3}..\0[\x01\x02]", re.DOTALL)
 
 
 def read_linear_rgb(
     path: Path, encoding: str = "", option: str = "--encoding", *, allow_nan: bool = False
 ) -> np.ndarray:
-    """Returns the linear RGB of an image that was captured with a cube, with white at 1.
+    """Returns the linear channels of an image that was captured with a cube, with white at 1.
 
-    It is decoded like any photo, but alpha is dropped and any other extra channel is an error. An
+    It is decoded like any photo, but alpha is dropped and a grey image gives one channel. An
     untagged 8-bit image needs an `encoding`: it is usually sRGB, but in this field often linear.
     Other untagged images are linear unless `encoding` says otherwise.
     """
@@ -57,21 +54,27 @@ def read_linear_rgb(
         raise unknown("encoding", encoding, filter(None, _MEASURED))
     rule = _MEASURED[encoding]._replace(remedy=f"Specify which with {option}.")
     with reading(path):
-        stored = read_stored(path)._replace(straight_alpha=False)
+        stored = read_channels(path)._replace(straight_alpha=False)
         values = stored.values
-        if stored.channels == 1:
-            raise InputError(f"{path} is grey, not of shape (height, width, 3). Use an RGB image.")
-        if _has_extra_band(path, stored):
+        if encoding == "srgb" and (stored.is_multichannel or stored.channels == 1):
             raise InputError(
-                f"{path} has a fourth channel that is not declared as alpha, but only cameras with "
-                "three channels are supported. Save the image with only R, G and B."
+                f"{path} has {channel_count(stored.channels)}, but sRGB has three. Remove {option}."
+            )
+        if others := other_exr_channels(path):
+            raise InputError(
+                f"{path} has the channel {others[0]}, which is not declared as alpha, but OpenEXR "
+                "does not keep the order of its channels. Save the image as a TIFF."
             )
         if values.shape[-1] > stored.channels and np.ptp(values[..., -1]):
-            logger.warning("The alpha channel of %s varies, and is ignored.", path)
+            logger.warning(
+                "The alpha channel of %s varies, and is ignored. If it is one of the camera's "
+                "channels, save the image as .npy, or as a TIFF that declares no alpha.",
+                path,
+            )
         if values.dtype.kind != "f" and not stored.white:
             white = np.iinfo(values.dtype).max if values.dtype.kind == "u" else 1
             stored = stored._replace(white=white)
-        rgb = develop(stored, rule.space_of(stored)).rgb
+        rgb = develop(stored, rule.space_of(stored), keep_grey=True).rgb
     if not allow_nan and not np.isfinite(rgb).all():
         raise InputError(f"{path} has NaN or infinite values. Replace them.")
     return rgb
@@ -89,6 +92,12 @@ def read_pairs(
             raise InputError(f"{cube_path} and the first cube have different bands. Resample it.")
         spectra = cube.interpolated(cube_path).data[:]
         pairs.append(sample_pair(spectra, read_linear_rgb(image_path, encoding, allow_nan=True)))
+        first, count = pairs[0].rgb.shape[-1], pairs[-1].rgb.shape[-1]
+        if count != first:
+            raise InputError(
+                f"{image_path} has {channel_count(count)}, but the first image has {first}. Take "
+                "all images with one camera."
+            )
     return pairs, grids[0]
 
 
@@ -108,6 +117,9 @@ def write_image(
     suffix = path.suffix.lower()
     if suffix not in (".png", ".tif", ".tiff", ".npy"):
         raise InputError(f"Cannot write the image {path}. Use .png, .tif or .npy.")
+    count = rgb.shape[-1]
+    if suffix == ".png" and count not in (1, 3):
+        raise InputError(f"A PNG cannot hold {count} channels. Use .tif or .npy for {path}.")
     table = np.column_stack(camera) if camera else None
     text = None if table is None else json.dumps({_CAMERA: table.tolist()})
     with replacing(path) as partial, partial.open("wb") as file:
@@ -120,7 +132,13 @@ def write_image(
         else:
             profile = None if linear else imagecodecs.cms_profile("srgb")
             tifffile.imwrite(
-                file, rgb, photometric="rgb", description=text, metadata=None, iccprofile=profile
+                file,
+                rgb if count > 1 else rgb[..., 0],
+                photometric="rgb" if count == 3 else "minisblack",
+                planarconfig="contig" if count > 1 else None,
+                description=text,
+                metadata=None,
+                iccprofile=profile,
             )
 
 
@@ -128,27 +146,9 @@ def recorded_camera(path: Path) -> Camera | None:
     """Returns the camera that `write_image` stored in a file, or None."""
     with reading(path):
         table = _recorded_table(path)
-        if table is None or table.shape[1:] != (4,) or not np.isfinite(table).all():
+        if table is None or table.ndim != 2 or table.shape[1] < 2 or not np.isfinite(table).all():
             return None
         return Camera(table[:, 0], table[:, 1:].astype(np.float32))
-
-
-def _has_extra_band(path: Path, stored: StoredPhoto) -> bool:
-    reader, has_fourth = reader_of(path), stored.values.shape[-1] > stored.channels
-    if reader == "tiff:read" and has_fourth:
-        with tifffile.TiffFile(path) as tiff:
-            page = max((series.keyframe for series in tiff.series), key=lambda page: page.size)
-        extra = page.samplesperpixel - stored.channels
-        return extra != 1 or page.extrasamples[-1:] in [(), (tifffile.EXTRASAMPLE.UNSPECIFIED,)]
-    if reader == "exr:read":
-        import OpenEXR
-
-        parts = OpenEXR.File(str(path), header_only=True).parts
-        names = (channel.name for part in parts for channel in part.header["channels"])
-        return not all(map(_COLOUR_OR_ALPHA.fullmatch, names))
-    if reader == "jpeg_2000:read" and has_fourth:
-        return not _JP2_ALPHA.search(path.read_bytes())
-    return has_fourth and reader == "netpbm_and_npy:read_npy"
 
 
 def _png(rgb: np.ndarray, bits: int, linear: bool, text: str | None) -> bytes:

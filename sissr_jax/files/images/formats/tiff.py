@@ -70,7 +70,7 @@ def _stack(file: TiffFile, page: TiffPage) -> StoredPhoto | None:
     series = file.series[0]
     if series.size <= page.size:
         return None
-    if len(series.shape) != 3 or series.shape[-1] not in (3, 4):
+    if len(series.shape) != 3 or series.shape[-1] != 3:
         raise InputError(f"It is a stack of shape {series.shape}. Save it as RGB.")
     check_pixels(*series.shape[:2])
     return StoredPhoto(series.asarray())
