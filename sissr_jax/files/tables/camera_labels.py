@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from sissr_jax.errors import InputError
-from sissr_jax.files.tables.cells import Table, is_word, line_error
+from sissr_jax.files.tables.cells import Grid, Table, line_error
 from sissr_jax.files.tables.channels import rgb_order
 from sissr_jax.files.tables.spectra import SPREAD_WORDS, SpectraTable, spectra_of
 from sissr_jax.files.tables.spectra_block import Block, read_block
+from sissr_jax.files.tables.wavelength_axis import names_wavelengths
 
 Labels = list[str]
 """One label for each curve."""
@@ -29,9 +30,11 @@ _JOINED = (  # "Canon 20D R", "Canon 20D (R)", "Canon 20D R (rel.)" and "R (Cano
 
 def split_cameras(table: Table) -> dict[str, SpectraTable]:
     """Returns each camera's curves by its name, which is empty if the table names no camera."""
+    if parts := _stacked(table):
+        return {camera: spectra_of(read_block(part)) for camera, part in parts.items()}
     block = read_block(table)
     curves = spectra_of(block)
-    labels = _headed(block) or _inferred(block, curves.names)
+    labels = _headed(block) or _inferred(block, curves.names) or _monochrome(block, curves.names)
     if labels is None:
         return {"": curves}
     cameras, channels = labels
@@ -48,6 +51,27 @@ def split_cameras(table: Table) -> dict[str, SpectraTable]:
             )
         found[camera] = SpectraTable(names, curves.wavelengths, curves.values[own])
     return found
+
+
+def _stacked(table: Table) -> dict[str, Table]:
+    """Returns each camera's rows of a table headed like `camera,wavelength,R,G,B`."""
+    for start, header in enumerate(table.rows):
+        if any(cell.number is not None for cell in header):
+            break
+        heads, rows = [cell.text.lower() for cell in header], table.rows[start + 1 :]
+        place = next((i for i, head in enumerate(heads) if _CAMERA_HEADING.fullmatch(head)), None)
+        if place is None or not any(map(names_wavelengths, heads)):
+            continue
+        parts: dict[str, Grid] = {}
+        for camera, row in zip(_filled([row[place].text for row in rows]), rows, strict=True):
+            parts.setdefault(camera, [header]).append(row)
+        if sum(len(own) > 3 for own in parts.values()) > 1:
+            return {
+                camera: table._replace(rows=[row[:place] + row[place + 1 :] for row in own])
+                for camera, own in parts.items()
+                if any(cell.number is not None for row in own for cell in row)
+            }
+    return {}
 
 
 def _headed(block: Block) -> tuple[Labels, Labels] | None:
@@ -73,6 +97,14 @@ def _inferred(block: Block, names: Labels) -> tuple[Labels, Labels] | None:
     return max(found, key=lambda labels: bool(rgb_order(_distinct(labels[1]))), default=None)
 
 
+def _monochrome(block: Block, names: Labels) -> tuple[Labels, Labels] | None:
+    """Takes each curve for a camera, if the heading says so and no label is a channel's."""
+    is_headed = block.axis.is_row and block.axis.heading.startswith("camera")
+    if is_headed and all(names) and not rgb_order(_distinct(names)):
+        return names, ["mono"] * len(names)
+    return None
+
+
 def _readings(block: Block, names: Labels) -> Iterator[tuple[Labels, Labels]]:
     """Yields each way to read the labels as a camera and a channel."""
     columns = [labels for labels in _label_columns(block) if len(set(labels)) > 1][-4:]
@@ -89,8 +121,10 @@ def _share_channels(cameras: Labels, channels: Labels) -> bool:
     # A table of "R mean" and "R sd" has one camera, whichever word is taken for its name.
     if not all(cameras) or SPREAD_WORDS.intersection(map(str.lower, cameras + channels)):
         return False
+    if not rgb_order(_distinct(channels)) and any(map(str.isdecimal, cameras + channels)):
+        return False  # These are numbered channels, as in "VIS 1, VIS 2, NIR 1, NIR 2".
     owners = Counter(channel.lower() for _, channel in set(zip(cameras, channels, strict=True)))
-    return sum(count > 1 and is_word(channel) for channel, count in owners.items()) > 1
+    return sum(count > 1 for count in owners.values()) > 1
 
 
 def _label_columns(block: Block) -> list[Labels]:

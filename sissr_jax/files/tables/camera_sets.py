@@ -12,7 +12,6 @@ from sissr_jax.files.tables import parse_each, read_tables, split_choice
 from sissr_jax.files.tables.camera_labels import split_cameras
 from sissr_jax.files.tables.cells import Table
 from sissr_jax.files.tables.channels import (
-    asks_for_all,
     channel_names,
     looks_like_camera,
     may_be_rgb,
@@ -50,6 +49,7 @@ def locate(name: str) -> tuple[Path, str]:
 def read_cameras(name: str, channels: str) -> list[Sensitivities]:
     """Returns the cameras of a file or a folder, or the one that follows a colon."""
     path, choice = locate(name)
+    channels = channels.strip()
     if path.is_dir():
         cameras = _in_folder(path, channels)
     else:
@@ -58,11 +58,9 @@ def read_cameras(name: str, channels: str) -> list[Sensitivities]:
     first = channel_names(cameras[0].curves)
     if choice:
         cameras = [_choose(path, cameras, choice)]
-    cameras = [x._replace(curves=select_channels(x.source, x.curves, channels)) for x in cameras]
-    _check_counts(cameras)
-    if not asks_for_all(channels):
-        first = cameras[0].curves.names
-    return [camera._replace(curves=_ordered_like(first, camera.curves)) for camera in cameras]
+    cameras = [_with_channels(camera, channels, first) for camera in cameras]
+    _compare_channels(cameras)
+    return cameras
 
 
 def _in_folder(folder: Path, channels: str) -> list[Sensitivities]:
@@ -100,11 +98,10 @@ def _in_tables(path: Path, tables: dict[str, Table], channels: str) -> list[Sens
         kept = rgb
     if ignored := [sheet for sheet in sheets if sheet not in kept]:
         logger.warning("These sheets of %s are not used as cameras: %s.", path, ", ".join(ignored))
-    return [
-        camera
-        for sheet in kept
-        for camera in _in_table(tables[sheet], sheets[sheet], sheet if len(kept) > 1 else path.stem)
-    ]
+    cameras = []
+    for sheet in kept:
+        cameras += _in_table(tables[sheet], sheets[sheet], sheet if len(tables) > 1 else path.stem)
+    return cameras
 
 
 def _in_table(table: Table, found: dict[str, SpectraTable], default: str) -> list[Sensitivities]:
@@ -144,7 +141,17 @@ def _check_names(cameras: list[Sensitivities]) -> None:
             )
 
 
-def _check_counts(cameras: list[Sensitivities]) -> None:
+def _with_channels(camera: Sensitivities, channels: str, reference: list[str]) -> Sensitivities:
+    """Selects the channels. Unless they are RGB or named, they take the reference's order."""
+    curves = select_channels(camera.source, camera.curves, channels)
+    if not channels and len(curves.names) == 3:
+        curves = curves._replace(names=["R", "G", "B"])
+    elif channels.lower() in ("", "all"):
+        curves = _ordered_like(reference, curves)
+    return camera._replace(curves=curves)
+
+
+def _compare_channels(cameras: list[Sensitivities]) -> None:
     first = cameras[0]
     for camera in cameras:
         if len(camera.curves.names) != len(first.curves.names):
@@ -153,6 +160,12 @@ def _check_counts(cameras: list[Sensitivities]) -> None:
                 f"{len(first.curves.names)}, but {camera.source} has {len(camera.curves.names)}. "
                 "Remove one, or set camera.channels or --channels to the channels that all have."
             )
+    for camera in cameras:
+        for one, other in zip(first.curves.names, camera.curves.names, strict=True):
+            if one.lower() != other.lower():
+                message = "The channel %s of %s takes the place of the channel %s of %s."
+                logger.warning(message, other, camera.source, one, first.source)
+                return
 
 
 def _ordered_like(reference: list[str], curves: SpectraTable) -> SpectraTable:

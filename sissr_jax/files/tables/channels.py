@@ -16,10 +16,11 @@ _SAME_SHAPE = 0.1  # The largest difference between two curves, as a fraction of
 _MOST_PASSBANDS = 16  # More curves than this are a camera only if their labels say so.
 _RED = {"r", "red"}
 _CHANNELS = ((_RED, {"g", "green", "gr"}, {"b", "blue"}), ({"x"}, {"y"}, {"z"}))
+_RGB = ("r", "g", "b")
 _INITIALS = {"red": "r", "green": "g", "blue": "b"}
 _CHANNEL_LABEL = re.compile(
-    r"(b|band|c|ch|channel|filter)[\W_]*\d.*|\d+ ?nm"
-    r"|.*\b(mono\w*|pan\w*|nir|qe|sensitivity|response)\b.*",
+    r"(b|band|c|ch|channel|filter)[\W_]*\d.*|\d+ ?nm|[lmpwy]"
+    r"|.*\b(mono\w*|pan\w*|gr[ae]y|lum\w*|clear|n?ir|qe|quantum|sensitivity|respons\w+)\b.*",
     re.IGNORECASE,
 )
 _SETTING = "camera.channels or --channels"
@@ -37,7 +38,7 @@ def select_channels(source: str, curves: SpectraTable, channels: str) -> Spectra
     names = channel_names(curves)
     if not channels.strip():
         order = _default_order(source, curves)
-    elif asks_for_all(channels):
+    elif channels.strip().lower() == "all":
         order = _measured(curves.names)
     else:
         order = [_find(source, curves, name.strip()) for name in channels.split(",")]
@@ -50,15 +51,13 @@ def select_channels(source: str, curves: SpectraTable, channels: str) -> Spectra
     return SpectraTable(chosen, curves.wavelengths, curves.values[order])
 
 
-def asks_for_all(channels: str) -> bool:
-    return channels.strip().lower() == "all"
-
-
 def channel_names(curves: SpectraTable) -> list[str]:
     """Returns R, G and B however those are spelt, and its number for a curve without a label."""
     names = [name or str(number) for number, name in enumerate(curves.names, 1)]
+    words = [_words(name) for name in curves.names]
     for place, initial in zip(_rgb_places(curves) or [], "RGB", strict=False):
-        names[place] = initial
+        if words.count(words[place]) == 1 or not words[place]:  # G1 and G2 keep their names.
+            names[place] = initial
     return names
 
 
@@ -101,9 +100,16 @@ def _rgb_places(curves: SpectraTable) -> list[int] | None:
     """Finds R, G and B by their labels, or as three curves that peak in that order."""
     if order := rgb_order(curves.names):
         return order
+    return [0, 1, 2] if not any(curves.names) and _peak_like_rgb(curves) else None
+
+
+def _peak_like_rgb(curves: SpectraTable) -> bool:
     peaks = curves.wavelengths[curves.values.argmax(axis=1)]
-    is_unlabelled_rgb = not any(curves.names) and len(peaks) == 3 and all(np.diff(peaks) <= 0)
-    return [0, 1, 2] if is_unlabelled_rgb else None
+    return len(peaks) == 3 and peaks[0] >= peaks[1] >= peaks[2]
+
+
+def _has_colour(names: Sequence[str]) -> bool:
+    return any(_plain(name) in _RGB for name in names)
 
 
 def _default_order(source: str, curves: SpectraTable) -> list[int]:
@@ -138,12 +144,12 @@ def _default_order(source: str, curves: SpectraTable) -> list[int]:
 def _doubt(curves: SpectraTable) -> str:
     """Returns the reason, if there is one, not to assume that these curves are a whole camera."""
     names = [curves.names[i] for i in _measured(curves.names)]
-    if names == ["", ""] or any(_plain(name) in ("r", "g", "b") for name in names):
+    if names == ["", ""] or _has_colour(names):
         return "so one of R, G and B may be missing"
     if any(re.search("reflect|radian|power|illumin", name, re.IGNORECASE) for name in names):
         return "labelled as another quantity than sensitivity"
-    if len(names) > 1 and not looks_like_camera(curves):
-        return "which do not look like a camera's channels"
+    if names != [""] and not looks_like_camera(curves):
+        return "with neither the labels nor the shapes of a camera's channels"
     return ""
 
 
@@ -173,6 +179,11 @@ def _find(source: str, curves: SpectraTable, wanted: str) -> int:
             raise _labelled_twice(source, wanted)
         if found:
             return found[0]
+    order = rgb_order(curves.names)
+    if order is None and not _has_colour(names) and _peak_like_rgb(curves):
+        order = [0, 1, 2]  # The labels may be in another language.
+    if order and _plain(wanted) in _RGB:
+        return order[_RGB.index(_plain(wanted))]
     listed = ", ".join(names[i] for i in _measured(curves.names))
     raise InputError(f"{source} has no channel {wanted!r}. Set {_SETTING} to some of: {listed}.")
 
@@ -189,7 +200,7 @@ def _measured(names: Sequence[str]) -> list[int]:
 
 def _plain(name: str) -> str:
     """Returns a label without case, spaces or a unit, and with R, G or B for a colour's name."""
-    text = re.sub(r"(?<=.)[(\[].*[)\]]|[\s_]|(?<=\d) ?nm$", "", name.lower())
+    text = re.sub(r"(?<=.)[(\[].*[)\]]|(?<=\d) ?nm$|[\s_]", "", name.lower())
     return _INITIALS.get(text, text)
 
 
