@@ -263,6 +263,13 @@ def test_several_cameras_warn_once(tmp_path, warnings):
     assert "takes the place of the channel b2" in warnings.records[-1].message
 
 
+def test_a_last_channel_or_camera_without_values_is_reported(tmp_path, warnings):
+    header, *rows = by_column(["b1", "b2"])
+    for table, label in (([[*header, "b3"], *rows], "b3"), ([*by_row(), ["New", "R"]], "r")):
+        load_cameras(write(tmp_path / "a.csv", table), quiet=True)
+        assert f"{label!r} has no values" in warnings.records[-1].message
+
+
 def test_the_real_tables(shared):
     for name, count in (("train", 52), ("test", 39)):
         path = shared / f"data/sensitivities/{name}.csv"

@@ -134,7 +134,10 @@ def _label_columns(block: Block) -> list[Labels]:
 
 def _filled(labels: Labels) -> Labels:
     """Repeats each label in the empty cells after it, as merged cells are read."""
-    return list(itertools.accumulate(labels, lambda last, label: label or last))
+    filled = [""]
+    for label in labels:
+        filled.append(label or filled[-1])
+    return filled[1:]
 
 
 def _distinct(labels: Labels) -> Labels:

@@ -98,6 +98,7 @@ def _spectra_among(source: str, axis: Axis, grid: Grid) -> Grid:
     (repeat,) = _numbers_at([axis.grid[axis.position]], axis.places)
     filled = [i for i, values in enumerate(numbers) if np.isnan(values).mean() <= 0.5]
     last = max(filled, default=-1)
+    patterns = {_label_pattern(heading_of(grid[i][:start])) for i in filled}
     rows, has_ended = [], False
     for i, row in enumerate(grid):
         values, heading = numbers[i][~np.isnan(numbers[i])], heading_of(row[:start])
@@ -105,7 +106,8 @@ def _spectra_among(source: str, axis: Axis, grid: Grid) -> Grid:
         is_other_axis = names_other_axis(heading) and (in_order(values) or "fwhm" in heading)
         if not values.size:
             has_ended |= i > last >= 0
-            _report_empty(source, axis, row, is_inside=i < last)
+            is_expected = i < last or _label_pattern(heading) in patterns
+            _report_empty(source, axis, row, is_expected)
         elif is_summary or is_other_axis or np.array_equal(values, repeat):
             continue
         elif _are_wavelengths(values, heading, axis):
@@ -118,6 +120,11 @@ def _spectra_among(source: str, axis: Axis, grid: Grid) -> Grid:
     return rows
 
 
+def _label_pattern(heading: str) -> str:
+    """Returns what labels such as `band 4` and `band 5` have in common."""
+    return re.sub(r"\d+", "#", heading)
+
+
 def _are_wavelengths(numbers: np.ndarray, heading: str, axis: Axis) -> bool:
     if not in_order(numbers):
         return False
@@ -127,13 +134,13 @@ def _are_wavelengths(numbers: np.ndarray, heading: str, axis: Axis) -> bool:
     return np.allclose(np.sort(ends), [axis.wavelengths.min(), axis.wavelengths.max()], rtol=0.15)
 
 
-def _report_empty(source: str, axis: Axis, row: list[Cell], is_inside: bool) -> None:
+def _report_empty(source: str, axis: Axis, row: list[Cell], is_expected: bool) -> None:
     """Reports a spectrum whose numbers are missing, but accepts notes and columns of words."""
     texts, name = [row[i].text for i in axis.places], heading_of(row[: axis.places[0]])
     separators = re.findall(r"\d[ ,;|\t]+(?=[-.\d])", " ".join(cell.text for cell in row))
     if axis.is_row and len(separators) >= len(texts) - 1:
         raise line_error(source, row[0], "its numbers are all in one cell", "Use one separator.")
-    if all(map(MISSING.fullmatch, texts)) or (is_inside and name and not any(texts)):
+    if all(map(MISSING.fullmatch, texts)) or (is_expected and name and not any(texts)):
         _line_warning(source, row[axis.places[0]], f"{name!r} has no values, and is ignored")
 
 
