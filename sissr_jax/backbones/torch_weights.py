@@ -34,8 +34,8 @@ _WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
 def from_torch(backbone: str, state_dict: StateDict) -> tuple[nn.Module, PyTree]:
     """Converts a PyTorch state dict to an equivalent Flax module and its variables.
 
-    The width, depth, number of bands and variant are inferred from the weights. The prefixes that
-    `DataParallel` and `torch.compile` add to the names are ignored.
+    The width, depth, variant and numbers of channels and bands are inferred from the weights. The
+    prefixes that `DataParallel` and `torch.compile` add to the names are ignored.
     """
     backbone = VARIANTS.get(backbone, backbone)
     if backbone not in LAYOUTS:
@@ -51,7 +51,8 @@ def from_torch(backbone: str, state_dict: StateDict) -> tuple[nn.Module, PyTree]
         module, names = LAYOUTS[backbone](state)
     except (KeyError, ValueError, TypeError) as error:
         raise mismatch(f"the layers that determine its size are missing ({error})") from error
-    shapes = jax.eval_shape(module.init, jax.random.key(0), jnp.zeros((1, 1, 3)))["params"]
+    image = jnp.zeros((1, 1, _input_channels(state, names)))
+    shapes = jax.eval_shape(module.init, jax.random.key(0), image)["params"]
 
     params = {}
     for path, wanted in traverse_util.flatten_dict(shapes).items():
@@ -68,6 +69,12 @@ def from_torch(backbone: str, state_dict: StateDict) -> tuple[nn.Module, PyTree]
     if state:
         raise mismatch(f"{next(iter(state))} is not one of its weights")
     return module, {"params": traverse_util.unflatten_dict(params)}
+
+
+def _input_channels(state: StateDict, names: dict[str, str]) -> int:
+    """Returns the inputs of the first convolution, or 3 if the weights lack it."""
+    first = state.get(f"{names.get('input') or names['down_0']}.weight")
+    return first.shape[1] if first is not None and first.ndim == 4 else 3
 
 
 def _kernel(weight: np.ndarray, *, transposed: bool) -> np.ndarray:

@@ -20,7 +20,7 @@ from sissr_jax.methods.method import (
     Variables,
 )
 from sissr_jax.methods.scale_invariant import Signals, Spectra
-from sissr_jax.physics.camera import Camera, as_float, project
+from sissr_jax.physics.camera import Camera, as_float, project, require_channels
 from sissr_jax.physics.scale import polar
 
 Response = Real[ArrayLike, "bands channels"]
@@ -68,7 +68,9 @@ def match_rgb(
     could only be matched by a narrow spike in a barely visible band. The correction fades out
     towards such colours, so the result is a continuous function of the inputs.
     """
-    unit = jnp.sum(jnp.abs(as_float(response))) / 3
+    channels = jnp.shape(response)[-1]
+    require_channels(rgb, channels)
+    unit = jnp.sum(jnp.abs(as_float(response))) / channels
     response, (target, length) = as_float(response) / unit, polar(rgb)
     start = jnp.maximum(as_float(spectra), 0) * (unit / jnp.where(length == 0, 1, length))
     start, target = (x.reshape(-1, x.shape[-1]) for x in (start, target))
@@ -100,7 +102,7 @@ def largest_plausible(rgb: Values, response: Values) -> Values:
     """
     xp = rgb.__array_namespace__()
     levels = xp.abs(rgb) / xp.abs(response).sum(axis=0)
-    return _PEAK * functools.reduce(xp.maximum, xp.split(levels, 3, axis=-1))
+    return _PEAK * functools.reduce(xp.maximum, xp.split(levels, levels.shape[-1], axis=-1))
 
 
 def residual(

@@ -1,9 +1,11 @@
 """Solvers for the smallest relative change of spectra that gives them target colours.
 
 All functions take rows of spectra and colours, scaled to be near 1. A band's *freedom* is the
-inverse of its weight in the squared change.
+inverse of its weight in the squared change. Three channels have closed forms, which are faster and
+also work in NumPy. Other counts use matrix decompositions.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -18,6 +20,8 @@ from sissr_jax.physics.camera import project
 _DAMPING = 3e-6
 _CONVERGED = 1e-6
 _PASSES, _NEWTON_STEPS, _LINE_SEARCH_STEPS = 2, 10, 3
+_WEAKEST = 1e-4  # The smallest singular value, relative to the largest, that float32 resolves.
+_ENTRIES_AT_ONCE = 2**22
 
 
 def freedom_of(spectra: Values) -> Values:
@@ -26,10 +30,10 @@ def freedom_of(spectra: Values) -> Values:
 
 
 def linear_match(start: Values, freedom: Values, target: Values, response: Values) -> Values:
-    """Returns the closed-form solution, which may be negative. It also works in NumPy."""
+    """Returns the closed-form solution, which may be negative."""
     with jax.default_matmul_precision("highest"):
         target, response = _decorrelated(target, response)
-        multipliers = _solve(freedom @ _products(response), 0.0, target - start @ response)
+        multipliers = _solver(freedom, response, 0.0)(target - start @ response)
         return start + freedom * (multipliers @ response.T)
 
 
@@ -61,7 +65,7 @@ def nonnegative_match(start: Array, freedom: Array, target: Array, response: Arr
     def newton_step(old: _Iterate) -> _Iterate:
         inside, free = clipped(old.spectra)
         gradient = target - project(inside, response) - damping * old.shift
-        step = jnp.asarray(_solve(project(free, _products(response)), damping[:, 0], gradient))
+        step = jnp.asarray(_solver(free, response, damping[:, 0])(gradient))
         direction = project(step, response.T)
 
         def derivatives(share: Array) -> tuple[Array, Array]:
@@ -111,10 +115,20 @@ def _line_search(derivatives: Callable[[Array], tuple[Array, Array]], whole: Arr
 
 
 def _decorrelated(target: Values, response: Values) -> tuple[Values, Values]:
-    """Remixes the channels to orthonormal sensitivities, by the Gram-Schmidt process.
+    """Remixes the channels to orthonormal sensitivities.
 
     The same spectra match, but float32 finds them accurately even if the channels overlap widely.
+    A mixture of channels that sees next to nothing holds only rounding errors, and is set to zero.
     """
+    if response.shape[-1] == 3:
+        return _gram_schmidt(target, response)
+    # The solution does not depend on the mixing, so neither does its gradient.
+    _, strengths, axes = jnp.linalg.svd(jax.lax.stop_gradient(response), full_matrices=False)
+    mixing = axes.T / jnp.where(strengths > _WEAKEST * strengths[0], strengths, jnp.inf)
+    return project(target, mixing), project(response, mixing)
+
+
+def _gram_schmidt(target: Values, response: Values) -> tuple[Values, Values]:
     xp = response.__array_namespace__()
     colours, channels = list(target.T), list(response.T)
     for i in range(3):
@@ -126,17 +140,40 @@ def _decorrelated(target: Values, response: Values) -> tuple[Values, Values]:
     return xp.stack(colours, axis=-1), xp.stack(channels, axis=-1)
 
 
-def _products(response: Values) -> Values:
-    """Returns the upper triangle of each band's outer product."""
-    rows, columns = np.triu_indices(3)
-    return response[:, rows] * response[:, columns]
-
-
 def _dot(x: Array, y: Array) -> Array:
     return jnp.sum(x * y, axis=-1, keepdims=True)
 
 
-def _solve(upper: Values, damping: Array | float, vector: Values) -> Values:
+def _solver(
+    freedom: Values, response: Values, damping: Array | float
+) -> Callable[[Values], Values]:
+    """Returns the inverse of `response.T @ diag(freedom) @ response + damping * I` in each row."""
+    if response.shape[-1] != 3:
+        return functools.partial(_solve_in_batches, freedom, response, damping)
+    rows, columns = np.triu_indices(3)
+    with jax.default_matmul_precision("highest"):
+        upper = freedom @ (response[:, rows] * response[:, columns])
+    return functools.partial(_eliminate, upper, damping)
+
+
+def _solve_in_batches(
+    freedom: Values, response: Values, damping: Array | float, vector: Values
+) -> Values:
+    """Forms and solves the systems of a few rows at a time, which bounds the memory."""
+    channels = response.shape[-1]
+    products = (response[:, :, None] * response[:, None, :]).reshape(len(response), -1)
+    is_unused = ~response.any(axis=0)
+
+    def solve_row(row: tuple[Values, Array, Values]) -> Array:
+        freedom, damping, vector = row
+        matrix = project(freedom, products).reshape(channels, channels)
+        return jnp.linalg.solve(matrix + jnp.diag(damping + is_unused), vector)
+
+    systems = freedom, jnp.broadcast_to(damping, len(vector)), vector
+    return jax.lax.map(solve_row, systems, batch_size=max(_ENTRIES_AT_ONCE // channels**2, 1))
+
+
+def _eliminate(upper: Values, damping: Array | float, vector: Values) -> Values:
     """Solves a damped, symmetric 3x3 system in each row by elimination, which XLA can fuse."""
     xp = upper.__array_namespace__()
     barrier = (lambda x: x) if xp is np else jax.lax.optimization_barrier

@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from sissr_jax.compiler_options import Options
 from sissr_jax.losses import Prediction
-from sissr_jax.physics.camera import Camera, as_float
+from sissr_jax.physics.camera import Camera, as_float, require_channels
 
 RGB = ArrayLike
 Level = ArrayLike | None
@@ -174,4 +174,5 @@ class Classical(Method):
     def predict(
         self, variables: Variables, rgb: RGB, camera: Camera, level: Level = None, key: Key = None
     ) -> tuple[Prediction, Variables]:
+        require_channels(rgb, camera.channels)
         return Prediction(self.apply(variables, rgb)), variables

@@ -14,6 +14,7 @@ from sissr_jax.physics.scale import normalize, polar
 
 Atoms = Float[Array, "atoms size"]
 _SIGNALS_AT_ONCE = 1024
+_MOST_ATOMS_BY_DEFAULT = 5  # More atoms per pixel fit the noise of overlapping channels.
 
 
 def matching_pursuit(
@@ -65,13 +66,14 @@ class SparseCoding(Classical):
 
     Attributes:
         atoms: The size of the dictionary.
-        sparsity: The number of atoms per pixel. Three reproduce its RGB exactly.
+        sparsity: The number of atoms per pixel. One for each channel reproduces it exactly. That
+            is the default, up to five.
         fit_sparsity: The number of atoms per training spectrum.
         rounds: The number of K-SVD iterations.
     """
 
     atoms: int = 500
-    sparsity: int = 3
+    sparsity: int | None = None
     fit_sparsity: int = 1
     rounds: int = 10
 
@@ -85,18 +87,21 @@ class SparseCoding(Classical):
             )
         usable = jnp.mean(train.spectra, axis=-1) > floor
         shapes = jnp.where(usable[:, None], normalize(train.spectra), 0)
-        start = jax.random.choice(key, shapes, (self.atoms,), False, usable.astype(shapes.dtype))
+        atoms = self.atoms if camera.channels > 1 else 1  # One channel cannot tell atoms apart.
+        start = jax.random.choice(key, shapes, (atoms,), False, usable.astype(shapes.dtype))
         spectra = k_svd(shapes, start, self.fit_sparsity, self.rounds)
         rgb, length = polar(project(spectra, camera.response))
         return {"rgb": rgb, "spectra": spectra / jnp.where(length > 0, length, 1)}
 
     def apply(self, variables: Variables, rgb: ArrayLike) -> Float[Array, "*pixels bands"]:
         atoms, spectra = jnp.asarray(variables["rgb"]), jnp.asarray(variables["spectra"])
+        channels = atoms.shape[-1]
+        sparsity = self.sparsity or min(channels, _MOST_ATOMS_BY_DEFAULT)
 
         def decode(signal: Array) -> Array:
-            chosen, weights = matching_pursuit(signal, atoms, self.sparsity)
+            chosen, weights = matching_pursuit(signal, atoms, sparsity)
             return jnp.sum(weights[:, None] * spectra[chosen], axis=0)
 
         direction, length = polar(rgb)
-        shapes = jax.lax.map(decode, direction.reshape(-1, 3), batch_size=_SIGNALS_AT_ONCE)
+        shapes = jax.lax.map(decode, direction.reshape(-1, channels), batch_size=_SIGNALS_AT_ONCE)
         return length * shapes.reshape(*direction.shape[:-1], -1)

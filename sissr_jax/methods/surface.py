@@ -15,7 +15,7 @@ from sissr_jax.methods.consistency import largest_plausible
 from sissr_jax.methods.least_change import freedom_of, linear_match
 from sissr_jax.methods.method import RGB, Key, Level, Method, Values, Variables
 from sissr_jax.physics.bands import VISIBLE
-from sissr_jax.physics.camera import Camera, as_float
+from sissr_jax.physics.camera import Camera, as_float, require_channels, require_rgb
 from sissr_jax.physics.scale import polar, propagate_scale
 
 Params = dict[str, dict[str, Values]]
@@ -59,11 +59,14 @@ class Surface(Method):
 
     def init(self, key: PRNGKeyArray, rgb: Array, camera: Camera) -> Variables:
         """Returns the initial variables for training, which do not depend on the camera."""
+        _require_rgb(camera)
         return with_widening({"params": _init_params(key, self.width, self.depth)}, 1.0)
 
     def predict(
         self, variables: Variables, rgb: RGB, camera: Camera, level: Level = None, key: Key = None
     ) -> tuple[Prediction, Variables]:
+        _require_rgb(camera)
+        require_channels(rgb, 3)
         rgb, response = as_float(rgb), as_float(camera.response)
         if response.ndim > 2:
 
@@ -91,6 +94,7 @@ class Surface(Method):
     def tabulate(
         self, variables: Variables, colours: np.ndarray, camera: Camera
     ) -> list[np.ndarray]:
+        _require_rgb(camera)
         variables = jax.device_get(variables)
         wavelengths, response = (np.asarray(part, np.float32) for part in camera)
         white = response.sum(axis=0)
@@ -105,6 +109,11 @@ class Surface(Method):
 def with_widening(variables: Variables, widening: float) -> Variables:
     """Returns the variables with a new calibration factor on the log width of every interval."""
     return variables | {"calibration": {"widening": np.array(widening, np.float32)}}
+
+
+def _require_rgb(camera: Camera) -> None:
+    remedy = "Choose three channels, or train another method, such as sissr_plus."
+    require_rgb(camera.channels, "The method surface, which the model photo uses,", remedy)
 
 
 def _estimate(

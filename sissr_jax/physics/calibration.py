@@ -1,4 +1,4 @@
-"""Fits a camera's response to spectra and the RGB that it recorded of them."""
+"""Fits a camera's response to spectra and the signals that it recorded of them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,14 +7,14 @@ import numpy as np
 
 from sissr_jax.errors import InputError
 from sissr_jax.physics.bands import widths
-from sissr_jax.physics.camera import Camera
+from sissr_jax.physics.camera import Camera, require_channels
 
 SMOOTHNESS = 0.01
 _SAMPLE = 5000
 
 
 class Pair(NamedTuple):
-    """Spectra of shape (samples, bands) and their linear RGB, taken at one exposure."""
+    """Spectra of shape (samples, bands) and their linear camera signals, at one exposure."""
 
     spectra: np.ndarray
     rgb: np.ndarray
@@ -77,6 +77,7 @@ def fit_gains(pairs: Sequence[Pair], camera: Camera) -> CameraFit:
     """Fits one gain for each channel of a camera, and keeps the shapes of its sensitivities."""
     _check(pairs)
     spectra, rgb = (np.concatenate(parts) for parts in zip(*pairs, strict=True))
+    require_channels(rgb, camera.channels)
     expected = spectra @ np.asarray(camera.response)
     gains = np.sum(expected * rgb, axis=0) / np.sum(expected**2, axis=0)
     return score_camera(
@@ -86,6 +87,7 @@ def fit_gains(pairs: Sequence[Pair], camera: Camera) -> CameraFit:
 
 def score_camera(camera: Camera, spectra: np.ndarray, rgb: np.ndarray) -> CameraFit:
     """Returns the camera with its residual on these colours."""
+    require_channels(rgb, camera.channels)
     error = spectra @ np.asarray(camera.response) - rgb
     return CameraFit(camera, float(np.linalg.norm(error) / np.linalg.norm(rgb)))
 
@@ -98,3 +100,15 @@ def _check(pairs: Sequence[Pair]) -> None:
             raise InputError("A pair has only black, clipped or NaN pixels. Remove that pair.")
     if sum(len(pair.rgb) for pair in pairs) < 6:
         raise InputError("A camera cannot be fitted to fewer than 6 colours. Add more.")
+    counts = sorted({pair.rgb.shape[-1] for pair in pairs})
+    if len(counts) > 1:
+        raise InputError(
+            f"Some images have {counts[0]} channels and others {counts[-1]}. "
+            "Use images of one camera."
+        )
+    is_lit = np.any([(pair.rgb > 0).any(axis=0) for pair in pairs], axis=0)
+    if not is_lit.all():
+        raise InputError(
+            f"Channel {is_lit.argmin() + 1} is black in every image, so it cannot be fitted. "
+            "Remove that channel, or add images in which it has a signal."
+        )

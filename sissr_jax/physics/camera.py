@@ -65,6 +65,12 @@ def require_channels(rgb: Real[ArrayLike, "..."], channels: int) -> None:
         )
 
 
+def require_rgb(channels: int, subject: str, remedy: str) -> None:
+    """Raises `InputError` unless there are the three channels that `subject` needs."""
+    if channels != 3:
+        raise InputError(f"{subject} needs a camera with 3 channels, not {channels}. {remedy}")
+
+
 def project(
     spectra: Real[ArrayLike, "*batch _bands"], response: Real[ArrayLike, "_rows channels"]
 ) -> Float[Array, "*batch channels"]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sissr_jax.physics.camera import Camera
+from sissr_jax.physics.camera import Camera, require_rgb
 
 # These were chosen on simulated cameras, illuminants and tone curves.
 _SEGMENTS = 4
@@ -63,6 +63,7 @@ def fit_correction(rgb: np.ndarray, spectra: np.ndarray, camera: Camera) -> Corr
     """Fits a correction to patches that are not black. It tolerates a few outliers."""
     import scipy.optimize  # It is slow to import.
 
+    require_rgb(camera.channels, "The correction from a colour chart", "Leave out the chart.")
     start = _initial_estimate(rgb, spectra, camera)
     targets, weights = spectra @ np.asarray(camera.response), _to_relative(spectra, camera)
 

@@ -9,13 +9,14 @@ from sissr_jax.physics.camera import as_float, project
 from sissr_jax.physics.colour import XYZ_TO_SRGB
 from sissr_jax.physics.standards import BRADFORD
 
-Response = Float[Array, "bands 3"]
+Response = Float[Array, "bands channels"]
+XYZ = Float[Array, "bands 3"]
 
 _BRADFORD_TO_SRGB = np.linalg.inv(BRADFORD.T) @ XYZ_TO_SRGB
 
 
 @jax.jit
-def adapt_if_srgb(lit: Response, response: Response, xyz: Response, d65_xyz: Response) -> Response:
+def adapt_if_srgb(lit: Response, response: Response, xyz: XYZ, d65_xyz: XYZ) -> Response:
     """Returns `lit`, unless `response` is sRGB's: then the illuminant of `xyz` replaces D65.
 
     It uses Bradford adaptation, which is close to a camera's white balance. Scaling the sRGB
@@ -27,6 +28,8 @@ def adapt_if_srgb(lit: Response, response: Response, xyz: Response, d65_xyz: Res
         xyz: The XYZ of each band under the illuminant.
         d65_xyz: The same under D65.
     """
+    if response.shape != xyz.shape:
+        return lit
     cones, d65_cones = project(xyz, BRADFORD.T), project(d65_xyz, BRADFORD.T)
     adapted = project(_balanced(cones) * d65_cones.sum(axis=0), _BRADFORD_TO_SRGB)
     srgb = _balanced(project(d65_xyz, XYZ_TO_SRGB))

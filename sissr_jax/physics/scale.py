@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Real
 
-from sissr_jax.physics.camera import as_float, project
+from sissr_jax.physics.camera import as_float, project, require_channels
 
 
 def polar(
@@ -39,6 +39,7 @@ def propagate_scale(
     The factor is `<p, rgb> / |p|^2`, with `p` the projection. A spectrum that the camera cannot
     see, and any spectrum of a black pixel, becomes zero.
     """
+    require_channels(rgb, jnp.shape(response)[-1])
     shape = normalize(spectra)
     direction, length = polar(project(shape, response))
     along = jnp.sum(direction * as_float(rgb), axis=-1, keepdims=True)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Real
 
 from sissr_jax.errors import InputError, unknown
-from sissr_jax.physics.camera import Camera, project
+from sissr_jax.physics.camera import Camera, project, require_rgb
 from sissr_jax.physics.colour import decode_srgb, encode_srgb
 from sissr_jax.physics.sensor import add_noise, compress, demosaic, mosaic, quantize
 
@@ -55,11 +55,8 @@ class Scenario:
 
     def require_channels(self, channels: int) -> None:
         """Raises `InputError` unless the scenario is defined for a camera of that many channels."""
-        if self.name == PHOTO and channels != 3:
-            raise InputError(
-                f"The scenario photo simulates sRGB and JPEG, which need 3 channels, but the "
-                f"camera has {channels}. Use ideal, clean or real."
-            )
+        if self.name == PHOTO:
+            require_rgb(channels, "The scenario photo", "Use ideal, clean or real.")
 
 
 def simulate(

@@ -8,6 +8,7 @@ import scipy.special
 
 from sissr_jax import InputError, backbones
 from sissr_jax.backbones import Convention, accelerator, cpu, from_torch, operations, plain
+from sissr_jax.backbones.counting import multiply_accumulates
 from sissr_jax.backbones.layers import Conv
 
 pytestmark = pytest.mark.usefixtures("full_precision")
@@ -26,9 +27,9 @@ SMALL = {
 }
 
 
-def random_variables(module):
+def random_variables(module, channels=3):
     random = np.random.default_rng(0)
-    shapes = jax.eval_shape(module.init, jax.random.key(0), jnp.zeros((8, 8, 3)))
+    shapes = jax.eval_shape(module.init, jax.random.key(0), jnp.zeros((8, 8, channels)))
     return jax.tree.map(lambda s: random.normal(0, 0.2, s.shape).astype(np.float32), shapes)
 
 
@@ -140,3 +141,28 @@ def test_a_convention_feeds_the_network_what_it_was_trained_on():
     expected = (image - image.min()) / np.ptp(image)
     np.testing.assert_allclose(stretch(None, jnp.asarray(image)), expected, atol=1e-6)
     assert not stretch(None, jnp.ones((2, 2, 3))).any()
+
+
+@pytest.mark.parametrize("channels", [1, 6])
+@pytest.mark.parametrize(
+    "module",
+    [*SMALL.values(), backbones.UNet(7, (4,), preprocess=True), backbones.Compact(7, width=6)],
+    ids=[*SMALL, "unet_preproc", "compact"],
+)
+def test_takes_any_number_of_channels(module, channels):
+    image = np.random.default_rng(0).random((5, 6, channels), np.float32)
+    apply = functools.partial(jax.jit(module.apply), random_variables(module, channels))
+    output = apply(image)
+    assert output.shape == (5, 6, 7)
+    for change in np.eye(channels, dtype=np.float32):
+        assert np.abs(apply(image + change) - output).max() > 0
+
+
+def test_the_input_channels_of_a_checkpoint_are_inferred_and_counted(vector):
+    state = vector("hscnn_r")[0]
+    module, rgb_variables = from_torch("hscnn_r", state)
+    wider = np.pad(state["input_conv.weight"], [(0, 0), (0, 2), (0, 0), (0, 0)])
+    _, variables = from_torch("hscnn_r", state | {"input_conv.weight": wider})
+    assert variables["params"]["input"]["kernel"].shape == (3, 3, 5, 64)
+    three = multiply_accumulates(module.apply, rgb_variables, 1)
+    assert multiply_accumulates(module.apply, variables, 1, channels=5) - three == 2 * 9 * 64
