@@ -20,6 +20,7 @@ from .measuring.extraction import extract as extract
 from .models import Model as Model
 from .models import load_model as load_model
 from .optics.cameras import load_camera as load_camera
+from .optics.cameras import load_cameras as load_cameras
 from .optics.illuminants import load_conditions as load_conditions
 from .photos.reconstruction import reconstruct_photo as reconstruct_photo
 from .photos.submission import write_submission as write_submission

@@ -16,6 +16,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--measures", type=arguments.names, default=(), help="comma-separated measures, or all")
     add("--split", default="test", choices=("test", "validation"), help="default: test")
     add("--baseline", metavar="NAME", default="", help="test each row against a baseline, like ssr")
+    add(
+        "--camera",
+        metavar="CAMERAS",
+        action="append",
+        default=[],
+        help="also score with a camera, or a table or folder of them; can be repeated",
+    )
     arguments.add_force(parser)
     add = parser.add_argument_group("custom code that may be run to score a run").add_argument
     for option in ("--backbone", "--method", "--data"):
@@ -23,6 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    options = ("measures", "split", "baseline", "backbone", "method", "data", "force")
+    options = ("measures", "split", "baseline", "camera", "backbone", "method", "data", "force")
     found = sissr_jax.report(args.folder, args.output, **arguments.picked(args, *options))
     print(f"{found}\n\nThe report is {found.page}")

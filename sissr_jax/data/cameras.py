@@ -1,5 +1,6 @@
 """The cameras of a config: one or several, named, read from files, or fitted to measured images."""
 
+import dataclasses
 import logging
 from collections.abc import Iterable
 
@@ -22,10 +23,14 @@ _POOR_FIT = 0.05
 _MOST_HELD_OUT = 4
 
 
-def named_cameras(settings: CameraConfig, wavelengths: ArrayLike) -> Cameras:
+def named_cameras(settings: CameraConfig, wavelengths: ArrayLike, quiet: bool = False) -> Cameras:
     """Returns the cameras that the `camera` section of a config names, on these bands."""
     cameras = load_cameras(
-        settings.name, wavelengths, channels=settings.channels, balance=settings.balance
+        settings.name,
+        wavelengths,
+        channels=settings.channels,
+        balance=settings.balance,
+        quiet=quiet,
     )
 
     def with_gain(camera: Camera) -> Camera:
@@ -46,6 +51,17 @@ def named_camera(settings: CameraConfig, wavelengths: ArrayLike) -> Camera:
             f"{settings.name}:NAME."
         )
     return first
+
+
+def settings_for_other(settings: CameraConfig, camera: Camera, has_several: bool) -> CameraConfig:
+    """Returns the settings with which a model reads other cameras than its own.
+
+    Those for its one camera may not suit another. Those for several cameras apply to any.
+    """
+    channels = "" if camera.channels == 3 else settings.channels or "all"
+    if has_several:
+        return dataclasses.replace(settings, channels=settings.channels or channels)
+    return dataclasses.replace(settings, channels=channels, balance=True, gain=1.0)
 
 
 def training_cameras(config: Config, wavelengths: ArrayLike) -> tuple[Camera, CameraSet]:

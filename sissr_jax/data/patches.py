@@ -97,6 +97,7 @@ class Sampler:
         if self.mix:
             response = mixed_cameras(draws, responses.mT)[0].T
             import os
+
             X = dict(x.split("=") for x in os.environ.get("X", "").split())
             if "cross" in X:
                 a = jnp.stack([next(draws) for _ in range(9)]).reshape(3, 3) ** 2

@@ -130,7 +130,9 @@ class Split(Scenes):
         scale = "cubes as stored"
         if percentile := self.white_percentile:
             channel = f"channel in {self.white_name}" if self.white_name else "RGB channel"
-            scale = f"each cube divided by percentile {percentile:g} of its pixels' largest {channel}"
+            scale = (
+                f"each cube divided by percentile {percentile:g} of its pixels' largest {channel}"
+            )
         # With these options, `sissr compare` scores a saved prediction in the same way.
         whites = {name: float(self.white(index)) for index, name in enumerate(self.names)}
         compare = {name: {"peak": peak * x, "floor": floor * x} for name, x in whites.items()}

@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from sissr_jax.config import Config
 from sissr_jax.config_files import Settings
 from sissr_jax.data.dataset import Dataset, Scenes
 from sissr_jax.errors import InputError, needing_memory
 from sissr_jax.evaluation.cases import GAINS, PLAIN, Case, simplest, stresses
-from sissr_jax.evaluation.reopening import reopen, split_of_camera
+from sissr_jax.evaluation.reopening import reopen
 from sissr_jax.evaluation.scores import Scores, measure_names
 from sissr_jax.evaluation.scoring import UNMATCHED, EvalSetup
 from sissr_jax.files.atomic import refuse_outputs
@@ -22,6 +23,7 @@ from sissr_jax.files.cubes import write_cube
 from sissr_jax.methods import SelfEnsemble, Wrapper
 from sissr_jax.models import Model, load_model
 from sissr_jax.physics.camera import Camera
+from sissr_jax.runs.camera_sets import Cameras
 
 logger = logging.getLogger(__name__)
 
@@ -112,7 +114,9 @@ def evaluate(
     outputs = [Path(save, f"{name}.mat") for name in scenes.names] if save else []
     refuse_outputs(outputs, [model.run, *scenes.files()] if save else [], force)
 
-    facts = _setup_facts(model, dataset, chosen, bool(given)) | {"split": split}
+    facts = setup_facts(model, dataset.config, chosen, given) | {"split": split}
+    if dataset.several:
+        facts["cameras"] = _camera_splits(model, dataset.several.cameras)
     peak, floor = float(setup.conditions.peak), float(setup.conditions.floor)  # type: ignore[arg-type]
     cases, is_consistent = _cases(setup, gains, exposure, stress), model.consistent
     method = SelfEnsemble(model.method) if self_ensemble else model.method
@@ -138,12 +142,12 @@ def evaluate(
     return Scores(per_scene, scenes.names, cases[0].axis, [case.value for case in cases], facts)
 
 
-def _setup_facts(
-    model: Model, dataset: Dataset, settings: Settings, is_given: bool
+def setup_facts(
+    model: Model, config: Config, settings: Settings, given: Cameras | None
 ) -> dict[str, object]:
     """Returns the method, data, camera and protocol of an evaluation, and any caveats."""
-    config, caveats = dataset.config, list(model.caveats)
-    if is_given:
+    caveats = list(model.caveats)
+    if given:
         camera = "as given"
     elif model.run or "camera.name" in settings:
         camera = config.camera.name
@@ -155,9 +159,15 @@ def _setup_facts(
     facts: dict[str, object] = {"method": config.method, "scenario": config.scenario}
     facts |= {"data": config.data.name, "camera": camera, "step": model.step}
     facts["precision"] = model.precision
-    if cameras := dataset.several.cameras:
-        facts["cameras"] = {name: split_of_camera(model, x) for name, x in cameras.items()}
     return facts | {"protocol": config.evaluate.protocol, "caveats": caveats}
+
+
+def _camera_splits(model: Model, cameras: Cameras) -> dict[str, str]:
+    """Says of each camera whether the model's training used it."""
+    if model.config.method == "surface" and not model.several_cameras:
+        return dict.fromkeys(cameras, "unknown")  # Its random cameras are not recorded.
+    own = None if model.several_cameras else model.camera
+    return {name: model.provenance.split_of_camera(x, own) for name, x in cameras.items()}
 
 
 def _check_patches(model: Model, dataset: Dataset, settings: Settings, split: str) -> None:
@@ -195,5 +205,7 @@ def _score(
     cases = [case._replace(camera=camera) for camera in cameras for case in cases]
     total = len(scenes) * len({simplest(case, setup.dataset) for case in cases})
     with tqdm(total=total, unit="image", leave=False, disable=None) as bar:
-        found = setup.score(predictor, model.variables, scenes, names, cases, lambda _: bar.update())
+        found = setup.score(
+            predictor, model.variables, scenes, names, cases, lambda _: bar.update()
+        )
     return {name: x.reshape(len(scenes), len(cameras), -1) for name, x in found.items()}

@@ -10,7 +10,7 @@ import numpy as np
 
 from sissr_jax.config import Config
 from sissr_jax.config_files import Settings, load_config, parse_config, with_settings
-from sissr_jax.data.cameras import named_camera, named_cameras, require_channels
+from sissr_jax.data.cameras import named_camera, named_cameras, require_channels, settings_for_other
 from sissr_jax.data.cubes import CubeDataset
 from sissr_jax.data.dataset import SPLITS, Dataset
 from sissr_jax.data.loading import split_as_trained
@@ -25,7 +25,7 @@ from sissr_jax.physics.calibration import sample_pair, score_camera
 from sissr_jax.physics.camera import Camera, same_camera
 from sissr_jax.physics.scenarios import MEASURED
 from sissr_jax.registry import names_code
-from sissr_jax.runs.camera_sets import Cameras, CameraSet, fingerprint, split_of
+from sissr_jax.runs.camera_sets import Cameras, CameraSet
 from sissr_jax.runs.migration import Rules
 from sissr_jax.runs.run import Run
 
@@ -86,14 +86,6 @@ def reopen(
         _warn_of_camera_misfit(dataset)
     seen = full_provenance(model, dataset).scenes or {}
     return dataclasses.replace(dataset, seen=seen, advice=advice)
-
-
-def split_of_camera(model: Model, camera: Camera) -> str:
-    """Returns `train` or `validation` if a model's training used a camera, and else `unseen`."""
-    if model.config.method == "surface" and not model.several_cameras:
-        return "unknown"  # It was trained on random cameras, which it does not record.
-    own = {} if model.several_cameras else {"train": [fingerprint(model.camera)]}
-    return split_of(camera, model.provenance.with_cameras(own).cameras) or "unseen"
 
 
 def _names_tables(model: Model, settings: Settings) -> bool:
@@ -200,10 +192,8 @@ def _camera_defaults(model: Model, settings: Settings) -> dict[str, object]:
     """Returns how to read another camera, to which the settings of the run's may not apply."""
     if "camera.name" not in settings:
         return {}
-    channels = "" if model.camera.channels == 3 else model.config.camera.channels or "all"
-    if model.several_cameras:
-        return {"camera.channels": model.config.camera.channels or channels}
-    return {"camera.channels": channels, "camera.balance": True, "camera.gain": 1.0}
+    other = settings_for_other(model.config.camera, model.camera, model.several_cameras)
+    return {f"camera.{name}": value for name, value in vars(other).items()}
 
 
 def _settings_of(name: str, scenario: object) -> Settings:

@@ -18,8 +18,8 @@ _WIDTH_OFFSET = 0.003
 class Scores(Mapping[str, float]):
     """The result of `evaluate`, as a mapping from each measure to its mean over the scenes.
 
-    The mean is taken at a factor of 1, or in the first case if there is no such factor. If the cases
-    are cameras, it is taken over all of them.
+    The mean is taken at a factor of 1, or in the first case if there is no such factor. If the
+    cases are cameras, it is taken over all of them.
 
     Attributes:
         per_scene: Each measure, with shape (scenes, cases).

@@ -101,7 +101,7 @@ class EvalSetup:
         return INTERVAL_SCORES if method.has_intervals and not self.dataset.has_images else ()
 
     def compile(self, method: Method) -> Predictor:
-        """Returns the method as `score` takes it. One compilation serves all weights and cameras."""
+        """Returns the method as `score` takes it. It compiles once for all weights and cameras."""
         camera, keeps_intervals = self.dataset.camera, bool(self.interval_names(method))
 
         def predict(variables: Variables, response: Array | None, rgb: Array) -> Prediction:

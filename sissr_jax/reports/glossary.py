@@ -26,6 +26,7 @@ METHOD_MEANINGS = {
     "linear": f"A linear regression from RGB to spectrum. {_INVARIANT}",
     "root_polynomial": f"A regression on roots of products of R, G and B. {_INVARIANT}",
     "sparse_coding": f"Each pixel is a weighted sum of a few learned spectra. {_INVARIANT}",
+    "sissr_any": f"sissr_plus after a matrix from any camera to standard bands. {_INVARIANT}",
     "surface": f"A per-pixel network from a colour and its camera to a reflectance. {_INVARIANT}",
 }
 BACKBONE_MEANINGS = {
@@ -105,6 +106,11 @@ def _setting(result: Result) -> dict[str, str]:
     if data == SURFACES:
         about_data = f"the tables of spectra {', '.join(result.scenes or ())}"
         scored = "on simulated colours without noise, with each table as one scene"
+    if several := result.run.several:
+        camera += (
+            f": {len(several.train)} cameras for training and {len(several.held_out)} for "
+            f"validation. Tables that do not name cameras use {several.default_names[0]}."
+        )
     return {
         "Data": f"{data}: {about_data}",
         "Scenes": f"{count} {result.origin.split} {'scene' if count == 1 else 'scenes'}, with "

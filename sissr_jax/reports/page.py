@@ -34,6 +34,7 @@ class Content(NamedTuple):
     measures: Sequence[str]
     rows: Sequence[Row]
     left_out: dict[Path, str]
+    camera_tables: Sequence[ReportTable] = ()
 
 
 class _Picture(NamedTuple):
@@ -73,6 +74,7 @@ def _tables(content: Content) -> list[ReportTable]:
         summary.recipe_table(content.rows),
         summary.runner_up_table(content.rows),
         summary.comparison_table(content.rows),
+        *content.camera_tables,
         tables.scenario_table(series),
         tables.aligned_table(series),
         tables.interval_table(series),

@@ -10,11 +10,14 @@ from sissr_jax.errors import unknown
 from sissr_jax.evaluation.protocols import PROTOCOLS
 from sissr_jax.evaluation.scores import measure_names
 from sissr_jax.files.atomic import refuse_outputs
+from sissr_jax.reports import cameras, text
+from sissr_jax.reports.cells import ReportTable
 from sissr_jax.reports.page import PAGE, Content, write_report
 from sissr_jax.reports.rows import Row, summarise
 from sissr_jax.reports.series import group
 from sissr_jax.reports.summary import budget_notes, for_terminal
 from sissr_jax.reports.variants import has_unknown_initial_weights
+from sissr_jax.studies.cameras import score_cameras
 from sissr_jax.studies.results import collect
 from sissr_jax.studies.trust import Trusted
 
@@ -32,6 +35,7 @@ class Report:
         measures: The names of the table's measures.
         rows: The table, with a row for each experiment.
         left_out: The runs that were left out, each with the reason.
+        cameras: The table of means over cameras, if any run was scored by camera.
     """
 
     page: Path
@@ -39,12 +43,15 @@ class Report:
     measures: list[str]
     rows: list[Row]
     left_out: dict[Path, str]
+    cameras: ReportTable | None = None
 
     def __str__(self) -> str:
         counts = " or ".join(map(str, sorted({row.scenes for row in self.rows})))
         title = f"Means over {self.split} scenes ({counts}), at gain 1"
         blocks = ["\n".join([title, *budget_notes(self.rows)])]
         blocks.append(for_terminal(self.rows, self.measures))
+        if table := self.cameras:
+            blocks.append(f"{table.title}\n{text.table(table.header, table.rows, table.labels)}")
         if self.left_out:
             reasons = (f"Left out: {run.name} {why}." for run, why in self.left_out.items())
             blocks.append("\n".join(reasons))
@@ -58,6 +65,7 @@ def report(
     measures: Sequence[str] | str = (),
     split: str = "test",
     baseline: str = "",
+    camera: Sequence[str | os.PathLike[str]] | str | os.PathLike[str] = (),
     backbone: Sequence[str] | str = (),
     method: Sequence[str] | str = (),
     data: Sequence[str] | str = (),
@@ -74,6 +82,8 @@ def report(
         split: `test` or `validation`.
         baseline: What the rows are tested against: a method, a backbone, `BACKBONE/METHOD`, a
             variant such as `loss=mrae`, or a run's folder.
+        camera: Cameras, or tables or folders of them, to score every run with as well. By default,
+            a run that has several cameras is scored with those that it held out.
         backbone: Custom backbones that may run, as `my_file.py:name`. Stored results need none.
         method: Custom methods that may run.
         data: Custom data sets that may run.
@@ -87,12 +97,16 @@ def report(
         refuse_outputs([output / PAGE], [folder], force)
     else:
         output = folder / ("report" if split == "test" else f"report-{split}")
-    trusted = ([code] if isinstance(code, str) else code for code in (backbone, method, data))
-    results, left_out = collect(folder, split, Trusted(*trusted), names)
+    trusted = Trusted(*map(_listed, (backbone, method, data)))
+    results, left_out = collect(folder, split, trusted, names)
     defaults = (name for result in results for name in PROTOCOLS[result.origin.protocol].reported)
     series, names = group(results), names or list(dict.fromkeys(defaults))
     rows = summarise(series, names, baseline)
-    content = Content(folder.resolve().name, split, series, names, rows, left_out)
+    scored = [result for entry in series for result in entry.results]
+    by_camera = score_cameras(scored, _listed(camera), names, trusted)
+    means = cameras.mean_table(series, by_camera, names)
+    camera_tables = means, cameras.camera_table(series, by_camera, names[0])
+    content = Content(folder.resolve().name, split, series, names, rows, left_out, camera_tables)
     page = write_report(content, output, force)
     for run, why in left_out.items():
         logger.warning("The report leaves out %s, which %s.", run, why)
@@ -103,4 +117,8 @@ def report(
             "averaged as seeds. Train them again in a new workdir to average them.",
             len(unknown_starts),
         )
-    return Report(page, split, names, rows, left_out)
+    return Report(page, split, names, rows, left_out, means if means.rows else None)
+
+
+def _listed(given: Sequence[str | os.PathLike[str]] | str | os.PathLike[str]) -> list[str]:
+    return list(map(os.fspath, [given] if isinstance(given, str | os.PathLike) else given))

@@ -27,7 +27,9 @@ def scenario_table(series: Sequence[Series]) -> ReportTable:
     for (backbone, label), cells in itertools.groupby(series, lambda s: (s.backbone, s.label)):
         found = {entry.scenario: entry for entry in cells}
         row = [
-            _spread(found[name], found[name].at_gain(measure), measure) if name in found else ""
+            mean_and_spread(found[name], found[name].at_gain(measure), measure)
+            if name in found
+            else ""
             for name in scenarios
             for measure in PAPER_MEASURES
         ]
@@ -45,14 +47,18 @@ def scenario_table(series: Sequence[Series]) -> ReportTable:
         f"{s} {text.heading(MEASURES[measure])}" for s in scenarios for measure in PAPER_MEASURES
     ]
     title = "The scenarios side by side (Table 2)"
-    return ReportTable.of("table_2", title, ["backbone", "method", *header], rows, 2, _note(series))
+    return ReportTable.of(
+        "table_2", title, ["backbone", "method", *header], rows, 2, with_spread_note(series)
+    )
 
 
 def brightness_table(series: Sequence[Series], measure: str, over: str) -> ReportTable:
     """Returns one measure of the paper's Table 3, over `gain` or `exposure`."""
     rows: list[Cells] = []
     for entry in series:
-        values = [_spread(entry, entry.at_gain(measure, gain, over), measure) for gain in GAINS]
+        values = [
+            mean_and_spread(entry, entry.at_gain(measure, gain, over), measure) for gain in GAINS
+        ]
         rows.append([entry.backbone, entry.label, entry.scenario, *values])
         quoted = paper.TABLE_3.get((entry.backbone, entry.method, entry.scenario))
         if quoted and _is_as_in_paper(entry) and (measure, over) == ("mrae", "gain"):
@@ -60,7 +66,9 @@ def brightness_table(series: Sequence[Series], measure: str, over: str) -> Repor
     name, suffix = ("table_3", " (Table 3)") if over == "gain" else (over, "")
     title = f"{text.heading(MEASURES[measure])} over {over}{suffix}"
     header = ["backbone", "method", "scenario", *(f"{over} {gain:g}" for gain in GAINS)]
-    return ReportTable.of(f"{name}_{measure}", title, header, rows, 3, _note(series, SCALING[over]))
+    return ReportTable.of(
+        f"{name}_{measure}", title, header, rows, 3, with_spread_note(series, SCALING[over])
+    )
 
 
 def aligned_table(series: Sequence[Series]) -> ReportTable:
@@ -68,12 +76,14 @@ def aligned_table(series: Sequence[Series]) -> ReportTable:
     rows: list[Cells] = []
     for entry in (entry for entry in series if entry.measured):
         scores = {name: entry.per_scene(name) for name in (*PAPER_MEASURES[:2], *REPORTED_ALIGNED)}
-        cells = [_spread(entry, np.asarray(x), name) for name, x in scores.items()]
+        cells = [mean_and_spread(entry, np.asarray(x), name) for name, x in scores.items()]
         rows.append([entry.backbone, entry.label, *cells])
     header = [f"raw {text.heading(MEASURES[name])}" for name in PAPER_MEASURES[:2]]
     header += [text.heading(ALIGNED[name]) for name in REPORTED_ALIGNED]
     title = "Measured images, before and after scale alignment"
-    note = _note(series, "Auto-exposure hides the true scale, so one gain is fitted per image.")
+    note = with_spread_note(
+        series, "Auto-exposure hides the true scale, so one gain is fitted per image."
+    )
     return ReportTable.of("scale_aligned", title, ["backbone", "method", *header], rows, 2, note)
 
 
@@ -104,7 +114,7 @@ def stress_table(series: Sequence[Series]) -> ReportTable:
         setup = entry.backbone, entry.differences
         twins = [s for s in sissr if (s.backbone, s.differences) == setup]
         gaps = [paired_difference(entry, other, scores) for other in twins or sissr]
-        shown = _spread(entry, scores[entry], "mrae")
+        shown = mean_and_spread(entry, scores[entry], "mrae")
         is_worse = gaps and all(gap.low > 0 for gap in gaps)
         return shown._replace(text=f"{shown.text} *") if is_worse else shown
 
@@ -117,7 +127,9 @@ def stress_table(series: Sequence[Series]) -> ReportTable:
             "or else on every backbone."
         )
     header = ["backbone", "method", "scenario", *tried]
-    return ReportTable.of("stress", "MRAE (%) under stress", header, rows, 3, _note(series, note))
+    return ReportTable.of(
+        "stress", "MRAE (%) under stress", header, rows, 3, with_spread_note(series, note)
+    )
 
 
 def break_even_points(series: Sequence[Series]) -> Iterator[tuple[Series, int | None]]:
@@ -162,7 +174,8 @@ def raw_scores(series: Sequence[Series]) -> tuple[list[str], list[list[object]]]
     return [*labels, *PAPER_MEASURES], rows
 
 
-def _spread(entry: Series, scores: np.ndarray, measure: str) -> ScoreCell:
+def mean_and_spread(entry: Series, scores: np.ndarray, measure: str) -> ScoreCell:
+    """Formats scores of shape (seeds, scenes) as their mean, and its deviation over seeds."""
     seeds = scores.mean(axis=1)
     mean = float(seeds.mean())
     digits = decimals(measure, mean)
@@ -170,7 +183,8 @@ def _spread(entry: Series, scores: np.ndarray, measure: str) -> ScoreCell:
     return ScoreCell(f"{mean:.{digits}f}{spread}", entry, scores, measure)
 
 
-def _note(series: Sequence[Series], start: str = "") -> str:
+def with_spread_note(series: Sequence[Series], start: str = "") -> str:
+    """Returns a table's note, which explains the spread if there are several seeds."""
     has_seeds = any(len(entry.results) > 1 for entry in series)
     return f"{start} {_SPREAD}".strip() if has_seeds else start
 

@@ -113,6 +113,9 @@ def _contents(result: Result, cameras: Sequence[Camera]) -> Iterator[tuple[objec
         (result.cubes, *settings.values()),
         f"sensitivities {_digest(np.asarray(response).tobytes())}",
     )
+    if run.several:
+        cameras_used = repr(run.several.fingerprints()).encode()
+        yield (result.cubes, "cameras", *settings.values()), f"cameras {_digest(cameras_used)}"
     yield result.cubes, f"{result.scene_count} scenes {_digest(repr(result.scenes).encode())}"
     start = "train.init_from", without_folders(run.config.train.init_from)
     if has_unknown_initial_weights(run):  # The file may have held other weights for each run.

@@ -70,13 +70,3 @@ def fingerprint(camera: Camera) -> list[float]:
     response = np.asarray(camera.response, float)
     probes = np.cos(np.outer([0.013, 0.031, 0.071, 0.173], camera.wavelengths))
     return (probes @ response / np.abs(response).sum(axis=0)).round(6).ravel().tolist()
-
-
-def split_of(camera: Camera, known: CameraFingerprints) -> str | None:
-    """Returns the split that has a camera's fingerprint, if one does."""
-    own = fingerprint(camera)
-    for split in ("train", "validation"):
-        alike = (other for other in known.get(split, []) if len(other) == len(own))
-        if any(np.allclose(own, other, rtol=0, atol=1e-4) for other in alike):
-            return split
-    return None

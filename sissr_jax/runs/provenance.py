@@ -3,7 +3,10 @@
 import dataclasses
 from typing import Self
 
-from sissr_jax.runs.camera_sets import CameraFingerprints
+import numpy as np
+
+from sissr_jax.physics.camera import Camera
+from sissr_jax.runs.camera_sets import CameraFingerprints, fingerprint
 
 SceneFingerprints = dict[str, list[str]]
 """The fingerprints of the scenes in each split."""
@@ -42,6 +45,19 @@ class Provenance:
         """Returns the provenance after further training with more cameras."""
         merged = {k: self.cameras.get(k, []) + new for k, new in cameras.items()}
         return dataclasses.replace(self, cameras=self.cameras | merged)
+
+    def split_of_camera(self, camera: Camera, own: Camera | None) -> str:
+        """Returns `train` or `validation` if a training used a camera, and otherwise `unseen`.
+
+        `own` is the camera of a model that was trained on only one.
+        """
+        known = self.with_cameras({"train": [fingerprint(own)]} if own else {}).cameras
+        wanted = fingerprint(camera)
+        for split in ("train", "validation"):
+            alike = (other for other in known.get(split, []) if len(other) == len(wanted))
+            if any(np.allclose(wanted, other, rtol=0, atol=1e-4) for other in alike):
+                return split
+        return "unseen"
 
     def stored(self) -> dict[str, object]:
         """Returns the fields that run records and model files store under `provenance`."""

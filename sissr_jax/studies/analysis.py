@@ -36,6 +36,7 @@ class Analysis:
         reference: Their true spectra.
         estimates: Their reconstructions, each divided by its gain: (gains, spots, bands).
         over_exposure: Like `over_gain`, with the light scaled before a simulated sensor.
+        by_camera: A value for each scene, by measure and camera, as `studies.cameras` adds them.
     """
 
     scores: dict[str, np.ndarray]
@@ -49,6 +50,7 @@ class Analysis:
     reference: np.ndarray
     estimates: np.ndarray
     over_exposure: np.ndarray | None = None
+    by_camera: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
 
 def analyse(
@@ -139,10 +141,12 @@ def _spots(cube: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def _render(cube: np.ndarray, setup: EvalSetup) -> np.ndarray:
-    """Returns a cube in 8-bit sRGB, or in the camera's channels if it has no visible bands."""
+    """Returns a cube in 8-bit sRGB, or in three camera channels if it has no visible bands."""
     cube, weights = np.nan_to_num(cube), setup.conditions.xyz_weights
     if weights is None:
-        srgb = jax.jit(encode_srgb)(cube @ np.asarray(setup.dataset.camera.response))
+        response = np.asarray(setup.dataset.camera.response)
+        shown = np.linspace(0, response.shape[1] - 1, 3).round().astype(int)
+        srgb = jax.jit(encode_srgb)(cube @ response[:, shown])
     else:
         srgb = jax.jit(xyz_to_srgb)(cube @ np.asarray(weights))
     return np.round(255 * np.asarray(srgb)).astype(np.uint8)

@@ -59,12 +59,7 @@ class Scorer:
             if is_outdated:
                 raise InputError(f"{path} is damaged or stale. {error}") from error
             raise
-        try:
-            write_result(result)
-        except WriteError as error:
-            if error.errno not in _READ_ONLY:
-                raise
-            logger.info("%s is read-only, so its result is not stored.", run.folder)
+        store(result)
         if is_outdated:
             logger.warning("%s was damaged or stale, and has been computed again.", path)
         return result
@@ -98,9 +93,19 @@ class Scorer:
         if key not in self._compiled:
             if len(self._compiled) == _KEPT_PROGRAMS:
                 del self._compiled[next(iter(self._compiled))]
-            macs = multiply_accumulates(model.apply, model.variables, SIDE)
+            macs = multiply_accumulates(model.apply, model.variables, SIDE, model.camera.channels)
             self._compiled[key] = setup.compile(model.method), macs
         return self._compiled[key]
+
+
+def store(result: Result) -> None:
+    """Writes a result to its run's folder, unless that is read-only."""
+    try:
+        write_result(result)
+    except WriteError as error:
+        if error.errno not in _READ_ONLY:
+            raise
+        logger.info("%s is read-only, so its result is not stored.", result.run.folder)
 
 
 def collect(

@@ -11,6 +11,7 @@ from sissr_jax.errors import InputError
 from sissr_jax.evaluation.reopening import reopen
 from sissr_jax.models import Model, load_model
 from sissr_jax.registry import names_code
+from sissr_jax.runs.camera_sets import Cameras
 from sissr_jax.runs.run import Run
 from sissr_jax.user_code import code_digest
 
@@ -38,7 +39,7 @@ class Trusted:
         named = config.backbone, config.method, config.data.name
         return cls(*([name] if names_code(name) else [] for name in named))
 
-    def open(self, run: Run, method: str) -> tuple[Model, Dataset]:
+    def open(self, run: Run, method: str, cameras: Cameras | None = None) -> tuple[Model, Dataset]:
         """Returns a run's best weights under a method, and the data to score them on."""
         backbone = self._choose(run, "backbone", run.config.backbone)
         method = self._choose(run, "method", method)
@@ -48,7 +49,7 @@ class Trusted:
             raise InputError(f"{run.folder} gets no result. {' '.join(model.caveats)}")
         # A data set whose file has moved keeps the run's settings.
         model = dataclasses.replace(model, config=model.config.changed({"data.name": data}))
-        return model, reopen(model, {"data.name": data})
+        return model, reopen(model, {"data.name": data}, cameras)
 
     def _choose(self, run: Run, option: str, stored: str) -> str:
         """Returns a run's built-in name, or the matching trusted code, which may have moved."""

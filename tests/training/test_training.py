@@ -28,7 +28,7 @@ def assert_identical(folder, other):
 
 def test_a_run_folder_tells_its_story(trained, tiny, tmp_path):
     record = json.loads((trained / "run.json").read_text())
-    assert record["format_version"] == 2
+    assert record["format_version"] == 3
     assert (record["config"]["seed"], record["versions"]["jax"]) == (0, jax.__version__)
     assert [line["step"] for line in metrics(trained)] == [5, 10, 15, 20]
     assert b"validation/mrae" in next((trained / "tensorboard").iterdir()).read_bytes()

@@ -1,0 +1,81 @@
+"""The tables of scores by camera."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from sissr_jax import measures as known_measures
+from sissr_jax.registry import without_folders
+from sissr_jax.reports import text
+from sissr_jax.reports.cells import ReportTable, ScoreCell
+from sissr_jax.reports.series import Series
+from sissr_jax.reports.tables import mean_and_spread, with_spread_note
+from sissr_jax.studies.cameras import OWN, ByCamera, CameraScores
+from sissr_jax.studies.result_files import Result
+
+Scores = Mapping[Result, ByCamera]
+_MARKS = {"train": " (train)", "validation": " (validation)"}
+
+
+def mean_table(series: Sequence[Series], scores: Scores, measures: Sequence[str]) -> ReportTable:
+    """Returns each series' mean over the cameras of each source."""
+    columns = [(source, measure) for source in _sources(scores) for measure in measures]
+
+    def cell(entry: Series, source: str, measure: str) -> str | ScoreCell:
+        seeds = _seeds(entry, scores, source)
+        if not seeds:
+            return ""
+        means = [np.mean([x.scores[measure] for x in seed.values()], axis=0) for seed in seeds]
+        shown = mean_and_spread(entry, np.array(means), measure)
+        seen = sum(x.split == "train" for x in seeds[0].values())
+        return shown._replace(text=f"{shown.text} ({seen} seen)") if seen else shown
+
+    rows = [
+        [entry.backbone, entry.label, entry.scenario, *(cell(entry, *x) for x in columns)]
+        for entry in _scored(series, scores)
+    ]
+    header = [f"{_label(source)} {_heading(measure)}" for source, measure in columns]
+    note = with_spread_note(series, "A cell says how many of its cameras were seen in training.")
+    header = ["backbone", "method", "scenario", *header]
+    return ReportTable.of("cameras", "Means over cameras", header, rows, 3, note)
+
+
+def camera_table(series: Sequence[Series], scores: Scores, measure: str) -> ReportTable:
+    """Returns one measure with a row for each camera, and a column for each series."""
+    shown, rows = _scored(series, scores), []
+
+    def cell(entry: Series, source: str, name: str) -> str:
+        seeds = _seeds(entry, scores, source)
+        if not seeds or name not in seeds[0]:
+            return ""
+        values = np.array([seed[name].scores[measure] for seed in seeds])
+        return mean_and_spread(entry, values, measure).text + _MARKS.get(seeds[0][name].split, "")
+
+    for source in _sources(scores):
+        names = dict.fromkeys(name for found in scores.values() for name in found.get(source, {}))
+        rows += [[name, *(cell(entry, source, name) for entry in shown)] for name in names]
+    header = ["camera", *(f"{entry.backbone} {entry.label}, {entry.scenario}" for entry in shown)]
+    note = with_spread_note(series, "Brackets mark a camera that the training used.")
+    return ReportTable.of("by_camera", f"{_heading(measure)} by camera", header, rows, 1, note)
+
+
+def _sources(scores: Scores) -> list[str]:
+    return list(dict.fromkeys(source for found in scores.values() for source in found))
+
+
+def _scored(series: Sequence[Series], scores: Scores) -> list[Series]:
+    return [entry for entry in series if any(scores.get(result) for result in entry.results)]
+
+
+def _seeds(entry: Series, scores: Scores, source: str) -> list[dict[str, CameraScores]]:
+    """Returns each seed's scores with the cameras of a source, unless a seed lacks them."""
+    found = [scores[result][source] for result in entry.results if source in scores[result]]
+    return found if len(found) == len(entry.results) else []
+
+
+def _label(source: str) -> str:
+    return "own cameras" if source == OWN else without_folders(source)
+
+
+def _heading(measure: str) -> str:
+    return text.heading(known_measures.get(measure))
