@@ -203,3 +203,21 @@ def full_precision():
     """Keeps an accelerator from rounding the factors of a product."""
     with jax.default_matmul_precision("highest"):
         yield
+
+
+@pytest.fixture(scope="session")
+def write_cameras():
+    """Returns a function that writes a table of simulated cameras with Gaussian sensitivities."""
+
+    def write(path, count, centres=None, seed=0, wavelengths=range(400, 701, 10)):
+        centres, random = centres or {"R": 600, "G": 535, "B": 460}, np.random.default_rng(seed)
+        lines = [",".join(["name", "channel", *map(str, wavelengths)])]
+        for number in range(count):
+            for channel, centre in centres.items():
+                shift, width = random.uniform(-15, 15), random.uniform(30, 50)
+                curve = np.exp(-(((np.array(wavelengths) - centre - shift) / width) ** 2)) + 0.01
+                lines.append(",".join([f"camera {seed}{number}", channel, *map(str, curve)]))
+        path.write_text("\n".join(lines))
+        return path
+
+    return write

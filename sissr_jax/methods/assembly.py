@@ -55,6 +55,7 @@ def assemble(
     bands: int,
     wrap: Wrapper | None = None,
     backbone: Callable | None = None,
+    channels: int = 3,
 ) -> Network | Classical | Surface:
     """Builds the method that a config describes. `wrap` and `backbone` override the config's."""
     if config.method in STANDALONE:
@@ -68,6 +69,8 @@ def assemble(
     )
     required = [name for name, p in _parameters(backbone).items() if p.default is p.empty]
     options = switches(required, training=False) | options
+    if "in_channels" in _parameters(backbone):
+        options = {"in_channels": channels} | options
     if "rngs" in _parameters(backbone):
         return Network(wrap, Nnx(functools.partial(backbone, bands, **options)), convention)
     module = backbone(bands=bands, **options) if "bands" in _parameters(backbone) else None

@@ -63,7 +63,8 @@ def load_model(
     # A built-in function counts as its name, which for old weights may mean an earlier function.
     wrap = None if isinstance(method, str) or config.method in WRAPPERS else method
     module = None if isinstance(backbone, str) else backbone
-    built: Method = assemble(config, np.size(stored.camera.wavelengths), wrap, module)
+    bands, channels = np.shape(stored.camera.response)
+    built: Method = assemble(config, bands, wrap, module, channels)
     may_differ = module or config.backbone != stored.config.backbone or names_code(config.backbone)
     if isinstance(built, Network) and may_differ:
         _require_fit(built, stored, run)

@@ -126,7 +126,7 @@ def _memory_remedy(config: Config, together: bool) -> str:
 def _learner(data: Dataset, start: Start) -> Trainer | Fitter:
     config, setup = data.config, EvalSetup.of(data)
     as_trained = config.changed({"method": trained_as(config.method)})
-    method = assemble(as_trained, np.size(data.camera.wavelengths))
+    method = assemble(as_trained, np.size(data.camera.wavelengths), channels=data.camera.channels)
     if isinstance(method, Surface):
         return Trainer(SurfaceFeed(setup, method), method, config.train, start.variables)
     if isinstance(method, Network):

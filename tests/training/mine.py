@@ -161,3 +161,27 @@ class Greedy(nn.Module):
         if train:
             rgb = rgb + jnp.fft.fft(jnp.full((2**24, 2**24), rgb[0, 0, 0, 0]))[1, 1].real
         return nn.Dense(self.bands)(rgb)
+
+
+class CameraInLinen(nn.Module):
+    bands: int
+
+    @nn.compact
+    def __call__(self, rgb, camera, train):
+        x = nn.Dense(6, use_bias=False)(rgb) + nn.Dense(6)(camera.response.ravel())
+        x = nn.BatchNorm(use_running_average=not train, momentum=0.8)(x)
+        return nn.Dense(self.bands)(nn.relu(x))
+
+
+class CameraInNnx(nnx.Module):
+    def __init__(self, bands, in_channels, *, rngs):
+        self.colour = nnx.Linear(in_channels, 6, use_bias=False, rngs=rngs)
+        self.camera = nnx.Linear(bands * in_channels, 6, rngs=rngs)
+        self.norm, self.head = (
+            nnx.BatchNorm(6, momentum=0.8, rngs=rngs),
+            nnx.Linear(6, bands, rngs=rngs),
+        )
+
+    def __call__(self, rgb, camera):
+        x = self.colour(rgb) + self.camera(camera.response.ravel())
+        return self.head(nnx.relu(self.norm(x)))
