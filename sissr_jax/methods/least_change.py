@@ -2,7 +2,7 @@
 
 All functions take rows of spectra and colours, scaled to be near 1. A band's *freedom* is the
 inverse of its weight in the squared change. Three channels have closed forms, which are faster and
-also work in NumPy. Other counts use matrix decompositions.
+also work in NumPy. Other counts use general solvers.
 """
 
 import functools
@@ -21,7 +21,7 @@ _DAMPING = 3e-6
 _CONVERGED = 1e-6
 _PASSES, _NEWTON_STEPS, _LINE_SEARCH_STEPS = 2, 10, 3
 _WEAKEST = 1e-4  # The smallest singular value, relative to the largest, that float32 resolves.
-_ENTRIES_AT_ONCE = 2**22
+_ENTRIES_AT_ONCE = 2**18
 
 
 def freedom_of(spectra: Values) -> Values:
@@ -167,10 +167,27 @@ def _solve_in_batches(
     def solve_row(row: tuple[Values, Array, Values]) -> Array:
         freedom, damping, vector = row
         matrix = project(freedom, products).reshape(channels, channels)
-        return jnp.linalg.solve(matrix + jnp.diag(damping + is_unused), vector)
+        matrix += jnp.diag(damping + is_unused)
+        return jax.lax.custom_linear_solve(
+            lambda x: project(x, matrix),
+            jnp.asarray(vector),
+            lambda _, right: _gauss_jordan(matrix, right),
+            symmetric=True,
+        )
 
     systems = freedom, jnp.broadcast_to(damping, len(vector)), vector
     return jax.lax.map(solve_row, systems, batch_size=max(_ENTRIES_AT_ONCE // channels**2, 1))
+
+
+def _gauss_jordan(matrix: Array, vector: Array) -> Array:
+    """Solves a positive definite system. Batches of `jnp.linalg.solve` can deadlock on a CPU."""
+    index, least_pivots = jnp.arange(len(vector)), 1e-7 * jnp.diag(matrix)
+
+    def clear_column(k: Array, rows: Array) -> Array:
+        pivot_row = rows[k] / jnp.maximum(rows[k, k], least_pivots[k])
+        return jnp.where(index[:, None] == k, pivot_row, rows - rows[:, k, None] * pivot_row)
+
+    return jax.lax.fori_loop(0, len(vector), clear_column, jnp.c_[matrix, vector])[:, -1]
 
 
 def _eliminate(upper: Values, damping: Array | float, vector: Values) -> Values:

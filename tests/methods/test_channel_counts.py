@@ -128,6 +128,13 @@ def test_the_consistency_projection_projects_back(camera):
     assert all(np.isfinite(gradient).all() for gradient in gradients)
 
 
+def test_the_projection_of_many_pixels_and_channels_has_the_gradient_of_the_inverse():
+    response = bells(VISIBLE, 6).response
+    start, truth = smooth_spectra(2, 1000)
+    run = jax.jit(lambda image: jax.vjp(lambda x: match_rgb(start, x, response), image)[1](truth))
+    assert_close(run(truth @ response)[0], truth @ np.linalg.inv(response).T, 1e-4)
+
+
 def test_the_nonnegative_match_agrees_with_scipy():
     truth, start = smooth_spectra(2, 6) * np.stack([VISIBLE > 540, VISIBLE > 0])[:, None]
     target, freedom = (truth + 0.02) @ FIVE.response, freedom_of(start)
