@@ -85,11 +85,11 @@ def cameras_for(config: Config, scenes: Split) -> tuple[Camera, CameraSet]:
     if settings.name == FIT:
         return _fitted(scenes, None), CameraSet()
     camera = named_camera(settings, builder.wavelengths)
-    require_channels(camera, builder.image_channels)
+    require_image_channels(camera, builder.image_channels)
     return _fitted(scenes, camera) if settings.fit_gains else camera, CameraSet()
 
 
-def require_channels(camera: Camera, measured: int) -> None:
+def require_image_channels(camera: Camera, measured: int) -> None:
     """Raises unless a camera has as many channels as the measured images."""
     if camera.channels != measured:
         raise InputError(

@@ -10,7 +10,12 @@ import numpy as np
 
 from sissr_jax.config import Config
 from sissr_jax.config_files import Settings, load_config, parse_config, with_settings
-from sissr_jax.data.cameras import named_camera, named_cameras, require_channels, settings_for_other
+from sissr_jax.data.cameras import (
+    named_camera,
+    named_cameras,
+    require_image_channels,
+    settings_for_other,
+)
 from sissr_jax.data.cubes import CubeDataset
 from sissr_jax.data.dataset import SPLITS, Dataset
 from sissr_jax.data.loading import split_as_trained
@@ -73,7 +78,7 @@ def reopen(
                 "This model was trained on several cameras, so the camera of measured images is "
                 "unknown to it. Use `sissr reconstruct --camera`, and then `sissr compare`."
             )
-        require_channels(camera, builder.image_channels)
+        require_image_channels(camera, builder.image_channels)
     if not same_bands(builder.wavelengths, model.camera.wavelengths):
         _check_shared_bands(dataset)
     is_changed = run and run.data_digest not in ("", dataset.digest)

@@ -84,6 +84,7 @@ class EvalSetup:
         options, (bands, response) = dataset.config.evaluate, dataset.camera
         if options.protocol not in PROTOCOLS:
             raise unknown("protocol", options.protocol, PROTOCOLS)
+        dataset.scenario.require_channels(dataset.camera.channels)
         protocol = PROTOCOLS[options.protocol]
         if not (shared := dataset.shared_bands).all():
             protocol = dataclasses.replace(protocol, bands=tuple(np.flatnonzero(shared).tolist()))

@@ -1,8 +1,8 @@
 """`sissr_any`: one network for any camera, which docs/cameras.md describes.
 
 A matrix turns the camera's channels into standard bands, and `sissr_plus` takes those bands as its
-camera. The matrix depends only on the space that the spectral sensitivities span, so mixing the
-channels of a camera does not change the result.
+camera. Everything here depends only on the space that the spectral sensitivities span, so mixing
+the channels of a camera does not change the result.
 """
 
 import os
@@ -18,45 +18,94 @@ from sissr_jax.methods.plus import Bands, Image, interpolation_basis, sissr_plus
 from sissr_jax.physics.camera import Camera, as_float, project
 
 X = dict(x.split("=") for x in os.environ.get("X", "").split())
-_RGB_CENTRES = np.array([610.0, 540.0, 455.0], np.float32)
-_RGB_SIGMA = float(X.get("sigma", 35))
-_SMOOTHNESS = float(X.get("smooth", 60))
+_RGB_CENTRES, _RGB_SIGMA = np.array([610.0, 540.0, 455.0], np.float32), float(X.get("sigma", 35))
+if "cen" in X: _RGB_CENTRES = np.array(X["cen"].split(","), np.float32)
+_RELATIVE_SIGMA = 0.45  # Of the distance between centres, for other cameras than RGB.
+_CORRELATION_LENGTH = float(X.get("smooth", 120))  # Of the prior on spectra, in nm.
+_GREY_WEIGHT = 10.0  # The prior's weight of a flat spectrum, which keeps grey nearly grey.
 
 
 @wrapper(reach=3, pads_once=False, level_jitter=(-1.5, 3.5), any_camera=True)
 def sissr_any(backbone: Apply, camera: Camera) -> Contextual:
+    """An invariant method whose weights work for any camera with as many channels as in training.
+
+    Like `sissr_plus`, it follows any gain that is uniform over the image, and is never negative.
+    """
     standard = standard_camera(camera)
     matrix = matrix_between(camera, standard)
     plus = sissr_plus(backbone, standard)
 
     def apply(variables: Variables, rgb: Image, level: Real[ArrayLike, "..."]) -> Bands:
         spectra = plus(variables, project(rgb, matrix), level)
-        if "fix" in X:
-            wanted = project(spectra, standard.response)
-            got = project(spectra, project(camera.response, matrix))
-            lit = wanted > 0
-            ratio = jnp.clip(got / jnp.where(lit, wanted, 1), 0.5, 2)
-            spectra = spectra * project(1 / ratio, interpolation_basis(standard))
-        return spectra
+        return _corrected(spectra, standard, project(camera.response, matrix))
 
     return Contextual(apply, lambda rgb: plus.level(project(rgb, matrix)))
 
 
+@jax.jit
 def standard_camera(camera: Camera) -> Camera:
-    wavelengths = as_float(camera.wavelengths)
-    curves = jnp.exp(-0.5 * ((wavelengths[:, None] - _RGB_CENTRES) / _RGB_SIGMA) ** 2)
+    """Returns a camera with as many Gaussian channels, each of which sums to 1.
+
+    Three channels on the visible range get fixed bands. Otherwise they follow the camera.
+    """
+    wavelengths, centres = as_float(camera.wavelengths), _centres(camera)
+    sigma = _RELATIVE_SIGMA * jnp.gradient(centres) if camera.channels > 1 else _RGB_SIGMA  # type: ignore[operator]
+    if camera.channels == 3:
+        low, high = wavelengths.min(), wavelengths.max()
+        is_visible = (low >= 350) & (low <= 450) & (high >= 650) & (high <= 800) & ("free" not in X)
+        centres = jnp.where(is_visible, _RGB_CENTRES, centres)
+        sigma = jnp.where(is_visible, _RGB_SIGMA, sigma)
+    curves = jnp.exp(-0.5 * ((wavelengths[:, None] - centres) / sigma) ** 2)
     return camera._replace(response=curves / curves.sum(axis=0))
 
 
-def matrix_between(camera: Camera, target: Camera) -> Float[Array, "channels channels"]:
+@jax.jit
+def matrix_between(camera: Camera, target: Camera) -> Float[Array, "channels targets"]:
+    """Returns the least-squares matrix from one camera's signal to another's, on smooth spectra."""
     prior = _smooth_spectra(as_float(camera.wavelengths))
-    q, r = jnp.linalg.qr(project(prior, camera.response))
-    return jax.scipy.linalg.solve_triangular(r, project(q.T, project(prior, target.response)))
+    basis, to_basis = _orthonormalised(project(prior, camera.response))
+    return project(to_basis, project(basis.T, project(prior, target.response)))
 
 
-def _smooth_spectra(wavelengths: Array) -> Array:
-    place, span = wavelengths - wavelengths.min(), jnp.ptp(wavelengths)
+def _corrected(spectra: Bands, standard: Camera, achieved: Float[Array, "bands channels"]) -> Bands:
+    """Undoes the matrix's error, which is known once there is an estimate of the spectrum.
+
+    The network assumed the standard sensitivities, while the image came through the achieved ones.
+    """
+    assumed, actual = project(spectra, standard.response), project(spectra, achieved)
+    ratio = jnp.clip(actual / jnp.where(assumed > 0, assumed, 1), 0.5, 2)
+    return spectra * project(1 / ratio, interpolation_basis(standard))
+
+
+def _centres(camera: Camera) -> Float[Array, " channels"]:
+    """Returns wavelengths that split the camera's sensitivity evenly, whatever its channels' mix.
+
+    Each band's leverage is its weight in an orthonormal basis, so they add up to the channel count.
+    """
+    wavelengths = as_float(camera.wavelengths)
+    order = jnp.argsort(wavelengths)
+    leverage = jnp.sum(_orthonormalised(as_float(camera.response))[0] ** 2, axis=-1)[order]
+    cumulative = jnp.cumsum(leverage) - leverage / 2
+    return jnp.interp(jnp.arange(camera.channels) + 0.5, cumulative, wavelengths[order])
+
+
+def _smooth_spectra(wavelengths: Array) -> Float[Array, "count bands"]:
+    """Returns cosines whose random sums are smooth spectra, as in a Matern process."""
+    place, span = wavelengths - wavelengths.min(), jnp.maximum(jnp.ptp(wavelengths), 1)
     frequencies = jnp.pi * jnp.arange(2 * len(wavelengths))[:, None] / (2 * span)
-    weights = (1 / (1 + (_SMOOTHNESS * frequencies) ** 2)) ** float(X.get("power", 1))
-    weights = weights.at[0].set(float(X.get("grey", 10)))
+    weights = (1 / (1 + (_CORRELATION_LENGTH * frequencies) ** 2)).at[0].set(_GREY_WEIGHT)
     return weights * jnp.cos(frequencies * (place + span / 2))
+
+
+def _orthonormalised(columns: Array) -> tuple[Array, Array]:
+    """Returns an orthonormal basis of the columns, and the matrix that turns them into it.
+
+    This is Gram-Schmidt. For one small matrix per patch, a library's QR would cost far more.
+    """
+    rows, count = columns.shape
+    both = jnp.concat([columns, jnp.eye(count)])
+    for i in [*range(count)] * 2:  # The second pass removes the rounding errors of the first.
+        unit = both[:, i] / jnp.linalg.norm(both[:rows, i])
+        overlaps = project(unit[:rows], both[:rows]) * (np.arange(count) > i)
+        both = (both - unit[:, None] * overlaps).at[:, i].set(unit)
+    return both[:rows], both[rows:]

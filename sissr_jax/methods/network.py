@@ -18,7 +18,7 @@ from sissr_jax.compiler_options import Options
 from sissr_jax.errors import InputError
 from sissr_jax.losses import Prediction
 from sissr_jax.methods.method import RGB, Apply, Contextual, Key, Level, Method, Variables
-from sissr_jax.physics.camera import Camera
+from sissr_jax.physics.camera import Camera, require_channels
 
 Wrapper = Callable[..., Apply]
 """A function `(backbone_apply, camera) -> apply`."""
@@ -81,6 +81,7 @@ class Network(Method):
     def predict(
         self, variables: Variables, rgb: RGB, camera: Camera, level: Level = None, key: Key = None
     ) -> tuple[Prediction, Variables]:
+        require_channels(rgb, camera.channels)
         if np.ndim(camera.response) > 2:
             spectra, state = self._predict_each(variables, rgb, camera, level, key)
         else:

@@ -4,6 +4,7 @@ import dataclasses
 from pathlib import Path
 
 import flax.linen as nn
+import jax
 
 from sissr_jax.backbones import Convention
 from sissr_jax.config import Config
@@ -11,6 +12,7 @@ from sissr_jax.data.cameras import FIT, named_camera
 from sissr_jax.data.loading import open_dataset
 from sissr_jax.errors import InputError
 from sissr_jax.methods import Variables, assemble
+from sissr_jax.methods.network import require_fit
 from sissr_jax.physics.bands import VISIBLE, describe, same_bands
 from sissr_jax.physics.camera import Camera
 from sissr_jax.runs.run import RECORD, Checkpoint, Run, locked
@@ -33,6 +35,8 @@ def import_run(
     )
     run = Run(folder, config, _camera(config), data_digest="")
     assemble(config, len(VISIBLE))  # Refuses an unknown method.
+    pixel = jax.ShapeDtypeStruct((1, 1, run.camera.channels), "float32")
+    require_fit(variables, jax.eval_shape(module.init, jax.random.key(0), pixel), "the checkpoint")
     with locked(folder):
         if (folder / RECORD).exists() and Run.open(folder).is_empty():
             run.discard()

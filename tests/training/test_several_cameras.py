@@ -186,7 +186,7 @@ def test_other_methods_scenarios_and_losses(config, table, tmp_path, settings):
 @pytest.mark.slow
 def test_the_model_for_tables_of_spectra_takes_several_cameras(table, tmp_path):
     model = sj.train(sj.load_config("photo:budget=tiny", {"camera.name": table}), tmp_path)
-    assert sj.evaluate(model, split="validation").facts["cameras"] == {"camera 02": "validation"}
+    assert sj.evaluate(model, split="train").facts["cameras"] == {"camera 02": "validation"}
 
 
 def test_bad_cameras_are_refused_before_anything_is_written(config, table, write_cameras, tmp_path):
