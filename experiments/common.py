@@ -74,6 +74,7 @@ def base_config(backbone: str, method: str, scenario: str, budget: str) -> Confi
     if method in CLASSICAL:
         backbone = "none"
     config = ConfigDict(Config(backbone, method, scenario, budget).nested())
+    config.camera.mix = method == "sissr_any"
     if budget == "paper":
         config.train.update(_PAPER.get(backbone, _PAPER["unet"]))
     elif budget == "cpu":

@@ -24,7 +24,7 @@ class CameraConfig:
     balance: bool = True
     gain: float = 1.0
     fit_gains: bool = False
-    mix: bool = False  # Whether training draws random mixtures of several cameras.
+    mix: bool = False  # With several cameras, whether training draws random mixtures of them.
 
     def __post_init__(self) -> None:
         _require_positive(self, "camera.gain")

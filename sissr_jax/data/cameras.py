@@ -33,24 +33,16 @@ def named_cameras(settings: CameraConfig, wavelengths: ArrayLike, quiet: bool = 
         quiet=quiet,
     )
 
-    def with_gain(camera: Camera) -> Camera:
-        response = np.float32(settings.gain) * np.asarray(camera.response)
-        if len(cameras) > 1 and not settings.balance:  # They share cubes, and so need one scale.
-            response /= np.sum(camera.response, axis=0).max()
-        return camera._replace(response=response)
-
-    return {name: with_gain(camera) for name, camera in cameras.items()}
+    if len(cameras) > 1 and not settings.balance:  # They share cubes, and so need one scale.
+        cameras = {k: _scaled(x, 1 / np.sum(x.response, axis=0).max()) for k, x in cameras.items()}
+    return {name: _scaled(camera, settings.gain) for name, camera in cameras.items()}
 
 
 def named_camera(settings: CameraConfig, wavelengths: ArrayLike) -> Camera:
     """Like `named_cameras`, where only one camera will do."""
-    first, *others = named_cameras(settings, wavelengths).values()
-    if others:
-        raise InputError(
-            f"{settings.name} has {len(others) + 1} cameras, and one is needed here. Choose it as "
-            f"{settings.name}:NAME."
-        )
-    return first
+    name, channels = settings.name, settings.channels
+    camera = load_camera(name, wavelengths, channels=channels, balance=settings.balance)
+    return _scaled(camera, settings.gain)
 
 
 def settings_for_other(settings: CameraConfig, camera: Camera, has_several: bool) -> CameraConfig:
@@ -117,6 +109,10 @@ def paired(scenes: int, cameras: Iterable[str]) -> list[tuple[int, str]]:
     """Pairs scenes with cameras in turn, until each has been used. One camera is named ""."""
     names = list(cameras) or [""]
     return [(i % scenes, names[i % len(names)]) for i in range(max(scenes, len(names)))]
+
+
+def _scaled(camera: Camera, gain: float) -> Camera:
+    return camera._replace(response=np.float32(gain) * np.asarray(camera.response))
 
 
 def _held_out(cameras: Cameras) -> tuple[str, ...]:

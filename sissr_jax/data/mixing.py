@@ -2,8 +2,13 @@
 
 from collections.abc import Iterator
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from sissr_jax.physics.camera import project
+
+_CROSSTALK = 0.6  # The most that a channel takes from all others together.
 
 Draws = Iterator[Array]
 """Yields uniform random numbers, one for each curve that is being drawn."""
@@ -28,6 +33,20 @@ def mixed_cameras(
     """Returns mixtures of two cameras, with each channel shifted by up to 0.8 bands."""
     moves = jnp.stack([16 * next(draws) - 8 for _ in range(jnp.shape(cameras)[1])], axis=-1)
     return shifted(mixture(draws, cameras), moves[..., None])
+
+
+def with_crosstalk(
+    key: PRNGKeyArray, response: Float[Array, "bands channels"]
+) -> Float[Array, "bands channels"]:
+    """Half of the time, leaks a random part of each channel into the others.
+
+    Undoing such an overlap amplifies noise, as it does for cameras with broad sensitivities.
+    """
+    channels, (chance_key, leak_key) = response.shape[-1], jax.random.split(key)
+    largest = jax.random.bernoulli(chance_key) * _CROSSTALK / max(channels - 1, 1)
+    leaks = largest * jax.random.uniform(leak_key, (channels, channels)) ** 2
+    mixing = jnp.where(jnp.eye(channels, dtype=bool), 1, leaks)
+    return project(response, mixing / mixing.sum(axis=0))
 
 
 def shifted(spectra: Array, tenths: Array) -> Array:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from sissr_jax.config import TrainConfig
-from sissr_jax.data.mixing import mixed_cameras, pick
+from sissr_jax.data.mixing import mixed_cameras, pick, with_crosstalk
 from sissr_jax.losses import Batch
 from sissr_jax.physics.camera import Camera
 from sissr_jax.physics.scenarios import MEASURED, Scenario, simulate
@@ -38,7 +38,7 @@ class Sampler:
         level_jitter: The range, in stops, by which an image's brightness is shifted.
         responses: Several cameras, of which each patch draws one. The batch's camera then has a
             response for each patch.
-        mix: Whether a patch draws a random mixture of those cameras instead.
+        mix: Whether a patch draws a mixture of two of them instead, with shifts and crosstalk.
     """
 
     camera: Camera
@@ -91,16 +91,10 @@ class Sampler:
     def _draw_camera(self, key: PRNGKeyArray) -> tuple[Array, Camera]:
         """Returns the index of a random camera, and that camera or a mixture like it."""
         responses = jnp.asarray(self.responses)
-        draws = iter(jax.random.uniform(key, (24 + self.camera.channels, 1)))
+        draws = iter(jax.random.uniform(key, (4 + self.camera.channels, 1)))
         number = pick(draws, len(responses))[0]
         response = responses[number]
         if self.mix:
             response = mixed_cameras(draws, responses.mT)[0].T
-            import os
-
-            X = dict(x.split("=") for x in os.environ.get("X", "").split())
-            if "cross" in X:
-                a = jnp.stack([next(draws) for _ in range(9)]).reshape(3, 3) ** 2
-                a = jnp.eye(3) + float(X["cross"]) * a * (1 - jnp.eye(3)) * (next(draws) < 0.5)
-                response = response @ (a / a.sum(axis=0))
+            response = with_crosstalk(jax.random.fold_in(key, 1), response)
         return number, self.camera._replace(response=response)

@@ -63,12 +63,12 @@ def reopen(
     builder, run = _prepared(config, settings), Run.open(model.run) if model.run else None
     if config.data.name == "folder":
         builder = split_as_trained(builder, model.provenance, run)
-    if cameras := _other_cameras(model, config, settings, cameras):
+    if others := _other_cameras(model, config, settings, cameras):
         if config.scenario == MEASURED:
             raise InputError("Measured images have their own camera. Add --scenario ideal.")
     elif run:
         _warn_of_edited_camera(model)
-    camera, several = _scored_cameras(model, cameras)
+    camera, several = _scored_cameras(model, others)
     dataset = CubeDataset(
         config, camera, builder, several=several, is_for_several=model.several_cameras
     )

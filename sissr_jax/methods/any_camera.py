@@ -5,8 +5,6 @@ camera. Everything here depends only on the space that the spectral sensitivitie
 the channels of a camera does not change the result.
 """
 
-import os
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,14 +12,12 @@ from jaxtyping import Array, ArrayLike, Float, Real
 
 from sissr_jax.methods.method import Apply, Contextual, Variables
 from sissr_jax.methods.network import wrapper
-from sissr_jax.methods.plus import Bands, Image, interpolation_basis, sissr_plus
+from sissr_jax.methods.plus import Bands, Image, interpolation_basis, robust_level, sissr_plus
 from sissr_jax.physics.camera import Camera, as_float, project
 
-X = dict(x.split("=") for x in os.environ.get("X", "").split())
-_RGB_CENTRES, _RGB_SIGMA = np.array([610.0, 540.0, 455.0], np.float32), float(X.get("sigma", 35))
-if "cen" in X: _RGB_CENTRES = np.array(X["cen"].split(","), np.float32)
+_RGB_CENTRES, _RGB_SIGMA = np.array([610.0, 540.0, 455.0], np.float32), 35.0
 _RELATIVE_SIGMA = 0.45  # Of the distance between centres, for other cameras than RGB.
-_CORRELATION_LENGTH = float(X.get("smooth", 120))  # Of the prior on spectra, in nm.
+_CORRELATION_LENGTH = 120.0  # Of the prior on spectra, in nm.
 _GREY_WEIGHT = 10.0  # The prior's weight of a flat spectrum, which keeps grey nearly grey.
 
 
@@ -39,7 +35,7 @@ def sissr_any(backbone: Apply, camera: Camera) -> Contextual:
         spectra = plus(variables, project(rgb, matrix), level)
         return _corrected(spectra, standard, project(camera.response, matrix))
 
-    return Contextual(apply, lambda rgb: plus.level(project(rgb, matrix)))
+    return Contextual(apply, lambda rgb: robust_level(project(rgb, matrix), standard))
 
 
 @jax.jit
@@ -52,7 +48,7 @@ def standard_camera(camera: Camera) -> Camera:
     sigma = _RELATIVE_SIGMA * jnp.gradient(centres) if camera.channels > 1 else _RGB_SIGMA  # type: ignore[operator]
     if camera.channels == 3:
         low, high = wavelengths.min(), wavelengths.max()
-        is_visible = (low >= 350) & (low <= 450) & (high >= 650) & (high <= 800) & ("free" not in X)
+        is_visible = (low >= 350) & (low <= 450) & (high >= 650) & (high <= 800)
         centres = jnp.where(is_visible, _RGB_CENTRES, centres)
         sigma = jnp.where(is_visible, _RGB_SIGMA, sigma)
     curves = jnp.exp(-0.5 * ((wavelengths[:, None] - centres) / sigma) ** 2)

@@ -155,7 +155,8 @@ class Network(Method):
             return self._predict(self._run_mapped, variables, image, own_camera, own_level, key)
 
         images, levels = jax.tree.map(lambda x: x[:, None], (rgb, level))
-        spectra, state = jax.vmap(predict, axis_name=_IMAGES)(images, camera.response, levels)
+        responses = jnp.asarray(camera.response)
+        spectra, state = jax.vmap(predict, axis_name=_IMAGES)(images, responses, levels)
         return spectra[:, 0], jax.tree.map(_shared, state)
 
     def _run(

@@ -121,4 +121,5 @@ def report(
 
 
 def _listed(given: Sequence[str | os.PathLike[str]] | str | os.PathLike[str]) -> list[str]:
-    return list(map(os.fspath, [given] if isinstance(given, str | os.PathLike) else given))
+    names = [given] if isinstance(given, str | os.PathLike) else given
+    return [os.fspath(name) for name in names]

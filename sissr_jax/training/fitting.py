@@ -42,7 +42,7 @@ class Fitter:
 
 
 def _mean_camera(data: Dataset) -> Camera:
-    responses = [camera.response for camera in data.several.train.values()]
+    responses = [np.asarray(camera.response) for camera in data.several.train.values()]
     return data.camera._replace(response=np.mean(responses, axis=0)) if responses else data.camera
 
 

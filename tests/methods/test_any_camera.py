@@ -38,7 +38,9 @@ def reconstruction(kind):
     bands, centres = KINDS[kind]
     network = sj.methods.Network(sj.methods.sissr_any, sj.backbones.HSCNNR(len(bands), 4, 1))
     camera = gaussian_camera(kind, np.random.default_rng(0))
-    variables = jax.jit(network.init)(jax.random.key(0), jax.numpy.ones((8, 8, len(centres))), camera)
+    variables = jax.jit(network.init)(
+        jax.random.key(0), jax.numpy.ones((8, 8, len(centres))), camera
+    )
     variables = jax.tree.map(lambda x: 0.7 * x, variables)
     return jax.jit(lambda rgb, camera: network.predict(variables, rgb, camera)[0].spectra)
 
@@ -81,7 +83,9 @@ def test_the_matrix_recovers_the_standard_bands_of_smooth_spectra(name):
     matrix = np.asarray(matrix_between(camera, standard))
     np.testing.assert_allclose(np.ones(3) @ matrix, 1, atol=2e-3)
     cube = smooth_cube(VISIBLE, np.random.default_rng(0))
-    assert np.median(np.abs(cube @ camera.response @ matrix / (cube @ standard.response) - 1)) < 0.08
+    assert (
+        np.median(np.abs(cube @ camera.response @ matrix / (cube @ standard.response) - 1)) < 0.08
+    )
 
 
 @pytest.mark.parametrize("channels", [2, 8, 16, 31])
