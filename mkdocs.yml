@@ -21,6 +21,6 @@ plugins:
 nav:
   - index.md
   - Experiments: [tutorial.md, toolbox.md, training.md, evaluation.md, reports.md, extending.md, data.md, scaling.md]
-  - Methods and results: [method.md, plus.md, backbones.md, measures.md, results.md, study.md]
+  - Methods and results: [method.md, plus.md, cameras.md, backbones.md, measures.md, results.md, study.md]
   - Photos and cubes: [photos.md, photo_formats.md, model.md, own_surfaces.md, viewer.md, measuring.md, files.md, tables.md]
   - The code: [api.md, architecture.md]

@@ -187,3 +187,54 @@ def test_links_lead_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
             assert (page.parent / link).exists(), f"{page.name}: {link}"
+
+
+def write_smooth_cubes(folder, bands):
+    """Writes simulated scenes whose spectra have six degrees of freedom, and returns one."""
+    random, waves = (
+        np.random.default_rng(0),
+        np.cos(np.outer(range(6), np.linspace(0, 3, len(bands)))),
+    )
+    for split, count in {"train": 8, "validation": 1, "test": 2}.items():
+        for number in range(count):
+            patches = 0.2 * np.exp(0.3 * random.standard_normal((10, 10, 6)) @ waves)
+            cube = sj.Cube(np.kron(patches, np.ones((4, 4, 1))).astype("f4"), bands)
+            sj.write_cube(f"{folder}/{split}/{number}.hdr", cube)
+    return cube
+
+
+@pytest.mark.slow
+def test_one_network_for_any_camera(run, write_cameras):
+    write_smooth_cubes("my_cubes", np.arange(400.0, 701, 10))
+    write_cameras(Path("cameras.csv"), 3)
+    write_cameras(Path("other_cameras.csv"), 2, seed=1)
+    Image.new("RGB", (20, 16), (200, 120, 40)).save("photo.jpg")
+    run("cameras.md", "--workdir runs/any", TINY)
+    assert run("cameras.md", "evaluate runs/any").count("unseen") == 2
+    assert "other_cameras.csv MRAE" in run("cameras.md", "report runs/any")
+    run("cameras.md", "export runs/any")
+    run("cameras.md", "--model any.npz")
+    model, srgb = sj.load_model("runs/any"), sj.load_camera("srgb")
+    expected = model.reconstruct(sj.read_photo("photo.jpg").rgb, srgb)
+    np.testing.assert_allclose(sj.read_cube("cube.hdr").data, expected, rtol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("last", "more"),
+    [(1000, {"NIR": 850}), (700, {"violet": 410, "deep": 680})],
+    ids=["nir", "five"],
+)
+def test_more_channels_beat_their_own_rgb(run, write_cameras, last, more):
+    bands, centres = np.arange(400.0, last + 1, 10), {"R": 600, "G": 535, "B": 460} | more
+    sj.write_cube("wide_cube.hdr", cube := write_smooth_cubes("wide_cubes", bands))
+    write_cameras(Path("rgb_nir.csv"), 1, centres, wavelengths=bands)
+    short = "--config.train.steps=300", "--config.train.patch=12", "--config.backbone=hscnn_r"
+    errors = []
+    for channels in (",".join(centres), "R,G,B"):
+        shutil.rmtree("runs", ignore_errors=True)
+        run("cameras.md", "--workdir runs/nir", f"--config.camera.channels={channels}", *short)
+        run("cameras.md", "simulate wide_cube.hdr", f"--channels={channels}", "--force")
+        run("cameras.md", "--model runs/nir", "--force")
+        errors.append(float(sj.measures.mrae(cube.data, sj.read_cube("estimate.hdr").data)))
+    assert errors[0] < 0.8 * errors[1] < 40

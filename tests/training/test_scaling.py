@@ -100,6 +100,18 @@ def test_two_processes_give_the_losses_of_one(alone, launch, tmp_path):
 
 
 @pytest.mark.slow
+def test_several_cameras_on_four_devices_and_on_two_hosts(launch, config, write_cameras, tmp_path):
+    table = write_cameras(tmp_path / "cameras.csv", 20)
+    settings = {"camera.name": str(table), "method": "sissr_any"}
+    options = [f"--config.{key}={value}" for key, value in settings.items()]
+    alone = train(config(**settings), tmp_path / "alone").run
+    assert launch(tmp_path / "four", 4, *options).wait(600) == 0
+    assert_same_run(tmp_path / "four", alone)
+    assert [x.wait(600) for x in on_two_hosts(launch, tmp_path / "two", *options)] == [0, 0]
+    assert_same_run(tmp_path / "two", alone)
+
+
+@pytest.mark.slow
 def test_two_processes_extend_a_run_and_go_back(alone, launch, tmp_path):
     folder = shutil.copytree(alone, tmp_path / "run")
     for steps in (25, 20):

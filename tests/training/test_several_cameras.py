@@ -64,6 +64,16 @@ def test_each_patch_draws_a_camera_and_gets_its_image_and_brightness(cameras):
     assert np.bincount(chosen).min() > 70
 
 
+def test_mixed_cameras_are_new_but_keep_white_and_their_colours(cameras):
+    responses, train = np.array([x.response for x in cameras]), TrainConfig(batch=200, patch=1)
+    sample = Sampler(cameras[0], sj.Scenario("ideal"), train, None, responses, mix=True)
+    drawn = jax.jit(sample)(jax.random.key(0), Pool(np.ones((1, 2, 2, 31)), np.full((1, 2), 2)))
+    np.testing.assert_allclose(drawn.rgb, 1, atol=0.1)
+    assert drawn.camera.response.min() >= 0
+    assert len(np.unique(drawn.camera.response[:, 15, 1])) > 190
+    assert (np.diff(cameras[0].wavelengths @ drawn.camera.response) < 0).all()
+
+
 @pytest.mark.parametrize(
     ("method", "backbone"),
     [(name, "hscnn_r") for name in methods.WRAPPERS]
