@@ -16,6 +16,7 @@ from sissr_jax.methods.plus import Bands, Image, interpolation_basis, robust_lev
 from sissr_jax.physics.camera import Camera, as_float, project
 
 _RGB_CENTRES, _RGB_SIGMA = np.array([610.0, 540.0, 455.0], np.float32), 35.0
+_INPUT_SCALE = 0.25  # Smaller features start the training closer to the initial estimate.
 _RELATIVE_SIGMA = 0.45  # Of the distance between centres, for other cameras than RGB.
 _CORRELATION_LENGTH = 120.0  # Of the prior on spectra, in nm.
 _GREY_WEIGHT = 10.0  # The prior's weight of a flat spectrum, which keeps grey nearly grey.
@@ -29,7 +30,7 @@ def sissr_any(backbone: Apply, camera: Camera) -> Contextual:
     """
     standard = standard_camera(camera)
     matrix = matrix_between(camera, standard)
-    plus = sissr_plus(backbone, standard)
+    plus = sissr_plus(lambda variables, x: backbone(variables, _INPUT_SCALE * x), standard)
 
     def apply(variables: Variables, rgb: Image, level: Real[ArrayLike, "..."]) -> Bands:
         spectra = plus(variables, project(rgb, matrix), level)
