@@ -176,7 +176,7 @@ class Network(Method):
             return self._run(variables, images, camera, own_key, _IMAGES)
         batch = jax.lax.all_gather(images, _IMAGES, tiled=True)
         output, state = self._run(variables, batch, camera, key)
-        return output.reshape(-1, len(images), *output.shape[1:])[index], state
+        return _own_part(output.reshape(-1, len(images), *output.shape[1:]), index), state
 
     @functools.cached_property
     def _adapter(self) -> Backbone:
@@ -196,6 +196,15 @@ def require_fit(variables: Variables, like: Variables, source: object) -> None:
                 f"{given.get(path, 'absent')} there and {wanted.get(path, 'absent')} here. Use the "
                 "backbone, options and bands that they were trained with."
             )
+
+
+@jax.custom_batching.custom_vmap
+def _own_part(whole: Array, index: Array) -> Array:
+    """Returns `whole[index]`. Mapped over all indices, that needs no gather between devices."""
+    return whole[index]
+
+
+_own_part.def_vmap(lambda size, is_mapped, whole, indices: (whole, True))
 
 
 def _shared(state: Array) -> Array:
