@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from sissr_jax.cli import arguments
+from sissr_jax.errors import InputError
 
 if TYPE_CHECKING:
     from sissr_jax.evaluation.scores import Scores
@@ -43,7 +44,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--checkpoint", default="best", choices=("best", "last"), help="default: best")
     add("--scenario", help="score in another scenario than the run's")
-    add("--camera", metavar="CAMERAS", help="another camera, or a table or folder of several")
+    add(
+        "--camera",
+        metavar="CAMERAS",
+        action="append",
+        help="another camera, or a table or folder of several",
+    )
     add("--channels", metavar="NAMES", help="the camera's columns, as in R,G,B,NIR or all")
     add("--method", help="use the weights with another method, such as ssr_n or FILE.py:NAME")
     add(
@@ -63,6 +69,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     settings = arguments.settings(args)
+    args.camera, *others = args.camera or [None]
+    if others:
+        raise InputError("--camera is repeated. Pass one table or folder with all the cameras.")
 
     from sissr_jax import evaluate
     from sissr_jax.reports import text
@@ -116,7 +125,7 @@ def _print_table(scores: "Scores", args: argparse.Namespace) -> None:
         bands = describe(cast("list[float]", facts["wavelengths"]))
         print(f"Scored on the {bands} that the model shares with the cubes.")
     if "cameras" in facts and scores.axis != "camera":
-        print(f"Each score is the mean of {len(cast('dict', facts['cameras']))} cameras.")
+        print(f"Each score is the mean over the cameras ({len(cast('dict', facts['cameras']))}).")
     if args.camera and "cameras" not in facts:
         print(f"Simulated with the camera {args.camera}.")
     if args.self_ensemble:
@@ -145,6 +154,8 @@ def _print_cameras(scores: "Scores") -> None:
     if any(unseen) and not all(unseen):
         rows.append(["mean", "unseen", *(x[:, unseen].mean() for x in scores.per_scene.values())])
     print(text.table(["camera", "seen in", *_headings(scores)], rows, labels=2))
+    for axis in scores.facts.keys() & {"gain", "exposure"}:
+        print(f"The {axis} is {scores.facts[axis]:g}.")
 
 
 def _headings(scores: "Scores") -> list[str]:
@@ -156,7 +167,7 @@ def _headings(scores: "Scores") -> list[str]:
 
 def _print_scale(scores: "Scores", args: argparse.Namespace) -> None:
     facts = scores.facts
-    factor = "" if scores.axis in ("stress", "camera") else f" times the {scores.axis}"
+    factor = "" if args.stress else f" times the {'exposure' if args.exposure else 'gain'}"
     print(f"Scale: {facts['scale']}. The PSNR peak is {facts['peak']:g}{factor}.")
     if not args.save:
         return

@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="also score with a camera, or a table or folder of them; can be repeated",
     )
+    add("--channels", metavar="NAMES", default="", help="the columns of those cameras to use")
     arguments.add_force(parser)
     add = parser.add_argument_group("custom code that may be run to score a run").add_argument
     for option in ("--backbone", "--method", "--data"):
@@ -30,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    options = ("measures", "split", "baseline", "camera", "backbone", "method", "data", "force")
+    options: tuple[str, ...] = ("measures", "split", "baseline", "camera", "channels")
+    options += ("backbone", "method", "data", "force")
     found = sissr_jax.report(args.folder, args.output, **arguments.picked(args, *options))
     print(f"{found}\n\nThe report is {found.page}")

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sissr_jax.config import CameraConfig, Config
 from sissr_jax.data.sets import Split
 from sissr_jax.errors import InputError
-from sissr_jax.optics.cameras import load_camera, load_cameras
+from sissr_jax.optics.cameras import NAMES, load_camera, load_cameras
 from sissr_jax.physics.calibration import fit_camera, fit_gains, sample_pair
 from sissr_jax.physics.camera import Camera, same_camera
 from sissr_jax.physics.scenarios import MEASURED
@@ -45,15 +45,18 @@ def named_camera(settings: CameraConfig, wavelengths: ArrayLike) -> Camera:
     return _scaled(camera, settings.gain)
 
 
-def settings_for_other(settings: CameraConfig, camera: Camera, has_several: bool) -> CameraConfig:
-    """Returns the settings with which a model reads other cameras than its own.
+def settings_for_other(
+    name: str, own: CameraConfig, camera: Camera, has_several: bool
+) -> CameraConfig:
+    """Returns the settings with which a model reads other cameras than its `own`.
 
-    Those for its one camera may not suit another. Those for several cameras apply to any.
+    The scale of its one camera may not suit another. That of several cameras applies to any.
     """
-    channels = "" if camera.channels == 3 else settings.channels or "all"
-    if has_several:
-        return dataclasses.replace(settings, channels=settings.channels or channels)
-    return dataclasses.replace(settings, channels=channels, balance=True, gain=1.0)
+    channels = own.channels or ("" if camera.channels == 3 else "all")
+    if camera.channels == 3 and name.partition(":")[0] in NAMES:
+        channels = ""
+    scale = {} if has_several else {"balance": True, "gain": 1.0}
+    return dataclasses.replace(own, name=name, channels=channels, **scale)  # type: ignore[arg-type]
 
 
 def training_cameras(config: Config, wavelengths: ArrayLike) -> tuple[Camera, CameraSet]:

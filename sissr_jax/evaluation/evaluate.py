@@ -136,6 +136,7 @@ def evaluate(
     facts["wavelengths"] = np.asarray(dataset.camera.wavelengths)[dataset.shared_bands].tolist()
     facts["self_ensemble"] = self_ensemble
     if dataset.several and len(cases) == 1:
+        facts[cases[0].axis] = cases[0].value
         per_scene = {name: scores[name][..., 0] for name in names}
         return Scores(per_scene, scenes.names, "camera", list(dataset.several.cameras), facts)
     per_scene = {name: scores[name][..., : len(cases)].mean(axis=1) for name in names}
@@ -153,6 +154,8 @@ def setup_facts(
         camera = config.camera.name
     else:  # A model file keeps only the sensitivities.
         camera = "the model's"
+    if model.several_cameras and camera == "the model's":
+        caveats.append("Only the model's default camera is scored. Pass others with --camera.")
     if config.evaluate.protocol == "ntire2022" and config.backbone == "awan":
         caveats.append(_AWAN_CAVEAT)
         logger.warning(_AWAN_CAVEAT)

@@ -68,7 +68,7 @@ def reopen(
             raise InputError("Measured images have their own camera. Add --scenario ideal.")
     elif run:
         _warn_of_edited_camera(model)
-    camera, several = _scored_cameras(model, others)
+    camera, several = _scored_cameras(model, others, bool(cameras) or "camera.name" in settings)
     dataset = CubeDataset(
         config, camera, builder, several=several, is_for_several=model.several_cameras
     )
@@ -111,7 +111,8 @@ def _open_tables(model: Model, settings: Settings, cameras: Cameras | None) -> S
     if model.config.data.name != SURFACES:
         plain["data.source"] = ""
     config = with_settings(model.config, plain | _camera_defaults(model, settings) | dict(settings))
-    camera, several = _scored_cameras(model, _other_cameras(model, config, settings, cameras))
+    others = _other_cameras(model, config, settings, cameras)
+    camera, several = _scored_cameras(model, others, bool(cameras) or "camera.name" in settings)
     source, splits = config.data.source, {}
     if source and not is_library(source):  # The model's record decides what each split holds.
         splits = dict.fromkeys((*SPLITS, "all"), read_sets(source, model.camera.wavelengths))
@@ -127,6 +128,9 @@ def _other_cameras(
     if given and is_named:
         raise InputError("A Camera is used as it is given. Remove the camera settings.")
     cameras = named_cameras(config.camera, bands) if is_named else given or {}
+    if is_named and "camera.name" not in settings and model.run and len(cameras) > 1:
+        own = Run.open(model.run).several.default_names
+        cameras = {name: camera for name, camera in cameras.items() if name in own} or cameras
     for name, camera in cameras.items():
         if not same_bands(camera.wavelengths, bands) or len(camera.response) != np.size(bands):  # type: ignore[arg-type]
             raise InputError(
@@ -135,21 +139,21 @@ def _other_cameras(
             )
         if camera.channels != model.camera.channels:
             raise InputError(
-                f"The model takes {model.camera.channels} channels, and the camera {name} has "
+                f"The model's number of channels is {model.camera.channels}, and {name} has "
                 f"{camera.channels}. Use another camera, or choose its columns with --channels."
             )
     return {name: Camera(bands, np.asarray(x.response, np.float32)) for name, x in cameras.items()}
 
 
-def _scored_cameras(model: Model, others: Cameras) -> tuple[Camera, CameraSet]:
+def _scored_cameras(model: Model, others: Cameras, is_chosen: bool) -> tuple[Camera, CameraSet]:
     """Returns the default camera, and all of them if there are several.
 
     Without others, a run that has several is scored with those that it held out.
     """
-    if not others and model.run and (own := Run.open(model.run).several):
-        others = {name: own.cameras[name] for name in own.default_names}
-        return next(iter(others.values())), CameraSet(others)
-    return next(iter(others.values()), model.camera), CameraSet(others if len(others) > 1 else {})
+    own = Run.open(model.run).several if model.run else CameraSet()
+    cameras = others or {name: own.cameras[name] for name in own.default_names}
+    are_several = len(cameras) > 1 or (not is_chosen and bool(own))
+    return next(iter(cameras.values()), model.camera), CameraSet(cameras if are_several else {})
 
 
 def _prepared(config: Config, settings: Settings) -> "CubeBuilder":
@@ -197,8 +201,9 @@ def _camera_defaults(model: Model, settings: Settings) -> dict[str, object]:
     """Returns how to read another camera, to which the settings of the run's may not apply."""
     if "camera.name" not in settings:
         return {}
-    other = settings_for_other(model.config.camera, model.camera, model.several_cameras)
-    return {f"camera.{name}": value for name, value in vars(other).items()}
+    name, own = str(settings["camera.name"]), model.config.camera
+    other = settings_for_other(name, own, model.camera, model.several_cameras)
+    return {f"camera.{field}": value for field, value in vars(other).items()}
 
 
 def _settings_of(name: str, scenario: object) -> Settings:

@@ -198,6 +198,11 @@ class Model:
 
     def check_camera(self, camera: Camera) -> None:
         """Raises an error unless a camera has the model's number of channels, and its bands."""
+        if not isinstance(camera, Camera):
+            raise InputError(
+                f"The camera must be one Camera, not a {type(camera).__name__}. Make it with "
+                "`load_camera(name, model.camera.wavelengths)`."
+            )
         if camera.channels != self.camera.channels:
             raise InputError(
                 f"The model takes images of shape {self._image_shape}, but this camera's are "

@@ -82,7 +82,7 @@ def load_cameras(
     elif Path(name).suffix or locate(name)[0].exists():
         cameras = {x.name: _measured(x, grid, balance) for x in read_cameras(name, channels)}
     else:
-        raise unknown("camera", name, [*NAMES, "or a file"])
+        raise unknown("camera", name, [*NAMES, "or an existing file or folder"])
     if not quiet:
         _warn_of_blind_bands(name, cameras)
     return cameras

@@ -65,9 +65,10 @@ def read_shot(
         )
     needs_camera = model.several_cameras and camera is None
     if needs_camera and source is None:
+        or_srgb = ", or --camera srgb for an ordinary photo" if count == 3 else ""
         raise InputError(
             "This model was trained on several cameras. Pass the one that took the image with "
-            "--camera, or --camera srgb for an ordinary photo."
+            f"--camera{or_srgb}."
         )
     rule = ENCODINGS["declared"] if source else _overruled(setup.encoding, linear, camera)
     rule = rule._replace(calibration=calibration, illuminant=setup.encoding.illuminant)
@@ -98,7 +99,21 @@ def read_shot(
     if count == 3:  # RGB that differs only by an overall gain is the same at another exposure.
         cameras = [c._replace(response=c.response / np.sum(c.response)) for c in cameras]
     is_expected = same_camera(*cameras) and not needs_camera
-    return shot if is_expected else _as_recorded(shot, model, source, None)
+    if is_expected:
+        return shot
+    if camera and not model.method.any_bands:
+        return _as_named(shot, source, path)
+    if camera:
+        logger.warning("%s records its camera, so --camera applies only with --light.", path)
+    return _as_recorded(shot, model, source, None)
+
+
+def _as_named(shot: PhotoInput, source: Camera, path: Path) -> PhotoInput:
+    """Takes a simulated image for one of the camera that the user names, but undoes its balance."""
+    white = np.sum(source.response, axis=0)
+    if not same_camera(source._replace(response=source.response / white), shot.setup.camera):
+        logger.warning("%s was simulated with another camera than --camera, which is used.", path)
+    return shot._replace(photo=shot.photo._replace(rgb=shot.photo.rgb / white))
 
 
 def _balanced(photo: Photo, stored: StoredPhoto, gains: np.ndarray | None) -> Photo:

@@ -47,6 +47,8 @@ def setup_for(
 ) -> Setup:
     """Resolves the names of a camera and an illuminant for a model."""
     _check_options(model, camera, light, channels)
+    if not channels and model.camera.channels != 3:
+        channels = model.config.camera.channels or "all"
     is_own = light is None or not (_assumes_daylight(model) or model.encoding == "srgb")
     if camera is None and is_own:
         setup = _own_setup(model, light)

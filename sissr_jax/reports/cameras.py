@@ -25,17 +25,24 @@ def mean_table(series: Sequence[Series], scores: Scores, measures: Sequence[str]
         seeds = _seeds(entry, scores, source)
         if not seeds:
             return ""
-        means = [np.mean([x.scores[measure] for x in seed.values()], axis=0) for seed in seeds]
-        shown = mean_and_spread(entry, np.array(means), measure)
-        seen = sum(x.split == "train" for x in seeds[0].values())
-        return shown._replace(text=f"{shown.text} ({seen} seen)") if seen else shown
+        names = list(seeds[0])
+        values = np.array([[seed[name].scores[measure] for name in names] for seed in seeds])
+        shown = mean_and_spread(entry, values.mean(axis=1), measure)
+        unseen = np.array([seeds[0][name].split == "unseen" for name in names])
+        if unseen.all():
+            return shown
+        remark = f"{np.sum(~unseen)} of {len(names)} seen"
+        if unseen.any():
+            rest = mean_and_spread(entry, values[:, unseen].mean(axis=1), measure)
+            remark += f"; unseen {rest.text}"
+        return shown._replace(text=f"{shown.text} ({remark})")
 
     rows = [
         [entry.backbone, entry.label, entry.scenario, *(cell(entry, *x) for x in columns)]
         for entry in _scored(series, scores)
     ]
     header = [f"{_label(source)} {_heading(measure)}" for source, measure in columns]
-    note = with_spread_note(series, "A cell says how many of its cameras were seen in training.")
+    note = with_spread_note(series, "Cameras that training or validation used count as seen.")
     header = ["backbone", "method", "scenario", *header]
     return ReportTable.of("cameras", "Means over cameras", header, rows, 3, note)
 
@@ -53,10 +60,11 @@ def camera_table(series: Sequence[Series], scores: Scores, measure: str) -> Repo
 
     for source in _sources(scores):
         names = dict.fromkeys(name for found in scores.values() for name in found.get(source, {}))
-        rows += [[name, *(cell(entry, source, name) for entry in shown)] for name in names]
-    header = ["camera", *(f"{entry.backbone} {entry.label}, {entry.scenario}" for entry in shown)]
+        rows += [[_label(source), x, *(cell(entry, source, x) for entry in shown)] for x in names]
+    header = ["source", "camera"]
+    header += [f"{entry.backbone} {entry.label}, {entry.scenario}" for entry in shown]
     note = with_spread_note(series, "Brackets mark a camera that the training used.")
-    return ReportTable.of("by_camera", f"{_heading(measure)} by camera", header, rows, 1, note)
+    return ReportTable.of("by_camera", f"{_heading(measure)} by camera", header, rows, 2, note)
 
 
 def _sources(scores: Scores) -> list[str]:

@@ -66,6 +66,7 @@ def report(
     split: str = "test",
     baseline: str = "",
     camera: Sequence[str | os.PathLike[str]] | str | os.PathLike[str] = (),
+    channels: str = "",
     backbone: Sequence[str] | str = (),
     method: Sequence[str] | str = (),
     data: Sequence[str] | str = (),
@@ -84,6 +85,7 @@ def report(
             variant such as `loss=mrae`, or a run's folder.
         camera: Cameras, or tables or folders of them, to score every run with as well. By default,
             a run that has several cameras is scored with those that it held out.
+        channels: The columns of those cameras' tables to use. By default, those of each run.
         backbone: Custom backbones that may run, as `my_file.py:name`. Stored results need none.
         method: Custom methods that may run.
         data: Custom data sets that may run.
@@ -103,7 +105,7 @@ def report(
     series, names = group(results), names or list(dict.fromkeys(defaults))
     rows = summarise(series, names, baseline)
     scored = [result for entry in series for result in entry.results]
-    by_camera = score_cameras(scored, _listed(camera), names, trusted)
+    by_camera = score_cameras(scored, _listed(camera), channels, names, trusted)
     means = cameras.mean_table(series, by_camera, names)
     camera_tables = means, cameras.camera_table(series, by_camera, names[0])
     content = Content(folder.resolve().name, split, series, names, rows, left_out, camera_tables)

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from sissr_jax.config import Plain
 from sissr_jax.physics.camera import Camera, same_camera
 
+_PROBES = (0.013, 0.031, 0.071, 0.173)  # The frequencies of cosines, in radians per nm.
+
 Cameras = dict[str, Camera]
 """Cameras by name, with the same bands and the same number of channels."""
 
@@ -68,5 +70,12 @@ class CameraSet:
 def fingerprint(camera: Camera) -> list[float]:
     """Returns four numbers for each channel, which tell cameras apart whatever their gains."""
     response = np.asarray(camera.response, float)
-    probes = np.cos(np.outer([0.013, 0.031, 0.071, 0.173], camera.wavelengths))
+    probes = np.cos(np.outer(_PROBES, camera.wavelengths))
     return (probes @ response / np.abs(response).sum(axis=0)).round(6).ravel().tolist()
+
+
+def same_fingerprint(first: list[float], second: list[float]) -> bool:
+    """Returns whether two cameras have the same channels, in any order."""
+    one, other = (np.reshape(numbers, (len(_PROBES), -1)) for numbers in (first, second))
+    matches = np.abs(one[:, :, None] - other[:, None]).max(axis=0) < 1e-4
+    return bool(matches.any(axis=0).all() and matches.any(axis=1).all())

@@ -3,10 +3,8 @@
 import dataclasses
 from typing import Self
 
-import numpy as np
-
 from sissr_jax.physics.camera import Camera
-from sissr_jax.runs.camera_sets import CameraFingerprints, fingerprint
+from sissr_jax.runs.camera_sets import CameraFingerprints, fingerprint, same_fingerprint
 
 SceneFingerprints = dict[str, list[str]]
 """The fingerprints of the scenes in each split."""
@@ -54,8 +52,7 @@ class Provenance:
         known = self.with_cameras({"train": [fingerprint(own)]} if own else {}).cameras
         wanted = fingerprint(camera)
         for split in ("train", "validation"):
-            alike = (other for other in known.get(split, []) if len(other) == len(wanted))
-            if any(np.allclose(wanted, other, rtol=0, atol=1e-4) for other in alike):
+            if any(same_fingerprint(wanted, other) for other in known.get(split, [])):
                 return split
         return "unseen"
 

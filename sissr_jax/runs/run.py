@@ -198,7 +198,11 @@ class Run:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keeps other processes out of a folder. The system frees the lock if this one dies."""
+    """Keeps other processes out of a folder. The system frees the lock if this one dies.
+
+    A folder that this creates is removed again if nothing is written to it.
+    """
+    created = [place for place in (folder, *folder.parents) if not place.exists()]
     path = folder / ".lock"
     if path.is_symlink() or (path.is_file() and path.stat().st_size):  # Locking would empty it.
         raise InputError(f"{path} belongs to another program. Use a new workdir.")
@@ -211,4 +215,11 @@ def locked(folder: Path) -> Iterator[None]:
                 f"Another process is using {folder}. Wait for it, or choose another workdir."
             ) from None
     with lock:
-        yield
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):  # A parent may hold other runs by now.
+                if created and [*folder.iterdir()] == [path]:
+                    path.unlink()
+                    for place in created:
+                        place.rmdir()

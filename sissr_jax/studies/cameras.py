@@ -35,7 +35,11 @@ ByCamera = dict[str, dict[str, CameraScores]]
 
 
 def score_cameras(
-    results: Sequence[Result], sources: Sequence[str], measures: Sequence[str], trusted: Trusted
+    results: Sequence[Result],
+    sources: Sequence[str],
+    channels: str,
+    measures: Sequence[str],
+    trusted: Trusted,
 ) -> dict[Result, ByCamera]:
     """Scores results with the cameras of each source, unless they have those scores already.
 
@@ -47,7 +51,7 @@ def score_cameras(
         for result in results:
             try:
                 if source != OWN or result.run.several:
-                    found[result][source] = _scored(result, source, measures, trusted)
+                    found[result][source] = _scored(result, source, channels, measures, trusted)
             except InputError as error:
                 errors[result] = error
         if source != OWN and len(errors) == len(results):
@@ -58,14 +62,14 @@ def score_cameras(
 
 
 def _scored(
-    result: Result, source: str, measures: Sequence[str], trusted: Trusted
+    result: Result, source: str, channels: str, measures: Sequence[str], trusted: Trusted
 ) -> dict[str, CameraScores]:
     run, stored = result.run, result.analysis.by_camera
     if source == OWN:
         cameras = {name: run.several.cameras[name] for name in run.several.default_names}
     else:
-        settings = settings_for_other(run.config.camera, run.camera, bool(run.several))
-        settings = dataclasses.replace(settings, name=source)
+        settings = settings_for_other(source, run.config.camera, run.camera, bool(run.several))
+        settings = dataclasses.replace(settings, channels=channels or settings.channels)
         cameras = named_cameras(settings, run.camera.wavelengths, quiet=True)
     missing = {
         name: camera

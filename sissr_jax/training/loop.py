@@ -14,15 +14,18 @@ from ml_collections import ConfigDict
 from sissr_jax import measures
 from sissr_jax.config import Config
 from sissr_jax.config_files import load_config, parse_config
+from sissr_jax.data.cameras import FIT
 from sissr_jax.data.dataset import Dataset
 from sissr_jax.data.loading import open_dataset
 from sissr_jax.data.surfaces import SURFACES
 from sissr_jax.devices import is_leader, meet
 from sissr_jax.errors import InputError, needing_memory
 from sissr_jax.evaluation.scoring import EvalSetup
+from sissr_jax.files.tables.camera_sets import locate
 from sissr_jax.methods import CLASSICAL, Network, Surface, assemble, trained_as
 from sissr_jax.methods.assembly import without_unused_backbone
 from sissr_jax.models import Model, load_model
+from sissr_jax.optics.cameras import NAMES
 from sissr_jax.registry import lookup, refuse_work_on_import
 from sissr_jax.runs import migration
 from sissr_jax.runs.provenance import Provenance
@@ -95,7 +98,7 @@ def train_seeds(config: Config, seeds: Mapping[Path, int], together: bool = True
 
 
 def _checked(config: Config) -> Config:
-    """Refuses settings that the training would ignore, or could not use."""
+    """Refuses settings that the training would ignore or could not use, and completes the rest."""
     if config.data.name == SURFACES and config.backbone != "none":
         raise InputError(
             "The model for tables of spectra has its own network, and takes no backbone. Remove "
@@ -107,6 +110,9 @@ def _checked(config: Config) -> Config:
             f"train.select takes the name of a measure, not the function {config.train.select}. "
             f"Choose from: {', '.join(known)}."
         )
+    name = config.camera.name
+    if name not in (*NAMES, FIT) and not name.startswith("srgb:") and locate(name)[0].is_dir():
+        config = config.changed({"camera.name": str(Path(name).absolute())})
     return without_unused_backbone(config)
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-from pathlib import Path
 
 from flax.traverse_util import flatten_dict
 
@@ -23,8 +22,8 @@ from sissr_jax.user_code import code_digest
 
 logger = logging.getLogger(__name__)
 
-# The cubes are compared by content, and a micro-batch changes only the rounding.
-_MAY_CHANGE = {"data.source", "data.download", "train.micro_batch"}
+# Cubes and cameras are compared by content, and a micro-batch changes only the rounding.
+_MAY_CHANGE = {"data.source", "data.download", "camera.name", "train.micro_batch"}
 _MAY_NAME_CODE = ("backbone", "method", "train.optimizer", "train.select", "train.loss")
 
 
@@ -120,8 +119,6 @@ def _free_fields(old: Run, new: Run) -> set[str]:
     has_schedule = 0 < old.config.train.steps == old.final_step  # Imports and fits have none.
     if has_schedule and starting_point(old, new.config.train.steps):
         free.add("train.steps")
-    if Path(old.config.camera.name).name == Path(new.config.camera.name).name:
-        free.add("camera.name")  # Its sensitivities are compared, as the digests of code are.
     for key in old.provenance.code:
         if _without_files(old.config, key) == _without_files(new.config, key):
             free.add(key)

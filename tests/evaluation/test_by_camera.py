@@ -64,15 +64,28 @@ def test_the_command_marks_cameras_also_for_a_model_file(folder, sissr, ntire, t
 def test_what_needs_one_camera_or_other_channels_is_refused(folder, refusal, tmp_path):
     command = "evaluate", folder / "run", f"--camera={folder}/test.csv"
     assert "one camera" in refusal(*command, f"--save={tmp_path}/out")
-    assert "takes 3 channels" in refusal(*command, "--channels=R,G")
+    assert "number of channels is 3" in refusal(*command, "--channels=R,G")
+    assert "repeated" in refusal(*command, "--camera=srgb")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_named_camera_overrides_the_one_that_an_image_records(folder, sissr, ntire, tmp_path):
+    cube, image = next(ntire.glob("*/*.mat")), tmp_path / "image.tif"
+    assert sissr("simulate", cube, "-o", image, f"--camera={folder}/test.csv:camera 10")[0] == 0
+    model, found = sj.load_model(folder / "run"), {}
+    for name in (None, f"{folder}/test.csv:camera 10", "sigma"):
+        sj.reconstruct_photo(image, tmp_path / "cube.npy", model, camera=name, force=True)
+        found[name] = np.load(tmp_path / "cube.npy")
+    recorded, same, other = (cube / cube.mean() for cube in found.values())
+    np.testing.assert_allclose(same, recorded, rtol=1e-3)
+    assert np.abs(other - recorded).mean() > 0.01
 
 
 def test_a_report_has_the_same_scores_and_keeps_them(folder, trained, tmp_path, monkeypatch):
     shutil.copytree(folder / "run", tmp_path / "many")
     shutil.copytree(trained, tmp_path / "one")
     found = sj.report(tmp_path, measures="mrae", camera=[folder / "test.csv", "cie1964"])
-    assert "Means over cameras" in str(found)
+    assert "Means over cameras" in str(found) and "2 of 4 seen; unseen" in str(found)
     with (tmp_path / "report" / "by_camera.csv").open(encoding="utf-8-sig") as file:
         header, *rows = csv.reader(file)
     for run, method in {"many": "sissr_any", "one": "ssr "}.items():

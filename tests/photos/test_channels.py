@@ -185,7 +185,7 @@ def test_the_data_of_an_envi_image_is_never_replaced(sissr, refusal):
 def test_a_model_of_several_cameras_needs_the_one_that_took_the_image(sissr, count, method):
     model, table = model_for(count, method, several_cameras=True), write_table(count, "b.csv", 20)
     np.save("a.npy", SPECTRA @ table)
-    with pytest.raises(sj.InputError, match="--camera srgb"):
+    with pytest.raises(sj.InputError, match="--camera srgb" if count == 3 else r"--camera\.$"):
         sj.reconstruct_photo("a.npy", "out.npz", model)
     done = assert_gives(model, "a.npy", table, camera="b.csv", channels="all", unbalanced=True)
     assert (done.notes["camera"], done.notes["light"]) == ("b.csv", "as the model was trained")

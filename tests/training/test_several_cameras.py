@@ -163,8 +163,8 @@ def test_it_compiles_once_and_resumes_exactly(run, config, table, tmp_path, monk
     moved.write_text("\n".join(table.read_text().splitlines()[:-3]))
     with pytest.raises(sj.InputError, match="other spectral sensitivities"):
         sj.train(config(camera__name=str(moved)), tmp_path / "run")
-    shutil.copy(table, moved)
-    sj.train(config(camera__name=str(moved)), tmp_path / "run")
+    renamed = shutil.copy(table, tmp_path / "renamed.csv")
+    sj.train(config(camera__name=str(renamed)), tmp_path / "run")
     np.testing.assert_array_equal(weights(tmp_path / "run"), weights(run))
 
 
@@ -208,4 +208,16 @@ def test_bad_cameras_are_refused_before_anything_is_written(config, table, write
     write_cameras(folder / "b.csv", 1, {"R": 600, "G": 535, "B": 460, "deep": 680})
     with pytest.raises(sj.InputError, match="channels"):
         sj.train(config(camera__name=str(folder), camera__channels="all"), tmp_path / "run")
-    assert not (tmp_path / "run" / "run.json").exists()
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_folder_of_cameras_is_found_from_anywhere(config, write_cameras, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("cameras").mkdir()
+    for seed, name in enumerate("abc"):
+        write_cameras(Path("cameras", f"{name}.csv"), 1, seed=seed)
+    model = sj.train(config(camera__name="cameras", method="linear"), tmp_path / "run")
+    monkeypatch.chdir("cameras")
+    scores = sj.evaluate(model, channels="B,G,R")
+    assert scores.facts["camera"] == str(tmp_path / "cameras")
+    assert scores.facts["cameras"] == {"b": "validation"}
