@@ -77,7 +77,7 @@ class Sampler:
             number, camera = self._draw_camera(jax.random.fold_in(choice_key, 2))
             level = None if level is None else level[number]
         if self.scenario.name == MEASURED:
-            spectra, rgb = jnp.split(spectra, [-camera.channels], axis=-1)
+            spectra, rgb = spectra[..., : -camera.channels], spectra[..., -camera.channels :]
         else:
             rgb = simulate(noise_key, spectra, camera, self.scenario)
         inner = (slice(self.scenario.margin, self.scenario.margin + self.train.patch),) * 2

@@ -48,7 +48,7 @@ def test_a_run_records_a_digest_of_the_weights_that_it_started_from(trained, tin
     assert digest(file, "of_other") != digest(file, "of_file")
 
     record = json.loads((tmp_path / "of_file/run.json").read_text())
-    assert record["provenance"].keys() == {"code", "scenes", "spectra", "notice"}
+    assert record["provenance"].keys() == {"code", "scenes", "spectra", "cameras", "notice"}
     shutil.rmtree(tmp_path / "of_file/checkpoints")
     with pytest.raises(sj.InputError, match="init_from has other weights"):
         digest(file, "of_file")
