@@ -92,7 +92,8 @@ def test_a_report_replaces_only_its_own_files_and_mends_results(sissr, refusal, 
 def test_a_training_on_a_full_disk_ends_with_one_line(ntire, trained, tmp_path, place):
     command = [sys.executable, "-m", "sissr_jax", "train", "--config=ntire2020:budget=tiny"]
     command += [f"--config.data.source={ntire}", "--workdir", tmp_path / "run"]
-    env = {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    # Under the limit, Python would leave truncated bytecode for all later processes.
+    env = {"JAX_ENABLE_COMPILATION_CACHE": "false", "PYTHONDONTWRITEBYTECODE": "1"}
     if place == "prepared":
         env["TFDS_DATA_DIR"] = str(tmp_path / place)
     limited = ["bash", "-c", 'ulimit -f 8 && exec "$@"', "bash", *command]
