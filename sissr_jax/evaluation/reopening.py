@@ -44,7 +44,10 @@ _CONFIG_OF = {
     "patches": "demo",
     **{name: name for name in ("cave", "ntire2020", "arad_1k", "folder")},
 }
-_OF_ANOTHER_SET = ("data.white_percentile", "evaluate.floor", "data.skip", "data.hold_out")
+_OF_ANOTHER_SET = (
+    *("data.white_percentile", "data.white_camera", "evaluate.floor"),
+    *("data.skip", "data.hold_out"),
+)
 _MAX_MISSING_WEIGHT = 1 / 3  # Of a channel. Beyond that, extrapolating would invent the colour.
 
 
@@ -131,17 +134,13 @@ def _other_cameras(
     if is_named and "camera.name" not in settings and model.run and len(cameras) > 1:
         own = Run.open(model.run).several.default_names
         cameras = {name: camera for name, camera in cameras.items() if name in own} or cameras
-    for name, camera in cameras.items():
+    for camera in cameras.values():
         if not same_bands(camera.wavelengths, bands) or len(camera.response) != np.size(bands):  # type: ignore[arg-type]
             raise InputError(
                 f"The camera must be on the model's {describe(bands)}. Make it with "
                 "load_camera(name, model.camera.wavelengths)."
             )
-        if camera.channels != model.camera.channels:
-            raise InputError(
-                f"The model's number of channels is {model.camera.channels}, and {name} has "
-                f"{camera.channels}. Use another camera, or choose its columns with --channels."
-            )
+        model.check_camera(camera)
     return {name: Camera(bands, np.asarray(x.response, np.float32)) for name, x in cameras.items()}
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import sissr_jax as sj
+from sissr_jax.evaluation.reopening import reopen
 
 
 @pytest.fixture(scope="module")
@@ -64,9 +65,17 @@ def test_the_command_marks_cameras_also_for_a_model_file(folder, sissr, ntire, t
 def test_what_needs_one_camera_or_other_channels_is_refused(folder, refusal, tmp_path):
     command = "evaluate", folder / "run", f"--camera={folder}/test.csv"
     assert "one camera" in refusal(*command, f"--save={tmp_path}/out")
-    assert "number of channels is 3" in refusal(*command, "--channels=R,G")
+    assert "(height, width, 3), but this camera's are (height, width, 2)" in refusal(
+        *command, "--channels=R,G"
+    )
     assert "repeated" in refusal(*command, "--camera=srgb")
     assert not (tmp_path / "out").exists()
+
+
+def test_another_data_set_keeps_its_own_white_camera(tiny, tmp_path):
+    model = sj.train(tiny(method="linear", data__white_camera="sigma"), tmp_path)
+    assert reopen(model).config.data.white_camera == "sigma"
+    assert reopen(model, {"data.name": "patches"}).config.data.white_camera == ""
 
 
 def test_a_named_camera_overrides_the_one_that_an_image_records(folder, sissr, ntire, tmp_path):
