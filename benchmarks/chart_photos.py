@@ -25,14 +25,14 @@ from sissr_jax.photos.chart import (
     score_chart,
 )
 from sissr_jax.photos.chart_search import find_chart
-from sissr_jax.photos.inputs import PhotoInput, read_shot
+from sissr_jax.photos.inputs import Shot, read_shot
 from sissr_jax.photos.white import White, white_gains
 
 GREY = 20  # Neutral 6.5, which is neither dark nor near clipping.
 
 
 def scores(
-    model: Model, shot: PhotoInput, corners: np.ndarray, half: int, skip: list[int]
+    model: Model, shot: Shot, corners: np.ndarray, half: int, skip: list[int]
 ) -> list[float]:
     """Returns the MRAE with --chart (leave-one-out), with --white, and at the best gain."""
     rgb, camera = shot.photo.rgb, model.camera
@@ -53,7 +53,7 @@ def scores(
     return [left_out[scored[chart.used]].mean(), by_grey, as_is]
 
 
-def is_found(model: Model, shot: PhotoInput, corners: np.ndarray, half: int) -> bool:
+def is_found(model: Model, shot: Shot, corners: np.ndarray, half: int) -> bool:
     try:
         found = find_chart(shot.photo.rgb, shot.clipped, model.camera)
     except InputError as error:

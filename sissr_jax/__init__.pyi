@@ -23,7 +23,12 @@ from .models import load_model as load_model
 from .optics.cameras import load_camera as load_camera
 from .optics.cameras import load_cameras as load_cameras
 from .optics.illuminants import load_conditions as load_conditions
+from .photos.calibrating import calibrate_photo as calibrate_photo
+from .photos.calibration import Calibration as Calibration
+from .photos.calibration_files import read_calibration as read_calibration
+from .photos.calibration_files import write_calibration as write_calibration
 from .photos.reconstruction import reconstruct_photo as reconstruct_photo
+from .photos.series import extract_photos as extract_photos
 from .photos.submission import write_submission as write_submission
 from .physics.bands import resample as resample
 from .physics.camera import Camera as Camera
@@ -39,6 +44,7 @@ from .physics.sensor import quantize as quantize
 from .reports.regions import write_regions as write_regions
 from .reports.reporting import report as report
 from .studies.sweeping import sweep as sweep
+from .training.divergence import replay as replay
 from .training.loop import train as train
 
 __version__: str

@@ -1,14 +1,15 @@
-"""Extract the mean spectrum of each region in a mask, or of each point in a table."""
+"""Extract the mean spectrum of each region or point, from cubes or straight from photos."""
 
 import argparse
 from pathlib import Path
 
-from sissr_jax.cli import arguments
+from sissr_jax.cli import arguments, model_arguments
+from sissr_jax.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("cubes", nargs="+", type=Path, metavar="CUBE", help="one or more cubes with the same bands")
+    add("inputs", nargs="+", type=Path, metavar="CUBE|PHOTO", help="files, or folders of them")
     where = parser.add_mutually_exclusive_group(required=True).add_argument
     where("--mask", type=Path, metavar="IMAGE", help="one label or colour per region; 0 is ignored")
     where("--points", type=Path, metavar="TABLE", help="x, y and optionally name, size or radius")
@@ -19,22 +20,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     extent("--radius", type=float, help="average a disc of this radius around each point")
     add("--spread", action="store_true", help="add the standard deviation in each band")
     add("--lab", action="store_true", help="add the CIELAB of each mean spectrum")
+    add("--delta-e", action="store_true", help="add the CIEDE2000 from the first photo or cube")
     add("--light", default="D65", help=f"for --lab: {arguments.ILLUMINANT_HELP}")
     add("--observer", default="cie1931", choices=("cie1931", "cie1964"), help="for --lab")
     arguments.add_force(parser)
     arguments.add_cube_options(parser)
+    photos = parser.add_argument_group("measuring photos")
+    photos.add_argument(
+        "--calibration", type=Path, metavar="JSON", help="from `reconstruct --save-calibration`"
+    )
+    model_arguments.add(photos)
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
     from sissr_jax.measuring.extraction import extract
+    from sissr_jax.photos.folders import photos_or_cubes
     from sissr_jax.reports.regions import check_name, write_regions
 
-    inputs = [*args.cubes, args.mask, args.points, args.light]
+    files, are_photos = args.inputs, True
+    if not args.calibration and not model_arguments.are_given(args):
+        files, are_photos = photos_or_cubes(args.inputs, skip=[args.mask])
+    inputs = [*files, args.mask, args.points, args.light, args.calibration, args.model]
     arguments.check_outputs([args.output], inputs, args.force)
     check_name(args.output)
-    where = arguments.picked(args, "mask", "points", "split", "size", "radius")
-    extras = arguments.picked(args, "spread", "lab", "light", "observer")
-    table = extract(args.cubes, **where, **extras, **arguments.cube_options(args))
+    options = arguments.picked(args, "mask", "points", "split", "size", "radius")
+    options |= arguments.picked(args, "spread", "lab", "delta_e", "light", "observer")
+    for_cubes = arguments.cube_options(args)
+    if are_photos:
+        from sissr_jax.photos.series import extract_photos  # It imports JAX.
+
+        if given := [name for name, value in for_cubes.items() if value is not None]:
+            raise InputError(f"--{given[0].replace('_', '-')} is for cubes. Remove it for photos.")
+        model = model_arguments.load(args)
+        table = extract_photos(files, calibration=args.calibration, model=model, **options)
+    else:
+        table = extract(files, **options, **for_cubes)
     write_regions(args.output, table, force=args.force)
     rows, bands = table.mean.shape
     print(f"Wrote {args.output}: {rows} {'spectrum' if rows == 1 else 'spectra'} of {bands} bands")
+    return 1 if table.failed else 0

@@ -1,23 +1,21 @@
 """Estimate a spectral cube from each photo."""
 
 import argparse
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sissr_jax.cli import arguments
+from sissr_jax.cli import arguments, model_arguments
 from sissr_jax.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from sissr_jax.models import Model
     from sissr_jax.photos.reconstruction import Reconstruction
 
-logger = logging.getLogger(__name__)
-
-_FOR_CUBES = (
-    *("camera", "channels", "light", "unbalanced", "white", "chart", "chart_reference"),
-    *("interval", "mat_version"),
+_HOW_TAKEN = (
+    *("camera", "channels", "light", "linear", "unbalanced"),
+    *("white", "chart", "chart_reference", "flat"),
 )
+_FOR_CUBES = (*_HOW_TAKEN, "calibration", "save_calibration", "interval", "mat_version", "format")
 
 
 def numbers(text: str) -> list[float]:
@@ -38,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PHOTO",
         type=Path,
         nargs="+",
-        help="JPEG, HEIC, PNG, TIFF, raw, ENVI, ...",
+        help="JPEG, HEIC, PNG, TIFF, raw, ENVI, ..., or a folder of photos",
     )
     add("-o", "--output", required=True, help=".hdr, .mat, .tif, .exr, .h5, .npz, .npy or a folder")
     add("--format", help="the cubes' suffix if -o is a folder, or bands for TIFFs (default: hdr)")
@@ -74,61 +72,73 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="when the chart was made, or its 24 measured spectra (default: before2014)",
     )
 
-    model = parser.add_argument_group("the model")
-    add = model.add_argument
-    add("--model", metavar="NAME|FILE|RUN", help="default: the pretrained model, photo")
-    add("--consistent", action=switch, help="consistency projection (default: set by the model)")
-    add("--self-ensemble", action="store_true", help="average over the 8 flips and rotations")
-    add("--method", help="another wrapper for the same weights, such as ssr_n, or FILE.py:NAME")
-    add("--backbone", metavar="FILE.py:NAME", help="the model's custom backbone, if it has one")
-    arguments.add_precision(model)
+    add = photo.add_argument
+    add("--flat", type=Path, metavar="BOARD", help="correct uneven light by a blank board's photo")
+
+    series = parser.add_argument_group("a series of photos").add_argument
+    series("--save-calibration", type=Path, metavar="JSON", help="store what those options settle")
+    series("--calibration", type=Path, metavar="JSON", help="apply it, instead of those options")
+    model_arguments.add(parser.add_argument_group("the model"))
 
 
 def run(args: argparse.Namespace) -> int:
     from sissr_jax.files.images.channels import image_files
-    from sissr_jax.models import load_model
+    from sissr_jax.photos.calibrating import PhotoOptions
+    from sissr_jax.photos.calibration_files import as_calibration
+    from sissr_jax.photos.folders import for_each_photo, list_photos
     from sissr_jax.photos.inputs import input_files
-    from sissr_jax.photos.reconstruction import checked_outputs, reconstruct_photo
+    from sissr_jax.photos.reconstruction import (
+        checked_outputs,
+        reconstruct_photo,
+        refuse_with_calibration,
+    )
 
-    options = arguments.picked(args, "method", "backbone", "consistent", "self_ensemble")
-    model = load_model(args.model, precision=args.precision, **options)
+    model = model_arguments.load(args)
+    photos = list_photos(args.photos, model.camera.channels, skip=[args.flat])
     if args.submission:
-        _submit(args, model)
+        _submit(args, photos, model)
         return 0
+    if args.save_calibration and len(photos) > 1:
+        raise InputError(
+            f"--save-calibration takes one photo, not {len(photos)}. Pass the first alone, and "
+            "then the others with --calibration."
+        )
+    taken = arguments.picked(args, *_HOW_TAKEN)
+    if args.calibration:
+        refuse_with_calibration(PhotoOptions(**taken), args.save_calibration)
+    calibration = as_calibration(args.calibration, model)
 
-    outputs = _outputs(args.photos, args.output, args.format)
-    photos = [file for path in args.photos for file in image_files(path)]
-    inputs = input_files(model, [*photos, args.camera, args.light, args.chart_reference])
+    outputs = _outputs(photos, args.output, args.format)
+    files = [file for path in photos for file in image_files(path)]
+    inputs = input_files(model, [*files, *PhotoOptions(**taken).files(), args.calibration])
     # The whole batch is checked first, but a cube that already exists stops only its own photo.
-    checked_outputs(outputs, inputs, interval=args.interval, force=True)
-    options = arguments.picked(args, *_FOR_CUBES, "linear", "force")
-    failures: list[str] = []
-    for path, output in zip(args.photos, outputs, strict=True):
-        try:
-            done = reconstruct_photo(path, output, model, **options)
+    checked_outputs(outputs, inputs, interval=args.interval, chart=bool(args.chart), force=True)
+    output_of = dict(zip(photos, outputs, strict=True))
+    options = taken | arguments.picked(args, "save_calibration", "interval", "mat_version", "force")
+
+    def reconstruct(path: Path) -> None:
+        from tqdm import tqdm
+
+        done = reconstruct_photo(path, output_of[path], model, calibration=calibration, **options)
+        with tqdm.external_write_mode():
             print("\n  ".join(_report(done, path, model, args)), flush=True)
-        except (InputError, OSError) as error:
-            if str(error) not in failures:  # A wrong option fails for every photo alike.
-                logger.error("sissr: %s", error)
-            failures.append(str(error))
-    if failures and len(outputs) > 1:
-        logger.error("sissr: %d of %d photos failed.", len(failures), len(outputs))
-    return 1 if failures else 0
+
+    return 1 if for_each_photo(photos, reconstruct) else 0
 
 
-def _submit(args: argparse.Namespace, model: "Model") -> None:
+def _submit(args: argparse.Namespace, photos: list[Path], model: "Model") -> None:
     from sissr_jax.photos.submission import write_submission
 
     given = [
         name.replace("_", "-")
-        for name in (*_FOR_CUBES, "format")
-        if getattr(args, name) not in (None, False, "")
+        for name in _FOR_CUBES
+        if name != "linear" and getattr(args, name) not in (None, False, "")
     ]
     if args.linear is False:
         given.append("no-linear")
     if given:
         raise InputError(f"--{given[0]} does not apply to a challenge submission. Remove it.")
-    names = write_submission(args.photos, args.output, model, args.submission, force=args.force)
+    names = write_submission(photos, args.output, model, args.submission, force=args.force)
     print(f"Wrote {args.output} for {args.submission}, with {len(names)} of the model's cubes.")
 
 
@@ -137,7 +147,7 @@ def _report(
 ) -> list[str]:
     cube, *bounds = done.paths
     kind = "relative reflectance" if model.quantity == "reflectance" else "spectra"
-    if args.white or args.chart:
+    if done.calibration.is_absolute:
         kind = "absolute reflectance"
     lines = [f"Wrote {cube}: {'x'.join(map(str, done.shape))}, estimated {kind}"]
     if bounds:
@@ -155,6 +165,10 @@ def _report(
         )
         if done.chart.far_off:
             lines.append(f"Outliers, perhaps shaded or covered: {', '.join(done.chart.far_off)}.")
+    if done.picture:
+        lines.append(f"Check the sampled patches in {done.picture}.")
+    if args.save_calibration:
+        lines.append(f"Saved the calibration as {args.save_calibration}.")
     fit = done.misfit
     signal = "RGB" if model.camera.channels == 3 else "channels"
     inexact = f", and {fit.unmatched:.2%} of spectra do not match their {signal}"

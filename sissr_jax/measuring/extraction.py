@@ -37,7 +37,7 @@ class RegionSpectra:
     """A table with a row for each region of each cube.
 
     Attributes:
-        cubes: Each row's cube: its path as given, or its number from 1.
+        cubes: Each row's cube or photo: its path as given, or its number from 1.
         names: Each row's region: its number or colour in the mask, or the point's name.
         pixels: The size of each region.
         wavelengths: The band centres in nm, or None if they are not known.
@@ -47,6 +47,9 @@ class RegionSpectra:
         spread: Their standard deviation, as `numpy.std` gives it, if it was asked for.
         lab: CIELAB of each mean, of shape (rows, 3), if it was asked for.
         centres: The mean x and y of each part of a mask that was split.
+        delta_e: The CIEDE2000 of each mean from the first cube's, if it was asked for.
+        times: If the rows are from photos, when each was taken, or an empty string.
+        failed: The reason why a photo has no rows, by its path.
     """
 
     cubes: list[str]
@@ -58,6 +61,9 @@ class RegionSpectra:
     spread: np.ndarray | None = None
     lab: np.ndarray | None = None
     centres: np.ndarray | None = None
+    delta_e: np.ndarray | None = None
+    times: list[str] | None = None
+    failed: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
 
 def extract(
@@ -70,6 +76,7 @@ def extract(
     radius: float | None = None,
     spread: bool = False,
     lab: bool = False,
+    delta_e: bool = False,
     light: str | float | os.PathLike[str] = "D65",
     observer: str = "cie1931",
     variable: str | None = None,
@@ -87,30 +94,73 @@ def extract(
         radius: The radius of a disc, to use instead of a square.
         spread: Whether to compute the standard deviation too.
         lab: Whether to compute CIELAB of each mean, under the `light` and for the `observer`.
+        delta_e: Whether to compute each region's colour difference from the first cube.
         variable: With `band_axis` and `wavelengths`, as for `read_cube`.
     """
-    regions_for = _region_finder(mask, points, split, size, radius)
-    tables: list[RegionSpectra] = []
-    contents: dict[str, str] = {}
+    regions_for = region_finder(mask, points, split, size, radius)
+    extraction = Extraction(regions_for, split, spread, lab, delta_e, light, observer)
     for name, source in _named(cubes):  # One at a time, since some formats are read whole.
         cube = as_cube(source, variable=variable, band_axis=band_axis, wavelengths=wavelengths)
-        cube = dataclasses.replace(cube, wavelengths=known_or_assumed(cube, name))
+        extraction.add(name, dataclasses.replace(cube, wavelengths=known_or_assumed(cube, name)))
+    return extraction.table()
+
+
+@dataclasses.dataclass
+class Extraction:
+    """Measures the same regions in one cube after another. `extract` describes the options."""
+
+    regions_for: Callable[[int, int], Regions]
+    split: bool
+    spread: bool
+    lab: bool
+    delta_e: bool
+    light: str | float | os.PathLike[str]
+    observer: str
+    noun: str = "Cube"
+    _tables: list[RegionSpectra] = dataclasses.field(default_factory=list)
+    _contents: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    def add(self, name: str, cube: Cube, time: str | None = None) -> None:
+        """Adds a cube's rows, or none if it raises an error. Only a photo has a `time`."""
+        title = f"{self.noun} {name}"
         try:
-            if tables:
-                _check_bands(cube, tables[0])
-            table = _measured(name, cube, regions_for(*cube.data.shape[:2]), spread, split)
-            contents.setdefault(_content_of(cube, table.mean), name)
-            if lab:
-                table = dataclasses.replace(table, lab=_lab_of(table.mean, cube, light, observer))
+            if self._tables:
+                _check_bands(cube, self._tables[0])
+            regions = self.regions_for(*cube.data.shape[:2])
+            table = _measured(name, cube, regions, self.spread, self.split)
+            if self.lab or self.delta_e:
+                colours = _lab_of(table.mean, cube, self.light, self.observer)
+                table = dataclasses.replace(table, lab=colours)
         except InputError as error:
-            raise InputError(f"Cube {name}: {error}") from None
+            raise InputError(f"{title}: {error}") from None
+        if missing := (table.pixels[:, None] - table.known)[:, cube.good].sum():
+            logger.warning("%s: %d NaN or infinite values are left out.", title, missing)
         if bad := np.count_nonzero(~cube.good):
-            logger.warning("Cube %s: the bands that are marked as bad (%d) are NaN.", name, bad)
-        tables.append(table)
-    if not tables:
-        raise InputError("There is no cube to measure. Pass at least one.")
-    _check_contents(contents)
-    return _joined(tables)
+            logger.warning("%s: the bands that are marked as bad (%d) are NaN.", title, bad)
+        times = None if time is None else [time] * len(table.names)
+        self._contents.setdefault(_content_of(cube, table.mean), name)
+        self._tables.append(dataclasses.replace(table, times=times))
+
+    def table(self) -> RegionSpectra:
+        """Returns the rows of all cubes."""
+        if not self._tables:
+            raise InputError("There is no cube to measure. Pass at least one.")
+        _check_contents(self._contents)
+        table = _joined(self._tables)
+        if not self.delta_e or table.lab is None:
+            return table
+        differences = _from_first(table.lab.reshape(len(self._tables), -1, 3))
+        return dataclasses.replace(table, delta_e=differences, lab=table.lab if self.lab else None)
+
+
+def _from_first(lab: np.ndarray) -> np.ndarray:
+    """Returns the CIEDE2000 of each region from its colour in the first cube, as one column."""
+    import jax  # It is slow to import.
+
+    from sissr_jax.measures.colorimetric import ciede2000
+
+    differences = jax.jit(ciede2000)(np.broadcast_to(lab[0], lab.shape), lab)
+    return np.where(np.isfinite(lab + lab[0]).all(axis=-1), differences, np.nan).ravel()
 
 
 def _named(cubes: Source | Iterable[Source]) -> Iterator[tuple[str, Source]]:
@@ -121,7 +171,7 @@ def _named(cubes: Source | Iterable[Source]) -> Iterator[tuple[str, Source]]:
         yield os.fspath(source) if isinstance(source, str | os.PathLike) else str(number), source
 
 
-def _region_finder(
+def region_finder(
     mask: Mask | None, points: Points | None, split: bool, size: int | None, radius: float | None
 ) -> Callable[[int, int], Regions]:
     """Reads the mask or the points, and returns the function from a cube's size to its regions."""
@@ -143,7 +193,7 @@ def _region_finder(
         if shape != (height, width):
             raise InputError(
                 f"The mask is {shape[1]} wide and {shape[0]} high, but the cube is {width} wide "
-                f"and {height} high. Draw it on an image of the cube's size."
+                f"and {height} high. Draw it on an image of that size."
             )
         return regions
 
@@ -170,8 +220,6 @@ def _check_bands(cube: Cube, first: RegionSpectra) -> None:
 def _measured(name: str, cube: Cube, regions: Regions, spread: bool, split: bool) -> RegionSpectra:
     pixels = regions.sizes()
     known, mean, deviation = moments(cube, regions, spread)
-    if missing := (pixels[:, None] - known)[:, cube.good].sum():
-        logger.warning("Cube %s: %d NaN or infinite values are left out.", name, missing)
     return RegionSpectra(
         cubes=[name] * len(pixels),
         names=regions.names,
@@ -194,6 +242,7 @@ def _joined(tables: list[RegionSpectra]) -> RegionSpectra:
         cubes=[cube for table in tables for cube in table.cubes],
         names=[name for table in tables for name in table.names],
         wavelengths=tables[0].wavelengths,
+        times=[time for table in tables for time in table.times or []] or None,
         **arrays,
     )
 

@@ -1,17 +1,19 @@
 """Statistics of a whole cube or of its regions, computed a few rows at a time."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from sissr_jax.cube import Cube
+from sissr_jax.cube import Cube, Rows
 
 DARK = 0.01
 """A pixel is dark if all its bands are under this fraction of the cube's maximum."""
 
 _PIECE_VALUES = 2**17  # As float64, a piece stays in the CPU's cache.
 _ROWS_WORTH_SKIPPING = 64
+_COMPUTED_PIXELS = 2**15
 
 
 class Statistics(NamedTuple):
@@ -75,6 +77,23 @@ class Regions(NamedTuple):
         return np.column_stack(sums) / self.sizes()[:, None]
 
 
+@dataclasses.dataclass(frozen=True)
+class Pixels(Rows):
+    """A cube's values, which are computed only for the pixels whose y and x `at` receives."""
+
+    at: Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], at: Callable[..., np.ndarray]) -> "Pixels":
+        """Returns float32 values of this shape."""
+
+        def read(rows: slice) -> np.ndarray:
+            y, x = np.mgrid[rows, : shape[1]]
+            return at(y.ravel(), x.ravel()).reshape(-1, *shape[1:])
+
+        return cls(shape, np.dtype(np.float32), read, at)
+
+
 def moments(
     cube: Cube, regions: Regions, spread: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
@@ -102,6 +121,11 @@ def moments(
 def _pieces(cube: Cube, regions: Regions) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yields a few members at a time, in order of region: the region and the spectrum of each."""
     height, width, bands = cube.data.shape
+    if isinstance(cube.data, Pixels):
+        for start in range(0, len(regions.pixel), _COMPUTED_PIXELS):
+            members = start + np.argsort(regions.region[start:][:_COMPUTED_PIXELS], kind="stable")
+            yield regions.region[members], cube.data.at(*np.divmod(regions.pixel[members], width))
+        return
     first_of_row = np.searchsorted(regions.pixel, np.arange(height + 1) * width)
     used = np.flatnonzero(np.diff(first_of_row))
     step = _PIECE_VALUES // bands + 1

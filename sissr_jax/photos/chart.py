@@ -11,9 +11,10 @@ from sissr_jax.errors import InputError, unknown
 from sissr_jax.files.atomic import split_choice
 from sissr_jax.methods.least_change import linear_match
 from sissr_jax.models.model import Model
+from sissr_jax.photos.flat_field import centre_of, field_at
 from sissr_jax.photos.white import MAX_CLIPPED, interquartile_mean
 from sissr_jax.physics.camera import Camera
-from sissr_jax.physics.correction import Correction, fit_correction, misses
+from sissr_jax.physics.correction import Board, Correction, fit_correction, misses
 
 CELLS = np.array([(column, row) for row in range(4) for column in range(6)], float)
 """The position of each patch on the chart, in reading order from dark skin."""
@@ -25,6 +26,7 @@ FAR_OFF = 0.4
 """A patch with a larger relative error has almost no weight in the fit."""
 
 _HALF_SIDE = 0.2  # Of the sampled square, as a fraction of the distance between patches.
+_HALF_IN_FRAME = 0.3  # A patch itself reaches to about 0.42.
 _SAMPLES = 24  # Along each side of a patch.
 _MIN_PATCHES = 16
 _MAX_MISPLACED = 7
@@ -46,6 +48,7 @@ class Chart(NamedTuple):
         correction: The fit to all of those.
         misses: The relative error of each used patch after that fit.
         misplaced: How many patches are uneven, and how many bars of the frame are not found.
+        board: The flat field at the patches, if there is one.
     """
 
     corners: np.ndarray
@@ -55,6 +58,7 @@ class Chart(NamedTuple):
     correction: Correction
     misses: np.ndarray
     misplaced: int
+    board: Board | None = None
 
 
 class ChartScore(NamedTuple):
@@ -95,10 +99,12 @@ def read_chart(
     corners: ArrayLike,
     camera: Camera,
     spectra: np.ndarray | None = None,
+    field: np.ndarray | None = None,
 ) -> Chart:
     """Fits a correction to the chart at these corners, or raises an error if there is none.
 
     The `spectra` of its patches are by default those of charts made before November 2014.
+    The `field` of a blank board corrects the patches for uneven light.
     """
     spectra = colour_checker(camera.wavelengths)[1] if spectra is None else spectra
     corners = parse_corners(corners)
@@ -107,6 +113,10 @@ def read_chart(
         raise InputError(
             f"The photo is {width} pixels wide and {height} high, so a corner of the chart is "
             "outside. Pass X from the left and Y from the top of the upright photo."
+        )
+    if not is_in_frame(corners, height, width):
+        raise InputError(
+            "The frame cuts off the ColorChecker at these corners. Photograph the whole chart."
         )
     rows, columns = _sample_grid(CELLS, corners, height, width)
     pixels = rgb[rows, columns].astype(float)
@@ -122,11 +132,15 @@ def read_chart(
             f"{is_clipped.sum()} of the chart's 24 patches are clipped. Check the corners, or "
             "reduce the exposure."
         )
-    correction = fit_correction(colours[used], spectra[used], camera)
-    missed = misses(correction(colours[used]), spectra[used], camera)
+    board = None
+    if field is not None:
+        lit = field_at(field, rows, columns, (height, width))
+        board = Board(lit.mean(axis=(1, 2)), centre_of(field))
+    correction, shading = _fit(colours, spectra, camera, board, used)
+    missed = misses(correction(colours, shading)[used], spectra[used], camera)
     if not np.median(missed) < _NO_CHART:
         raise InputError(f"The colours at these corners are not a ColorChecker's. {_REMEDY}")
-    return Chart(corners, pixels, spectra, used, correction, missed, misplaced)
+    return Chart(corners, pixels, spectra, used, correction, missed, misplaced, board)
 
 
 def score_chart(chart: Chart, model: Model, camera: Camera) -> ChartScore:
@@ -136,11 +150,19 @@ def score_chart(chart: Chart, model: Model, camera: Camera) -> ChartScore:
     corrected = []
     for patch in patches:
         others = patches[patches != patch]
-        correction = fit_correction(colours[others], spectra[others], camera)
-        corrected.append(correction(chart.pixels[patch]))
+        correction, shading = _fit(colours, spectra, camera, chart.board, others)
+        corrected.append(correction(chart.pixels[patch], shading[patch]))
     errors = patch_errors(np.array(corrected), spectra[patches], model, camera)
     by_name = {names[patch]: float(error) for patch, error in zip(patches, errors, strict=True)}
     return ChartScore(chart.corners, by_name, [names[p] for p in patches[chart.misses > FAR_OFF]])
+
+
+def _fit(
+    colours: np.ndarray, spectra: np.ndarray, camera: Camera, board: Board | None, used: np.ndarray
+) -> tuple[Correction, np.ndarray]:
+    """Returns the correction for the `used` patches, and the shading of all."""
+    correction = fit_correction(colours[used], spectra[used], camera, board and board.at(used))
+    return correction, correction.shading(board) if board else np.ones_like(colours)
 
 
 def patch_errors(
@@ -163,6 +185,18 @@ def in_perspective(points: np.ndarray, source: np.ndarray, target: np.ndarray) -
     matrix = np.linalg.svd(np.array(rows))[2][-1].reshape(3, 3)
     moved = points @ matrix[:, :2].T + matrix[:, 2]
     return moved[..., :2] / moved[..., 2:] * size + centre
+
+
+def patch_outlines(corners: np.ndarray, half_side: float = _HALF_SIDE) -> np.ndarray:
+    """Returns the x and y of the four corners of a square on each patch, by default its samples."""
+    square = half_side * np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+    return in_perspective(CELLS[:, None] + square, CELLS[CORNERS], corners)
+
+
+def is_in_frame(corners: np.ndarray, height: int, width: int) -> bool:
+    """Returns whether a photo shows nearly all of every patch."""
+    outlines = patch_outlines(corners, _HALF_IN_FRAME)
+    return bool(((outlines >= -0.5) & (outlines <= (width - 0.5, height - 0.5))).all())
 
 
 def _sample_grid(

@@ -21,13 +21,17 @@ _MAX_MISPLACED = 4  # A proposal must fit more closely than corners that a user 
 
 
 def find_chart(
-    rgb: np.ndarray, clipped: np.ndarray, camera: Camera, spectra: np.ndarray | None = None
+    rgb: np.ndarray,
+    clipped: np.ndarray,
+    camera: Camera,
+    spectra: np.ndarray | None = None,
+    field: np.ndarray | None = None,
 ) -> Chart:
     """Returns the best-fitting chart among the library's proposals, in all four rotations."""
     charts = []
     for corners in np.unique(list(_proposals(rgb)), axis=0):
         with contextlib.suppress(InputError):
-            charts.append(read_chart(rgb, clipped, corners, camera, spectra))
+            charts.append(read_chart(rgb, clipped, corners, camera, spectra, field))
     charts = [chart for chart in charts if chart.misplaced <= _MAX_MISPLACED]
     if not charts:
         raise InputError(

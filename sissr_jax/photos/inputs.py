@@ -1,19 +1,29 @@
 """Reads a photo for a model, and determines its camera and illuminant."""
 
+import dataclasses
+import functools
 import logging
-from collections.abc import Iterable
+import zlib
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.damage import reading
 from sissr_jax.files.images.channels import channel_count, read_for_camera
-from sissr_jax.files.images.develop import Photo, StoredPhoto, clipped_pixels, develop
+from sissr_jax.files.images.develop import (
+    Photo,
+    StoredPhoto,
+    clipped_pixels,
+    develop,
+    pixel_developer,
+)
 from sissr_jax.files.images.encodings import ENCODINGS, Encoding
 from sissr_jax.files.images.linear import recorded_camera
 from sissr_jax.files.images.sensors import Sensor
+from sissr_jax.files.images.spaces import Space
 from sissr_jax.models.loading import PRETRAINED
 from sissr_jax.models.model import Model
 from sissr_jax.photos.setups import Name, Setup, setup_for, takes_other_cameras
@@ -28,18 +38,73 @@ _AS_RECORDED = "as the image records"
 _CAST = 1.25  # A smaller ratio between the channels' means is no sign of a missing balance.
 
 
-class PhotoInput(NamedTuple):
-    """A photo, its camera and illuminant, and which pixels are clipped."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Shot:
+    """A photo's stored values and its set-up."""
 
-    photo: Photo
+    path: Path
+    stored: StoredPhoto
     setup: Setup
-    clipped: np.ndarray
+
+    @functools.cached_property
+    def space(self) -> Space:
+        """The colour space of the stored values."""
+        with reading(self.path):
+            rule = self.setup.encoding.for_channels(self.setup.camera.channels)
+            return rule.space_of(self.stored)
+
+    @functools.cached_property
+    def photo(self) -> Photo:
+        """The result of `develop`, which is kept."""
+        return self.develop()
+
+    @functools.cached_property
+    def clipped(self) -> np.ndarray:
+        """Which pixels of the upright photo have a clipped channel."""
+        return clipped_pixels(self.stored)
+
+    def develop(self) -> Photo:
+        """Returns the signal of the set-up's camera, in a new array."""
+        with reading(self.path):
+            photo = develop(self.stored, self.space, keep_grey=self.setup.camera.channels == 1)
+        return self._mixed(photo)
+
+    def develop_at(self, y: np.ndarray, x: np.ndarray) -> Photo:
+        """Returns some pixels of `develop`, as a photo of one row."""
+        return self._mixed(self._pixel_developer(y, x))
+
+    @functools.cached_property
+    def _pixel_developer(self) -> Callable[[np.ndarray, np.ndarray], Photo]:
+        keep_grey = self.setup.camera.channels == 1
+        with reading(self.path):
+            return pixel_developer(self.stored, self.space, keep_grey=keep_grey)
+
+    def _mixed(self, photo: Photo) -> Photo:
+        """Applies the set-up's matrix in place to developed pixels."""
+        if self.setup.mixing is None:
+            return photo
+        matrix = self.setup.mixing.astype(np.float32)
+        for row in photo.rgb:
+            row[:] = row @ matrix
+        notes = filter(None, (photo.decoding, self.setup.mixing_note))
+        return photo._replace(decoding=", ".join(notes))
 
 
 def input_files(model: Model, names: Iterable[Name | float | None]) -> list[Path]:
     """Returns what no output may replace: the model, its custom code, and any file in `names`."""
     code = filter(names_code, (model.config.method, model.config.backbone))
     return [Path(str(name)) for name in (*names, model.source, *code, *PRETRAINED.values()) if name]
+
+
+def open_shot(path: Path, setup: Setup) -> Shot:
+    """Reads a photo's stored values for a set-up that is already settled."""
+    source = recorded_camera(path)
+    with reading(path):
+        stored = read_for_camera(path, setup.camera.channels)
+    if source is not None:  # A simulated image has no EXIF to tell its camera from another.
+        checksum = zlib.crc32(np.asarray(source.response, np.float16).tobytes())
+        stored = stored._replace(capture=stored.capture._replace(camera=f"simulated {checksum:x}"))
+    return Shot(path, stored, setup)
 
 
 def read_shot(
@@ -52,8 +117,8 @@ def read_shot(
     linear: bool | None = None,
     unbalanced: bool = False,
     calibration: Literal["white", "chart"] | None = None,
-) -> PhotoInput:
-    """Reads a photo as `reconstruct_photo` does. `clipped` is empty without a `calibration`."""
+) -> Shot:
+    """Reads a photo, and settles its set-up from the options of `calibrate_photo`."""
     setup, count = setup_for(model, camera, light, channels), model.camera.channels
     if linear is False and count != 3:
         raise InputError("--no-linear decodes sRGB, which needs three channels. Remove it.")
@@ -63,8 +128,7 @@ def read_shot(
             f"{path} is from a camera with {channel_count(source.channels)}, but the model takes "
             f"{count}. Use a model for that camera."
         )
-    needs_camera = model.several_cameras and camera is None
-    if needs_camera and source is None:
+    if model.several_cameras and camera is None and source is None:
         or_srgb = ", or --camera srgb for an ordinary photo" if count == 3 else ""
         raise InputError(
             "This model was trained on several cameras. Pass the one that took the image with "
@@ -72,59 +136,68 @@ def read_shot(
         )
     rule = ENCODINGS["declared"] if source else _overruled(setup.encoding, linear, camera)
     rule = rule._replace(calibration=calibration, illuminant=setup.encoding.illuminant)
-    with reading(path):
-        stored = read_for_camera(path, count)
-        photo = develop(stored, rule.for_channels(count).space_of(stored), keep_grey=count == 1)
-    shot = PhotoInput(
-        photo, setup, clipped_pixels(stored) if calibration else np.zeros((0, 0), bool)
-    )
-    if source is None:
-        if unbalanced and not isinstance(stored.declared, Sensor):
-            return shot._replace(photo=_balanced(photo, stored, setup.gains))
-        if count != 3 and not calibration and _looks_unbalanced(photo.rgb, setup.gains):
-            logger.warning(
-                "%s is read as balanced, so that white is equal in all channels, but it does not "
-                "look so. If it holds the sensor's own signal, pass --unbalanced.",
-                path,
-            )
+    if source:
+        setup = _for_simulated(setup, model, source, camera, light, path)
+    shot = open_shot(path, setup._replace(encoding=rule))
+    if source:
         return shot
+    if unbalanced and not isinstance(shot.stored.declared, Sensor):
+        return dataclasses.replace(shot, setup=_balanced(shot.setup, shot.stored))
+    if count != 3 and not calibration and _looks_unbalanced(shot.photo.rgb, setup.gains):
+        logger.warning(
+            "%s is read as balanced, so that white is equal in all channels, but it does not "
+            "look so. If it holds the sensor's own signal, pass --unbalanced.",
+            path,
+        )
+    return shot
+
+
+def _for_simulated(
+    setup: Setup,
+    model: Model,
+    source: Camera,
+    camera: Name | None,
+    light: Name | float | None,
+    path: Path,
+) -> Setup:
+    """Reconciles the options with the camera that a simulated image records."""
+    is_rgb = source.channels == 3
     if camera and light is not None:
-        return shot
+        return setup
     if light is not None:
-        is_srgb = count == 3 and np.min(source.response) < 0
+        is_srgb = is_rgb and np.min(source.response) < 0
         if is_srgb and setup.encoding.raw == "srgb":
-            return shot
-        return _as_recorded(shot, model, source, light)
+            return setup
+        return _as_recorded(setup, model, source, light)
     cameras = [source, setup.camera]
-    if count == 3:  # RGB that differs only by an overall gain is the same at another exposure.
+    if is_rgb:  # RGB that differs only by an overall gain is the same at another exposure.
         cameras = [c._replace(response=c.response / np.sum(c.response)) for c in cameras]
-    is_expected = same_camera(*cameras) and not needs_camera
-    if is_expected:
-        return shot
+    needs_camera = model.several_cameras and camera is None
+    if same_camera(*cameras) and not needs_camera:
+        return setup
     if camera and not model.method.any_bands:
-        return _as_named(shot, source, path)
+        return _as_named(setup, source, path)
     if camera:
         logger.warning("%s records its camera, so --camera applies only with --light.", path)
-    return _as_recorded(shot, model, source, None)
+    return _as_recorded(setup, model, source, None)
 
 
-def _as_named(shot: PhotoInput, source: Camera, path: Path) -> PhotoInput:
+def _as_named(setup: Setup, source: Camera, path: Path) -> Setup:
     """Takes a simulated image for one of the camera that the user names, but undoes its balance."""
     white = np.sum(source.response, axis=0)
-    if not same_camera(source._replace(response=source.response / white), shot.setup.camera):
+    if not same_camera(source._replace(response=source.response / white), setup.camera):
         logger.warning("%s was simulated with another camera than --camera, which is used.", path)
-    return shot._replace(photo=shot.photo._replace(rgb=shot.photo.rgb / white))
+    return setup._replace(mixing=np.diag(1 / white))
 
 
-def _balanced(photo: Photo, stored: StoredPhoto, gains: np.ndarray | None) -> Photo:
+def _balanced(setup: Setup, stored: StoredPhoto) -> Setup:
     """Applies the camera's gains. Integers have no unit, so their strongest channel is kept."""
-    if gains is None:
+    if setup.gains is None:
         raise InputError(
             "--unbalanced needs the camera's gains, which are not known. Use --white instead."
         )
-    gains = gains if stored.values.dtype.kind == "f" else gains / gains.min()
-    np.multiply(photo.rgb, gains.astype(np.float32), out=photo.rgb)
-    return photo._replace(decoding=f"{photo.decoding}, balanced for the camera")
+    gains = setup.gains if stored.values.dtype.kind == "f" else setup.gains / setup.gains.min()
+    return setup._replace(mixing=np.diag(gains), mixing_note="balanced for the camera")
 
 
 def _looks_unbalanced(image: np.ndarray, gains: np.ndarray | None) -> bool:
@@ -136,21 +209,16 @@ def _looks_unbalanced(image: np.ndarray, gains: np.ndarray | None) -> bool:
     return bool(before > np.log(_CAST) and after < 0.75 * before)
 
 
-def _as_recorded(
-    shot: PhotoInput, model: Model, source: Camera, light: Name | float | None
-) -> PhotoInput:
+def _as_recorded(setup: Setup, model: Model, source: Camera, light: Name | float | None) -> Setup:
     """Uses the camera that a simulated image records, or converts it to the model's camera."""
-    photo, setup = shot.photo, shot.setup
     white = np.sum(source.response, axis=0)
-    simulated = Camera(source.wavelengths, source.response / white)
-    simulated, rgb = simulated if light is None else simulated.under(light), photo.rgb / white
+    simulated, balance = Camera(source.wavelengths, source.response / white), np.diag(1 / white)
+    simulated = simulated if light is None else simulated.under(light)
     light_note = _AS_RECORDED if light is None else setup.light_note
     if takes_other_cameras(model) and same_bands(simulated.wavelengths, setup.camera.wavelengths):
-        recorded = Setup(simulated, setup.encoding, _AS_RECORDED, light_note)
-        return shot._replace(photo=photo._replace(rgb=rgb), setup=recorded)
-    rgb = rgb @ _conversion(simulated, setup.camera).astype(np.float32)
-    decoding = "another camera's linear signal, converted to the model's"
-    return shot._replace(photo=Photo(rgb, decoding, photo.clipped))
+        return Setup(simulated, setup.encoding, _AS_RECORDED, light_note, mixing=balance)
+    mixing = balance @ _conversion(simulated, setup.camera)
+    return setup._replace(mixing=mixing, mixing_note="converted from another camera to the model's")
 
 
 def _overruled(rule: Encoding, linear: bool | None, camera: Name | None) -> Encoding:

@@ -5,13 +5,11 @@ import dataclasses
 import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-import sissr_jax
 from sissr_jax.cube import Cube, Rows
 from sissr_jax.errors import InputError, needing_memory
 from sissr_jax.files.atomic import refuse_outputs
@@ -20,25 +18,21 @@ from sissr_jax.files.images.channels import channel_count, image_files
 from sissr_jax.methods.consistency import MATCH_TOLERANCE
 from sissr_jax.models.loading import load_model
 from sissr_jax.models.model import Model
-from sissr_jax.photos.chart import (
-    BEFORE_2014,
-    ChartScore,
-    read_chart,
-    reference_spectra,
-    score_chart,
-)
-from sissr_jax.photos.chart_search import find_chart
-from sissr_jax.photos.inputs import PhotoInput, input_files, read_shot
+from sissr_jax.photos.calibrating import PhotoOptions, calibrated, model_note
+from sissr_jax.photos.calibration import Calibration
+from sissr_jax.photos.calibration_files import as_calibration, check_output, write_calibration
+from sissr_jax.photos.chart import ChartScore
+from sissr_jax.photos.chart_picture import write_picture
+from sissr_jax.photos.folders import is_picture, picture_path
+from sissr_jax.photos.inputs import input_files
 from sissr_jax.photos.intervals import interval_files, interval_paths
 from sissr_jax.photos.setups import Name
-from sissr_jax.photos.white import parse_white, white_gains
 
 _ESTIMATES = {
     "spectra": "These spectra were estimated from {channels}.",
     "low": "The lower bound of a 90% interval, which leaves out noise and errors of colour.",
     "high": "The upper bound of a 90% interval, which leaves out noise and errors of colour.",
 }
-_STRIP_PIXELS = 2**15
 
 
 class Misfit(NamedTuple):
@@ -65,7 +59,8 @@ class Reconstruction(NamedTuple):
         decoding: How the photo was read.
         clipped: The fraction of its pixels with a clipped channel.
         misfit: The cube's error against the photo, after any calibration.
-        chart: Where the chart is, and the error on patches that were left out of the fit.
+        calibration: What was applied to the photo. It can be applied to others.
+        picture: The picture of the sampled patches, if a chart was fitted in this photo.
     """
 
     paths: list[Path]
@@ -74,7 +69,13 @@ class Reconstruction(NamedTuple):
     decoding: str
     clipped: float
     misfit: Misfit
-    chart: ChartScore | None
+    calibration: Calibration
+    picture: Path | None
+
+    @property
+    def chart(self) -> ChartScore | None:
+        """Where the calibration's chart was, and the error on patches left out of its fit."""
+        return self.calibration.chart
 
 
 @needing_memory("Crop the photo, or close other programs to free memory.")
@@ -83,17 +84,12 @@ def reconstruct_photo(
     output: Name,
     model: Model | None = None,
     *,
-    camera: Name | None = None,
-    channels: str = "",
-    light: Name | float | None = None,
-    white: Sequence[float] | None = None,
-    chart: str | ArrayLike | None = None,
-    chart_reference: Name | None = None,
+    calibration: Calibration | Name | None = None,
+    save_calibration: Name | None = None,
     interval: bool = False,
-    linear: bool | None = None,
-    unbalanced: bool = False,
     force: bool = False,
     mat_version: str | None = None,
+    **options: Any,
 ) -> Reconstruction:
     """Turns a photo of any size into a cube file, as `sissr reconstruct` does.
 
@@ -101,76 +97,78 @@ def reconstruct_photo(
         photo: The file, in any format of docs/photo_formats.md.
         output: Where to write, as for `write_cube`, whose `force` and `mat_version` apply.
         model: From `load_model`. By default, the pretrained one.
-        camera: The sensor's spectral sensitivities, by name or file, for a raw or linear image.
-        channels: The columns of the camera's table, as in `R,G,B,NIR` or `all`.
-        light: The illuminant: a CIE name, a temperature in kelvin or a file. By default, D65.
-        white: The x and y of a neutral patch's centre, its side, and its reflectance if not 1.
-        chart: `auto`, or the x and y of the centres of a ColorChecker's dark skin, bluish green,
-            black and white.
-        chart_reference: The chart's reflectances: `before2014` (the default) or `after2014`, by
-            its date of manufacture, or a table of its 24 spectra.
+        calibration: A calibration from an earlier photo, or its file. By default, one is made
+            from this photo and the `options`.
+        save_calibration: A `.json` file to write that new calibration to.
         interval: Whether to write the bounds too, as `NAME_low` and `NAME_high`. Without it, the
             bounds of a cube that is replaced are removed with that cube.
-        linear: Whether the stored values are linear. By default, as the model expects.
-        unbalanced: Whether a linear image still needs the gains that balance the camera.
+        **options: Those of `calibrate_photo`, such as `camera`, `light`, `white` and `chart`.
+            With `chart`, the picture `NAME_patches.png` shows where the patches were sampled.
     """
-    if white is not None and chart is not None:
-        raise InputError("A chart also sets the white. Pass --white or --chart, not both.")
-    if chart is None and chart_reference is not None:
-        raise InputError("--chart-reference needs a chart. Pass --chart too, or remove it.")
-    path, model = Path(photo), model or load_model()
+    path, model, taken = Path(photo), model or load_model(), PhotoOptions(**options)
     if interval and not model.has_intervals:
         raise InputError("This model gives no intervals. Remove --interval or --model.")
-    if chart is not None and model.camera.channels != 3:
-        raise InputError("--chart needs a model for three channels. Use --white instead.")
-    inputs = input_files(model, [*image_files(path), camera, light, chart_reference])
-    paths = checked_outputs([Path(output)], inputs, interval=interval, force=force)
+    if calibration is not None:
+        refuse_with_calibration(taken, save_calibration)
+    named = [] if isinstance(calibration, Calibration) else [calibration]
+    inputs = input_files(model, [*image_files(path), *taken.files(), *named])
+    has_chart = taken.chart is not None
+    paths = checked_outputs([Path(output)], inputs, interval=interval, chart=has_chart, force=force)
     outdated = [] if interval else interval_files(paths[0])
     refuse_outputs(outdated, inputs, force)
+    if save_calibration is not None:
+        check_output(Path(save_calibration), inputs, force)
 
-    kind: Literal["white", "chart"] | None = None
-    if white is not None or chart is not None:
-        kind = "chart" if white is None else "white"
-    shot = read_shot(
-        model,
-        path,
-        camera,
-        light,
-        channels=channels,
-        linear=linear,
-        unbalanced=unbalanced,
-        calibration=kind,
-    )
-    try:
-        calibration, score = _make_absolute(shot, model, white, chart, chart_reference)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    (rgb, decoding, clipped), setup = shot.photo, shot.setup
-    notes = {"model": _model_note(model), "camera": setup.camera_note, "light": setup.light_note}
-    notes |= {"calibration": calibration, "photo": _digest(path)}
-    quantity = "reflectance" if kind else model.quantity
-    count = model.camera.channels
-    signal = "three colour channels" if count == 3 else channel_count(count)
+    source = calibrated(model, path, taken, as_calibration(calibration, model))
+    calibration, (rgb, decoding, clipped) = source.calibration, source.whole()
+    del source  # Its stored values would add to the peak memory.
+    notes = {"model": model_note(model), **calibration.notes, "photo": _digest(path)}
+    camera = calibration.camera
+    signal = "three colour channels" if camera.channels == 3 else channel_count(camera.channels)
 
-    meter = _MisfitMeter(rgb, np.asarray(setup.camera.response))
+    meter = _MisfitMeter(rgb, np.asarray(camera.response))
     for place, (part, estimate) in zip(paths, _ESTIMATES.items(), strict=False):
-        cube = model.cube(rgb, setup.camera, part)
+        cube = model.cube(rgb, camera, part)
         described = {"estimate": estimate.format(channels=signal)} | notes
-        cube = dataclasses.replace(cube, quantity=quantity, notes=described)
+        cube = dataclasses.replace(cube, quantity=calibration.quantity(model), notes=described)
         _write(place, cube, force, mat_version, meter.add if part == "spectra" else None)
     _remove(outdated)
-    return Reconstruction(paths, cube.data.shape, notes, decoding, clipped, meter.misfit(), score)
+    if save_calibration is not None:
+        write_calibration(save_calibration, calibration, force=force)
+    picture = picture_path(paths[0]) if has_chart else None
+    if picture and calibration.chart:
+        write_picture(picture, rgb, calibration.chart)
+    shape, misfit = cube.data.shape, meter.misfit()
+    return Reconstruction(paths, shape, notes, decoding, clipped, misfit, calibration, picture)
+
+
+def refuse_with_calibration(options: PhotoOptions, save_calibration: Name | None) -> None:
+    """Raises an error for an option that an existing calibration has already settled."""
+    if given := options.given() + ["--save-calibration"] * (save_calibration is not None):
+        raise InputError(
+            f"{given[0]} is for making a calibration, and --calibration uses one. Remove either."
+        )
 
 
 def checked_outputs(
-    cubes: Sequence[Path], inputs: Sequence[Path], *, interval: bool, force: bool
+    cubes: Sequence[Path], inputs: Sequence[Path], *, interval: bool, chart: bool, force: bool
 ) -> list[Path]:
-    """Returns the paths of cubes and their bounds, if none would replace another or an input."""
+    """Returns the paths of cubes and their bounds, if no output would replace another or an input.
+
+    An earlier picture of a `chart` is replaced even without `force`.
+    """
     paths = [path for cube in cubes for path in (cube, *(interval_paths(cube) if interval else ()))]
     name, count = collections.Counter(path.name.lower() for path in paths).most_common(1)[0]
     if count > 1:
-        raise InputError(f"{count} photos would be written to {name}. Give them different names.")
+        raise InputError(
+            f"{count} photos would be written to {name}. Give them different names, or pass only "
+            "those of one format."
+        )
     refuse_outputs([file for path in paths for file in cube_files(path)], inputs, force)
+    if chart:
+        pictures = [picture_path(cube) for cube in cubes]
+        refuse_outputs(pictures, inputs, force=True)
+        refuse_outputs([path for path in pictures if not is_picture(path)], [], force)
     return paths
 
 
@@ -187,14 +185,6 @@ def _digest(path: Path) -> str:
     """Returns a checksum that ties a cube and its bounds to their photo, without naming it."""
     with image_files(path)[-1].open("rb") as file:  # In ENVI, that is the data.
         return f"SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
-
-
-def _model_note(model: Model) -> str:
-    """Describes a model, without the folder names in its path or in that of its custom code."""
-    name = model.source.absolute().name if model.source else "unnamed"
-    method = Path(model.config.method).name
-    precision = "" if model.precision == "float32" else f", {model.precision}"
-    return f"{name} ({method}, step {model.step}{precision}) in sissr {sissr_jax.__version__}"
 
 
 class _MisfitMeter:
@@ -244,33 +234,3 @@ def _write(
     with tqdm(desc=path.name, total=shape[0], unit="row", leave=False, disable=None) as bar:
         watched = dataclasses.replace(cube, data=Rows(shape, cube.data.dtype, read))
         write_cube(path, watched, force=force, mat_version=mat_version)
-
-
-def _make_absolute(
-    shot: PhotoInput,
-    model: Model,
-    white: Sequence[float] | None,
-    chart: str | ArrayLike | None,
-    reference: Name | None,
-) -> tuple[str, ChartScore | None]:
-    """Calibrates the photo in place by a patch or a chart. Returns a note and the chart's score."""
-    rgb, camera = shot.photo.rgb, shot.setup.camera
-    if white is not None:
-        patch = parse_white(white)
-        np.multiply(rgb, white_gains(rgb, shot.clipped, patch, camera), out=rgb)
-        return f"absolute, by {patch} with a reflectance of {patch.reflectance:g}", None
-    if chart is None:
-        return "none, so values are relative to the photo's white", None
-    reference = BEFORE_2014 if reference is None else reference
-    spectra = reference_spectra(reference, camera.wavelengths)
-    if isinstance(chart, str) and chart == "auto":
-        found = find_chart(rgb, shot.clipped, camera, spectra)
-    else:
-        found = read_chart(rgb, shot.clipped, chart, camera, spectra)
-    step = max(_STRIP_PIXELS // rgb.shape[1], 1)
-    with np.errstate(invalid="ignore"):
-        for start in range(0, len(rgb), step):
-            rgb[start : start + step] = found.correction(rgb[start : start + step])
-    corners = ",".join(f"{number:g}" for number in found.corners.ravel())
-    note = f"absolute, by the ColorChecker ({Path(reference).name}) at {corners}"
-    return note, score_chart(found, model, camera)

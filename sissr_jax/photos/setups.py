@@ -28,6 +28,7 @@ class Setup(NamedTuple):
     """A camera under its illuminant, the encoding of its files, and notes for the cube's header.
 
     `gains` take the channels of the sensitivities as tabulated to those of `camera`, if known.
+    `mixing` is a matrix that a decoded image still needs, and `mixing_note` says why.
     """
 
     camera: Camera
@@ -35,6 +36,8 @@ class Setup(NamedTuple):
     camera_note: str
     light_note: str
     gains: np.ndarray | None = None
+    mixing: np.ndarray | None = None
+    mixing_note: str = ""
 
 
 def takes_other_cameras(model: Model) -> bool:
@@ -136,7 +139,7 @@ def _lit(setup: Setup, light: Name | float | None) -> Setup:
         return setup
     from sissr_jax.optics.illuminants import load_light
 
-    camera, rule, note, _, gains = setup
+    camera, rule, note, gains = setup.camera, setup.encoding, setup.camera_note, setup.gains
     grid = np.asarray(camera.wavelengths)
     power = load_light(light, grid)
     lit, white = camera.under(power), np.asarray(power @ np.asarray(camera.response))

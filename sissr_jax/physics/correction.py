@@ -40,9 +40,9 @@ class Correction(NamedTuple):
     flare: np.ndarray
     white: np.ndarray
 
-    def __call__(self, rgb: np.ndarray) -> np.ndarray:
-        """Returns corrected colours, in the input's dtype."""
-        mixed = self.linearised(rgb) @ self.matrix.astype(rgb.dtype)
+    def __call__(self, rgb: np.ndarray, shading: np.ndarray | float = 1.0) -> np.ndarray:
+        """Returns corrected colours in the input's dtype, without a `shading` in linear light."""
+        mixed = (self.linearised(rgb) / shading) @ self.matrix.astype(rgb.dtype)
         knee = max(float(self.flare.mean()), 0) + _DEEP_SHADOW
         share = np.clip(mixed @ _THIRDS / knee, 0, 1)[..., None]
         return (mixed - share * self.flare.astype(rgb.dtype)) * self.white.astype(rgb.dtype)
@@ -58,9 +58,30 @@ class Correction(NamedTuple):
         brightness = np.clip(np.abs(values) @ _THIRDS, max(lowest, _TINY), 1)
         return values * (brightness ** (self.brightness_power - 1))[..., None]
 
+    def shading(self, board: "Board") -> np.ndarray:
+        """Returns the light on each place of a board, relative to that on its centre."""
+        return self.linearised(board.colours) / self.linearised(board.centre)
 
-def fit_correction(rgb: np.ndarray, spectra: np.ndarray, camera: Camera) -> Correction:
-    """Fits a correction to patches that are not black. It tolerates a few outliers."""
+
+class Board(NamedTuple):
+    """A photo's colours of a blank board, at some places and at the centre of the frame."""
+
+    colours: np.ndarray
+    centre: np.ndarray
+
+    def at(self, places: np.ndarray) -> "Board":
+        """Returns the board at some of its places."""
+        return self._replace(colours=self.colours[places])
+
+
+def fit_correction(
+    rgb: np.ndarray, spectra: np.ndarray, camera: Camera, board: Board | None = None
+) -> Correction:
+    """Fits a correction to patches that are not black. It tolerates a few outliers.
+
+    A `board` at the patches' places gives their shading. Its photo has the same tone curve, so
+    the shading is recomputed for each curve that is tried.
+    """
     import scipy.optimize  # It is slow to import.
 
     require_rgb(camera.channels, "The correction from a colour chart", "Leave out the chart.")
@@ -79,7 +100,8 @@ def fit_correction(rgb: np.ndarray, spectra: np.ndarray, camera: Camera) -> Corr
 
     def costs(numbers: np.ndarray) -> np.ndarray:
         trial = unpacked(numbers)
-        errors = np.einsum("pc,pcb->pb", trial(rgb) - targets, weights)
+        corrected = trial(rgb, trial.shading(board) if board else 1.0)
+        errors = np.einsum("pc,pcb->pb", corrected - targets, weights)
         size = np.mean(errors**2, axis=-1, keepdims=True) / _OUTLIER_SCALE**2 + _TINY
         robust = errors * np.sqrt(np.log1p(size) / size)  # Squared, it is Cauchy's loss.
         return np.concatenate([robust.ravel(), _penalties(trial)])

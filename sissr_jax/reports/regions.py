@@ -20,9 +20,9 @@ def check_name(path: Path) -> None:
 def write_regions(
     path: str | os.PathLike[str], table: RegionSpectra, *, force: bool = False
 ) -> None:
-    """Writes the result of `extract` as CSV, with one row for each region.
+    """Writes the result of `extract` or `extract_photos` as CSV, with one row for each region.
 
-    A row holds the labels and the mean spectrum, then any CIELAB values and standard deviations.
+    A row holds the labels and the mean spectrum, then any colours and standard deviations.
     """
     path = Path(path)
     check_name(path)
@@ -32,7 +32,10 @@ def write_regions(
     else:
         bands = [f"{nm:.7g}" for nm in table.wavelengths]
 
-    labels = {"cube": table.cubes, "region": table.names}
+    labels = {"cube": table.cubes}
+    if table.times is not None:
+        labels = {"photo": table.cubes, "time": table.times}
+    labels["region"] = table.names
     if table.centres is not None:
         labels["x"], labels["y"] = table.centres.round(1).T.tolist()
     labels["pixels"] = table.pixels.tolist()
@@ -40,6 +43,9 @@ def write_regions(
     if table.lab is not None:
         header += ["L*", "a*", "b*"]
         numbers.append(table.lab)
+    if table.delta_e is not None:
+        header.append("dE00")
+        numbers.append(table.delta_e[:, None])
     if table.spread is not None:
         header += [f"sd_{band}" for band in bands]
         numbers.append(table.spread)

@@ -113,7 +113,8 @@ def test_a_simulated_image_suits_any_model(sissr, name):
     for options, exact in (((), models[0]), (("--camera=cie1964",), models[1])):
         assert sissr("simulate", "scene.npz", "-o", name, "--force", *options)[0] == 0
         for model in models:
-            photo, setup, _ = read_shot(model, Path(name))
+            shot = read_shot(model, Path(name))
+            photo, setup = shot.photo, shot.setup
             expected = SPECTRA @ setup.camera.response
             np.testing.assert_allclose(photo.rgb, expected, atol=2e-5 if model is exact else 3e-3)
             assert (photo.decoding == "linear") == (model is exact or model.method.any_camera)

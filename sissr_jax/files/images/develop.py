@@ -1,7 +1,8 @@
 """Converts a photo's stored values to upright linear RGB."""
 
 import functools
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from sissr_jax.cube import FULL_SCALES, Rows
 from sissr_jax.errors import InputError
 from sissr_jax.files.images import transfer
+from sissr_jax.files.images.capture import Capture
 from sissr_jax.files.images.sensors import Sensor
 from sissr_jax.files.images.spaces import Space
 from sissr_jax.files.images.transfer import Curve
@@ -35,6 +37,7 @@ class StoredPhoto(NamedTuple):
         levels: The values before the correction of lens shading, if there is one. The ceiling
             applies to these.
         is_multichannel: Whether the channels are a camera's linear signals, other than three.
+        capture: What its EXIF records.
     """
 
     values: Any
@@ -46,8 +49,15 @@ class StoredPhoto(NamedTuple):
     straight_alpha: bool = True
     full: float | np.ndarray = np.inf
     may_saturate_early: bool = False
-    levels: Rows | None = None
+    levels: Any = None
     is_multichannel: bool = False
+    capture: Capture = Capture()
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The height and width of the upright photo."""
+        height, width = self.values.shape[:2]
+        return (width, height) if self.orientation in (5, 6, 7, 8) else (height, width)
 
     @property
     def channels(self) -> int:
@@ -84,12 +94,44 @@ def develop(stored: StoredPhoto, space: Space, *, keep_grey: bool = False) -> Ph
 
     A multichannel image keeps its channels. With `keep_grey`, a grey image gives one channel.
     """
+    photo, unknown = _developed(_with_ceiling(stored), space, keep_grey)
+    if unknown == math.prod(stored.size):
+        raise InputError("Every pixel is NaN or infinite. Replace them.")
+    return photo
+
+
+def pixel_developer(
+    stored: StoredPhoto, space: Space, *, keep_grey: bool = False
+) -> Callable[[np.ndarray, np.ndarray], Photo]:
+    """Returns a function that develops only the pixels at some y and x, as a photo of one row."""
     stored = _with_ceiling(stored)
+    values = _upright(stored.values[:], stored.orientation)
+    levels = None if stored.levels is None else _upright(stored.levels[:], stored.orientation)
+
+    def develop_at(y: np.ndarray, x: np.ndarray) -> Photo:
+        some_levels = None if levels is None else levels[None, y, x]
+        some = stored._replace(values=values[None, y, x], levels=some_levels, orientation=1)
+        return _developed(some, space, keep_grey)[0]
+
+    return develop_at
+
+
+def turned(stored: StoredPhoto, orientation: int) -> StoredPhoto:
+    """Returns a photo as if its camera had recorded another orientation."""
+    values, recorded = stored.values, stored.capture.orientation
+    if stored.orientation != recorded:  # Its decoder has already turned it upright.
+        values = _upright(values, _inverse(recorded))
+    capture = stored.capture._replace(orientation=orientation)
+    return stored._replace(values=values, orientation=orientation, capture=capture)
+
+
+def _developed(stored: StoredPhoto, space: Space, keep_grey: bool) -> tuple[Photo, int]:
+    """Returns the photo and the number of its pixels that are not finite."""
     dtype, channels = stored.values.dtype, stored.channels
     white = np.float32(stored.white or _white(dtype))
     linearise = _lineariser(space, dtype, white, max(channels, 3))
     count = channels if stored.is_multichannel or (keep_grey and channels == 1) else 3
-    rgb, clipped, unknown = np.empty((*_upright_size(stored), count), np.float32), 0, 0
+    rgb, clipped, unknown = np.empty((*stored.size, count), np.float32), 0, 0
 
     with np.errstate(all="ignore"):
         for strip, levels, result in _strips(stored, rgb):
@@ -112,16 +154,14 @@ def develop(stored: StoredPhoto, space: Space, *, keep_grey: bool = False) -> Ph
                 light[lost] = np.nan
                 unknown += int(np.count_nonzero(lost))
             result[:] = light[..., :count]
-    if unknown == rgb.size // count:
-        raise InputError("Every pixel is NaN or infinite. Replace them.")
-    return Photo(rgb, space.name, clipped / (rgb.size // count))
+    return Photo(rgb, space.name, clipped / (rgb.size // count)), unknown
 
 
 def clipped_pixels(stored: StoredPhoto) -> np.ndarray:
     """Returns a mask of the pixels in the upright photo that have a clipped channel."""
     stored = _with_ceiling(stored)
     white = np.float32(stored.white or _white(stored.values.dtype))
-    clipped = np.empty(_upright_size(stored), bool)
+    clipped = np.empty(stored.size, bool)
     uncorrected = stored._replace(values=stored.levels or stored.values, levels=None)
     with np.errstate(all="ignore"):
         for _, levels, result in _strips(uncorrected, clipped):
@@ -141,7 +181,7 @@ def _strips(stored: StoredPhoto, upright: np.ndarray) -> Iterator[tuple[np.ndarr
     """Yields strips of the values, of their colours' levels, and of an `upright` array."""
     values, code = stored.values, stored.orientation
     if isinstance(values, Rows):  # Rows come in stored order, so the result is rotated back.
-        upright = _upright(upright, {6: 8, 8: 6}.get(code, code))
+        upright = _upright(upright, _inverse(code))
     else:
         values = _upright(values, code)
     height, width = upright.shape[:2]
@@ -149,7 +189,7 @@ def _strips(stored: StoredPhoto, upright: np.ndarray) -> Iterator[tuple[np.ndarr
     for start in range(0, height, step):
         rows = slice(start, start + step)
         strip = values[rows]
-        levels = stored.levels[rows] if stored.levels else strip[..., : stored.channels]
+        levels = strip[..., : stored.channels] if stored.levels is None else stored.levels[rows]
         yield strip, levels, upright[rows]
 
 
@@ -191,9 +231,8 @@ def _in_any_channel(flags: np.ndarray) -> np.ndarray:
     return functools.reduce(np.logical_or, np.moveaxis(flags, -1, 0))
 
 
-def _upright_size(stored: StoredPhoto) -> tuple[int, ...]:
-    height, width = stored.values.shape[:2]
-    return (width, height) if stored.orientation in (5, 6, 7, 8) else (height, width)
+def _inverse(code: int) -> int:
+    return {6: 8, 8: 6}.get(code, code)
 
 
 def _upright(values: np.ndarray, code: int) -> np.ndarray:

@@ -5,9 +5,10 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 import pi_heif
-from PIL import ExifTags, Image
+from PIL import Image
 
 from sissr_jax.files.images import spaces
+from sissr_jax.files.images.capture import capture_of
 from sissr_jax.files.images.develop import StoredPhoto, check_pixels
 from sissr_jax.files.images.formats.pillow import open_picture
 
@@ -16,16 +17,17 @@ def read_heic(path: Path) -> StoredPhoto:
     """Reads HEIC. libheif applies irot and imir, which the EXIF orientation only repeats."""
     file, declared, white = _opened(path)
     values = np.atleast_3d(np.array(file))  # A view would outlive its memory.
-    return StoredPhoto(values, declared, white=white, straight_alpha=not file.premultiplied_alpha)
+    capture, straight = capture_of(_exif(file.info)), not file.premultiplied_alpha
+    return StoredPhoto(values, declared, white=white, straight_alpha=straight, capture=capture)
 
 
 def read_avif(path: Path) -> StoredPhoto:
     """Reads AVIF. Pillow supplies the orientation, but would reduce 10 and 12 bits to 8."""
     _, declared, white = _opened(path)
     with open_picture(path) as image:
-        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        capture = capture_of(image.getexif())
     values = np.atleast_3d(imagecodecs.avif_decode(path.read_bytes(), index=0))
-    return StoredPhoto(values, declared, orientation, white)
+    return StoredPhoto(values, declared, capture.orientation, white, capture=capture)
 
 
 def _opened(path: Path) -> tuple[pi_heif.HeifFile, spaces.Space | bytes, int]:
@@ -40,6 +42,10 @@ def _space(info: dict) -> spaces.Space:
     codes = (nclx["color_primaries"], nclx["transfer_characteristics"]) if nclx else ()
     if set(codes) - {spaces.UNSPECIFIED}:
         return spaces.from_codes(*codes)
+    return spaces.from_exif(_exif(info)) or spaces.SRGB
+
+
+def _exif(info: dict) -> Image.Exif:
     exif = Image.Exif()
     exif.load(info["exif"] or b"")
-    return spaces.from_exif(exif) or spaces.SRGB
+    return exif

@@ -9,6 +9,7 @@ from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.images import spaces
+from sissr_jax.files.images.capture import capture_of
 from sissr_jax.files.images.develop import StoredPhoto, too_large
 from sissr_jax.files.images.spaces import SRGB, Space, from_exif
 
@@ -44,10 +45,8 @@ def read(path: Path) -> StoredPhoto:
         declared = image.info.get("icc_profile") or from_exif(exif)
         if declared is None and ExifTags.Base.Make in exif:
             declared = SRGB  # A camera's own JPEG is never linear.
-        orientation = exif.get(ExifTags.Base.Orientation, 1)
-        return StoredPhoto(
-            values, declared, orientation, colours=4 if image.mode == "CMYK" else None
-        )
+        capture, colours = capture_of(exif), 4 if image.mode == "CMYK" else None
+        return StoredPhoto(values, declared, capture.orientation, colours=colours, capture=capture)
 
 
 def read_png(path: Path) -> StoredPhoto:
@@ -60,9 +59,9 @@ def read_png(path: Path) -> StoredPhoto:
             image.info["exif"] = chunks[b"eXIf"]
         exif = Image.Image.getexif(image)  # PNG's own method would decode the pixels again.
         declared = _png_colour(image, chunks.get(b"cICP"), 8 * values.itemsize)
-    orientation = exif.get(ExifTags.Base.Orientation, 1)
+    declared, capture = declared or spaces.from_exif(exif), capture_of(exif)
     white = _png_white(values, chunks.get(b"sBIT", b""))
-    return StoredPhoto(values, declared or spaces.from_exif(exif), orientation, white)
+    return StoredPhoto(values, declared, capture.orientation, white, capture=capture)
 
 
 def _png_chunks(content: bytes, wanted: tuple[bytes, ...]) -> dict[bytes, bytes]:

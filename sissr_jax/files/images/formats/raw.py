@@ -9,15 +9,18 @@ import tifffile
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.damage import quiet
+from sissr_jax.files.images.capture import Capture, Exposure, capture_of, setting
 from sissr_jax.files.images.develop import NEARLY_FULL, StoredPhoto, check_pixels
 from sissr_jax.files.images.formats import TIFF_SIGNATURE, dng
 from sissr_jax.files.images.formats.dng_tags import DngTags
+from sissr_jax.files.images.formats.tiff import opened_exif
 from sissr_jax.files.images.sensors import DngCalibration, Sensor, valid_neutral
 from sissr_jax.files.images.spaces import to_xyz
 
 _WHITE = 65535
 _X_TRANS = (6, 6)
 _JPEG_XS = b"\xff\x10\xff\x50"
+_ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)  # EXIF's code for each of LibRaw's flips.
 _CONVERT = "Convert it with Adobe DNG Converter."
 
 
@@ -26,17 +29,20 @@ def read(path: Path) -> StoredPhoto:
         if not re.match(TIFF_SIGNATURE, opened.read(4)):
             return _by_libraw(path)
     with tifffile.TiffFile(path) as file:
+        with opened_exif(path, file, file.pages.first) as exif:
+            capture = capture_of(exif)
         if file.pages.first.is_dng:
             tags = DngTags(file)
             if dng.needs_custom_decoder(tags):
-                return dng.read(tags)
-            return _by_libraw(path, tags.sensor())
+                stored = dng.read(tags)
+                return stored._replace(capture=capture._replace(orientation=stored.orientation))
+            return _by_libraw(path, capture, tags.sensor())
         is_nikon = str(file.pages.first.tags.valueof("Make")).upper().startswith("NIKON")
         if is_nikon and _is_high_efficiency(file):
             raise InputError(
                 f"It has Nikon's High Efficiency compression, which sissr cannot decode. {_CONVERT}"
             )
-    return _by_libraw(path, is_nikon=is_nikon)
+    return _by_libraw(path, capture, is_nikon=is_nikon)
 
 
 def _is_high_efficiency(file: tifffile.TiffFile) -> bool:
@@ -45,14 +51,17 @@ def _is_high_efficiency(file: tifffile.TiffFile) -> bool:
     return file.filehandle.read(len(_JPEG_XS)) == _JPEG_XS
 
 
-def _by_libraw(path: Path, tagged: Sensor | None = None, is_nikon: bool = False) -> StoredPhoto:
-    """Decodes a file with LibRaw. A DNG's own sensor data, `tagged`, overrides LibRaw's."""
+def _by_libraw(
+    path: Path, capture: Capture | None = None, tagged: Sensor | None = None, is_nikon: bool = False
+) -> StoredPhoto:
+    """Decodes a file with LibRaw. Its EXIF and a DNG's sensor data, `tagged`, override LibRaw's."""
     with quiet(), _unpacked(path) as raw:
         if is_nikon and raw.raw_type == rawpy.RawType.Stack and raw.rgb_xyz_matrix.any():
             raise InputError(
                 f"It is Nikon's small raw, whose colours the camera has processed. {_CONVERT}"
             )
         sensor, share = _sensor(raw), _linear_share(raw)
+        capture = (capture or _capture(raw))._replace(orientation=_ORIENTATIONS[raw.sizes.flip & 7])
         values = raw.postprocess(
             # The other methods choose between directions, and the choice can change with exposure.
             demosaic_algorithm=rawpy.DemosaicAlgorithm.LINEAR,
@@ -82,6 +91,17 @@ def _by_libraw(path: Path, tagged: Sensor | None = None, is_nikon: bool = False)
         full=full,
         may_saturate_early=tagged is None,
         colours=colours,
+        capture=capture,
+    )
+
+
+def _capture(raw: rawpy.RawPy) -> Capture:
+    """Returns what LibRaw reads from a file that is not a TIFF. Early versions of rawpy hide it."""
+    if (shot := getattr(raw, "other", None)) is None:
+        return Capture()
+    exposure = Exposure(*map(setting, (shot.shutter_speed, shot.aperture, shot.iso_speed)))
+    return Capture(
+        exposure=exposure, time=str(shot.timestamp) if shot.timestamp.year > 1970 else ""
     )
 
 

@@ -1,5 +1,7 @@
 """TIFF images."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import imagecodecs
@@ -10,6 +12,7 @@ from tifffile import PHOTOMETRIC, TiffFile, TiffPage
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.images import spaces, transfer
+from sissr_jax.files.images.capture import capture_of
 from sissr_jax.files.images.develop import StoredPhoto, check_pixels
 from sissr_jax.files.images.spaces import LINEAR, SRGB, Space
 
@@ -30,11 +33,24 @@ def read(path: Path) -> StoredPhoto | None:
         if page.samplesperpixel > _MAX_SAMPLES:
             raise InputError(f"{path} has shape {page.shape}, not (height, width, 3). Use a photo.")
         stored = _stack(file, page) or _pixels(path, page)
+        with opened_exif(path, file, page) as exif:
+            declared, capture = page.iccprofile or _declared(exif, page), capture_of(exif)
         return stored._replace(
-            declared=page.iccprofile or _declared(path, file, page),
-            orientation=page.tags.valueof("Orientation", 1),
+            declared=declared,
+            orientation=capture.orientation,
             straight_alpha=tifffile.EXTRASAMPLE.UNASSALPHA in page.extrasamples[:1],
+            capture=capture,
         )
+
+
+@contextlib.contextmanager
+def opened_exif(path: Path, file: TiffFile, page: TiffPage) -> Iterator[Image.Exif]:
+    """Yields a page's tags. Pillow reads their subdirectories only when they are used."""
+    with path.open("rb") as opened:
+        exif = Image.Exif()
+        exif.endian, exif.bigtiff = file.byteorder, file.is_bigtiff
+        exif.load_from_fp(opened, page.offset)
+        yield exif
 
 
 def leading_pages(file: TiffFile) -> list[TiffPage]:
@@ -103,15 +119,11 @@ def _ycbcr(path: Path, page: TiffPage) -> np.ndarray:
     return rgb[::-1] if code in (3, 4, 7, 8) else rgb
 
 
-def _declared(path: Path, file: TiffFile, page: TiffPage) -> Space | None:
+def _declared(exif: Image.Exif, page: TiffPage) -> Space | None:
     default = LINEAR if page.sampleformat == tifffile.SAMPLEFORMAT.IEEEFP else SRGB
     table, tabulated = page.tags.valueof("TransferFunction"), None
     if table is not None and default is SRGB:
         columns = np.reshape(table, (-1, 2**page.bitspersample)).T / 65535
         curve = transfer.tabulated(np.broadcast_to(columns, (len(columns), 3)))
         tabulated = Space("its transfer function", curve)
-    with path.open("rb") as opened:
-        exif = Image.Exif()
-        exif.endian, exif.bigtiff = file.byteorder, file.is_bigtiff
-        exif.load_from_fp(opened, page.offset)
-        return spaces.from_exif(exif, tabulated or default) or tabulated
+    return spaces.from_exif(exif, tabulated or default) or tabulated
