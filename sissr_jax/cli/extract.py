@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     extent("--radius", type=float, help="average a disc of this radius around each point")
     add("--spread", action="store_true", help="add the standard deviation in each band")
     add("--lab", action="store_true", help="add the CIELAB of each mean spectrum")
-    add("--delta-e", action="store_true", help="add the CIEDE2000 from the first photo or cube")
+    add("--delta-e", action="store_true", help="add CIELAB, and CIEDE2000 from the first input")
     add("--light", default="D65", help=f"for --lab: {arguments.ILLUMINANT_HELP}")
     add("--observer", default="cie1931", choices=("cie1931", "cie1964"), help="for --lab")
     arguments.add_force(parser)

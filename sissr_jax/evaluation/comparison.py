@@ -108,6 +108,16 @@ class Comparison:
         inputs = self.reference, self.estimate, self.conditions
         return {name: np.asarray(jax.jit(m.map)(*inputs)) for name, m in self._usable().items()}
 
+    def by_row(self) -> dict[str, np.ndarray]:
+        """Returns each built-in measure for each row of the cubes."""
+
+        def take(x: jax.Array, y: jax.Array, c: Conditions) -> dict[str, jax.Array]:
+            return score(x[:, None], y[:, None], usable, c)
+
+        usable = self._usable()
+        found = jax.jit(take)(self.reference, self.estimate, self.conditions)
+        return {name: np.asarray(found[name]) for name in usable}
+
     def band_curves(self) -> dict[str, np.ndarray]:
         """Returns MRAE and RMSE for each band."""
         x, y = (np.moveaxis(cube, -1, 0)[..., None] for cube in (self.reference, self.estimate))

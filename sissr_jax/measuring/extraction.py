@@ -94,7 +94,7 @@ def extract(
         radius: The radius of a disc, to use instead of a square.
         spread: Whether to compute the standard deviation too.
         lab: Whether to compute CIELAB of each mean, under the `light` and for the `observer`.
-        delta_e: Whether to compute each region's colour difference from the first cube.
+        delta_e: Whether to compute CIELAB, and each region's CIEDE2000 from the first cube.
         variable: With `band_axis` and `wavelengths`, as for `read_cube`.
     """
     regions_for = region_finder(mask, points, split, size, radius)
@@ -150,7 +150,7 @@ class Extraction:
         if not self.delta_e or table.lab is None:
             return table
         differences = _from_first(table.lab.reshape(len(self._tables), -1, 3))
-        return dataclasses.replace(table, delta_e=differences, lab=table.lab if self.lab else None)
+        return dataclasses.replace(table, delta_e=differences)
 
 
 def _from_first(lab: np.ndarray) -> np.ndarray:

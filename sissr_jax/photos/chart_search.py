@@ -1,23 +1,41 @@
-"""Finds a ColorChecker with the contour method of colour-checker-detection."""
+"""Finds a ColorChecker among the squares that colour-checker-detection's contour method gives.
+
+Squares of one size that lie side by side are joined into lattices, so the background has no say.
+Each block of 6x4 cells on a lattice is a proposal, and the colours decide among those.
+"""
 
 import contextlib
+import itertools
 import warnings
 from collections.abc import Iterator
 from types import ModuleType
 
 import numpy as np
 
+from sissr_jax.colour_tables import colour_checker
 from sissr_jax.errors import InputError
-from sissr_jax.photos.chart import CELLS, CORNERS, FAR_OFF, Chart, in_perspective, read_chart
+from sissr_jax.photos.chart import (
+    CELLS,
+    CORNERS,
+    FAR_OFF,
+    Chart,
+    in_perspective,
+    is_in_frame,
+    read_chart,
+)
 from sissr_jax.physics.camera import Camera
 
-_WIDTH = 1440  # The library works on landscape images of this width.
-_OUTLINE = np.array([(-0.5, -0.5), (5.5, -0.5), (5.5, 3.5), (-0.5, 3.5)])
-_SIDES = (10, 240)  # The range of a patch's side in pixels, at that width.
+_WIDTH = 1440  # The library's settings suit a longer side of this many pixels.
+_ZOOMS = (1, 0.5, 2, 4)  # They are tried in turn, until one shows a chart.
+_MAX_ENLARGEMENT = 3
+_SIDES = (10, 240)  # The range of a patch's side in pixels, after zooming.
 _SLANT = 0.15  # The library's distance from a square. A 2:1 rectangle has 0.1.
-_DILATIONS = (1.35, 1.7)  # Squares that touch after growing by this much are one cluster.
-_MIN_SQUARES, _MAX_SQUARES = 8, 100
+_PITCH = (1.0, 1.9)  # The distance between neighbouring squares, in their sides.
+_MIN_SQUARES = 8
+_REACH = 5  # A lattice extends this many cells from its first square.
+_MIN_LIKENESS, _MAX_FITS = 0.5, 6
 _MAX_MISPLACED = 4  # A proposal must fit more closely than corners that a user gives.
+_BLOCKS = [CELLS @ np.linalg.matrix_power(np.array([[0, 1], [-1, 0]]), turns) for turns in range(4)]
 
 
 def find_chart(
@@ -27,23 +45,35 @@ def find_chart(
     spectra: np.ndarray | None = None,
     field: np.ndarray | None = None,
 ) -> Chart:
-    """Returns the best-fitting chart among the library's proposals, in all four rotations."""
-    charts = []
-    for corners in np.unique(list(_proposals(rgb)), axis=0):
-        with contextlib.suppress(InputError):
-            charts.append(read_chart(rgb, clipped, corners, camera, spectra, field))
-    charts = [chart for chart in charts if chart.misplaced <= _MAX_MISPLACED]
-    if not charts:
-        raise InputError(
-            "No ColorChecker was found with all its patches in the frame. Pass the centres of its "
-            "dark skin, bluish green, black and white patches, as --chart X1,Y1,X2,Y2,X3,Y3,X4,Y4."
-        )
-    return min(charts, key=_misfit)
+    """Returns the best-fitting chart, at any rotation. The arguments are those of `read_chart`."""
+    spectra = colour_checker(camera.wavelengths)[1] if spectra is None else spectra
+    expected = spectra @ np.asarray(camera.response)
+    for squares in _squares_at_each_zoom(rgb):
+        proposals = [x for x in _proposals(squares) if is_in_frame(x, *rgb.shape[:2])]
+        likeness = np.array([_likeness(rgb, corners, expected) for corners in proposals])
+        charts = []
+        for best in np.argsort(-likeness)[: min(np.sum(likeness > _MIN_LIKENESS), _MAX_FITS)]:
+            with contextlib.suppress(InputError):
+                charts.append(read_chart(rgb, clipped, proposals[best], camera, spectra, field))
+        if charts := [chart for chart in charts if chart.misplaced <= _MAX_MISPLACED]:
+            return min(charts, key=_misfit)
+    raise InputError(
+        "No ColorChecker was found with all its patches in the frame. Pass the centres of its "
+        "dark skin, bluish green, black and white patches, as --chart X1,Y1,X2,Y2,X3,Y3,X4,Y4."
+    )
 
 
 def _misfit(chart: Chart) -> float:
     """Sums the patches' errors. Unused patches count as outliers, so a shifted grid cannot win."""
     return float(np.minimum(chart.misses, FAR_OFF).sum() + FAR_OFF * np.sum(~chart.used))
+
+
+def _likeness(rgb: np.ndarray, corners: np.ndarray, expected: np.ndarray) -> float:
+    """Returns the correlation of the colours at the patches' centres with a chart's."""
+    x, y = in_perspective(CELLS, CELLS[CORNERS], corners).round().astype(int).T
+    found, wanted = (np.sqrt(np.nan_to_num(c, posinf=0).clip(0)) for c in (rgb[y, x], expected))
+    found, wanted = found - found.mean(axis=0), wanted - wanted.mean(axis=0)
+    return float(np.sum(found * wanted) / (np.linalg.norm(found) * np.linalg.norm(wanted) + 1e-30))
 
 
 def _library() -> ModuleType:
@@ -63,35 +93,32 @@ def _library() -> ModuleType:
     return common
 
 
-def _proposals(rgb: np.ndarray) -> Iterator[np.ndarray]:
-    """Yields the corners of each cluster of squares, in all four rotations."""
-    is_portrait = rgb.shape[0] > rgb.shape[1]
-    landscape = rgb.swapaxes(0, 1) if is_portrait else rgb
-    step = max(landscape.shape[1] // (2 * _WIDTH), 1)
-    small = np.nan_to_num(landscape[::step, ::step]).clip(0)
-    scale = small.shape[1] / _WIDTH
-    for outline, centres in _clusters(small):
-        for rotation in range(4):
-            corners = _snapped(np.roll(outline, rotation, axis=0), centres)
-            in_photo = np.round(((corners + 0.5) * scale - 0.5) * step)
-            # A transposed chart is a mirrored one, so its rows are in the other order.
-            yield in_photo[::-1, ::-1] if is_portrait else in_photo
-
-
-def _clusters(rgb: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yields outlines of clusters of squares, clockwise, each with its squares' centres.
-
-    It follows the steps of the library's segmenter, which itself rejects a slanted chart.
-    """
+def _squares_at_each_zoom(rgb: np.ndarray) -> Iterator[np.ndarray]:
+    """Yields the photo's squares, as the x and y of their four corners."""
     library = _library()
     import cv2
 
-    brightest = np.minimum(rgb.max(axis=-1), np.percentile(rgb, 99.5)) ** (1 / 2.2)
-    if not np.ptp(brightest) or len(rgb) * _WIDTH < _SIDES[0] * rgb.shape[1]:
-        return
-    image = library.reformat_image(brightest, _WIDTH, cv2.INTER_AREA)[..., None]
-    smallest, largest = np.square(_SIDES)
-    shapes = [c for c in library.detect_contours(image) if smallest < cv2.contourArea(c) < largest]
+    brightest = np.nan_to_num(np.maximum.reduce(np.moveaxis(rgb, -1, 0)), posinf=0).clip(0)
+    step = max(max(brightest.shape) // _WIDTH, 1)
+    grey = np.minimum(brightest, np.percentile(brightest[::step, ::step], 99.9)) ** (1 / 2.2)
+    size = np.array(grey.shape[::-1])
+    for zoom in _ZOOMS:
+        zoomed = np.round(size * zoom * _WIDTH / size.max()).astype(int)
+        is_pointless = zoom > 1 and zoomed.max() > _MAX_ENLARGEMENT * size.max()
+        if is_pointless or zoomed.min() < _SIDES[0]:
+            continue
+        method = cv2.INTER_AREA if zoomed.max() < size.max() else cv2.INTER_LINEAR
+        image = cv2.resize(grey.astype(np.float32), zoomed.tolist(), interpolation=method)
+        if np.ptp(image):
+            squares = _squares_among(library.detect_contours(image[..., None]))
+            yield (squares + 0.5) * size / zoomed - 0.5
+
+
+def _squares_among(contours: tuple[np.ndarray, ...]) -> np.ndarray:
+    import cv2
+
+    library, (smallest, largest) = _library(), np.square(_SIDES)
+    shapes = [shape for shape in contours if smallest < cv2.contourArea(shape) < largest]
     squares = [
         four
         for shape, four in zip(shapes, library.quadrilateralise_contours(shapes), strict=True)
@@ -99,35 +126,63 @@ def _clusters(rgb: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         and cv2.contourArea(four) > 0.75 * cv2.contourArea(shape)
         and library.is_square(four, _SLANT)
     ]
-    swatches = np.reshape(library.remove_stacked_contours(squares), (-1, 4, 2))
-    for dilation in _DILATIONS:
-        clusters = library.cluster_swatches(image, swatches, dilation)
-        for box in library.filter_clusters(clusters, swatches, _MIN_SQUARES, _MAX_SQUARES):
-            yield from _outlines(box, swatches)
+    return np.reshape(squares, (-1, 4, 2)).astype(float)
 
 
-def _outlines(box: np.ndarray, swatches: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yields the rectangle and the quadrilateral round the squares in a box, without specks."""
-    import cv2
+def _proposals(squares: np.ndarray) -> np.ndarray:
+    """Returns the corners of each block of a lattice that has enough squares, in each rotation."""
+    proposals = []
+    for cells, centres in _lattices(squares):
+        low, high = cells.min(axis=0) - _REACH, cells.max(axis=0) + _REACH + 1
+        for block, origin in itertools.product(_BLOCKS, itertools.product(*map(range, low, high))):
+            placed = block + origin
+            inside = ((cells >= placed.min(axis=0)) & (cells <= placed.max(axis=0))).all(axis=-1)
+            if inside.sum() >= _MIN_SQUARES and np.ptp(cells[inside], axis=0).all():
+                corners = in_perspective(placed[CORNERS], cells[inside], centres[inside])
+                proposals.append(corners.round())
+    return np.unique(np.reshape(proposals, (-1, 4, 2)), axis=0)
 
-    centres = swatches.mean(axis=1).tolist()
-    inside = swatches[[cv2.pointPolygonTest(box, centre, False) >= 0 for centre in centres]]
-    areas = np.array([cv2.contourArea(square) for square in inside])
-    patches = inside[areas > np.sort(areas)[-_MIN_SQUARES:][0] / 4]
-    hull = cv2.convexHull(patches.reshape(-1, 2))
-    for outline in (cv2.boxPoints(cv2.minAreaRect(hull)), _library().approximate_contour(hull)):
-        if outline.shape == (4, 2):
-            yield outline.astype(float), patches.mean(axis=1)
+
+def _lattices(squares: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yields each group of neighbouring squares, as their column and row and as their centres."""
+    centres, is_placed = squares.mean(axis=1), np.zeros(len(squares), bool)
+    sides = _sides(squares)
+    for first in range(len(squares)):
+        if is_placed[first]:
+            continue
+        members, waiting = {(0, 0): first}, [((0, 0), first, sides[first])]
+        for cell, square, axes in waiting:
+            for step, neighbour in _neighbours(square, axes, centres, sides):
+                place = (cell[0] + step[0], cell[1] + step[1])
+                if place not in members and max(map(abs, place)) <= _REACH:
+                    members[place] = neighbour
+                    waiting.append((place, neighbour, _aligned(sides[neighbour], axes)))
+        if len(members) >= _MIN_SQUARES:
+            is_placed[list(members.values())] = True
+            yield np.array(list(members)), centres[list(members.values())]
 
 
-def _snapped(outline: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Returns the corner patches of a grid that starts from an outline and moves onto squares."""
-    grid = in_perspective(CELLS, _OUTLINE, outline)
-    for _ in range(3):
-        distances = np.linalg.norm(grid[:, None] - centres, axis=-1)
-        pitch = min(np.linalg.norm(np.diff(grid[[1, 0, 6]], axis=0), axis=-1))
-        near = distances.min(axis=1) < 0.4 * pitch
-        if near.sum() < _MIN_SQUARES:
-            break
-        grid = in_perspective(CELLS, CELLS[near], centres[distances.argmin(axis=1)[near]])
-    return grid[CORNERS]
+def _sides(squares: np.ndarray) -> np.ndarray:
+    """Returns two sides of each square as vectors. The second is clockwise from the first."""
+    first, second, third, fourth = squares.swapaxes(0, 1)
+    sides = np.stack([second - first + third - fourth, fourth - first + third - second], axis=1) / 2
+    return np.where(np.linalg.det(sides)[:, None, None] > 0, sides, sides[:, ::-1])
+
+
+def _aligned(sides: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """Turns a square's sides by quarter turns, until they point as a neighbour's `axes` do."""
+    across, down = sides
+    turns = np.array([(across, down), (down, -across), (-across, -down), (-down, across)])
+    return turns[np.argmax(np.sum(turns * axes, axis=(1, 2)))]
+
+
+def _neighbours(
+    square: int, axes: np.ndarray, centres: np.ndarray, sides: np.ndarray
+) -> Iterator[tuple[tuple[int, int], int]]:
+    """Yields the squares of a similar size that adjoin one, each with the step that leads to it."""
+    offsets = (centres - centres[square]) @ np.linalg.pinv(axes)
+    along, aside = np.abs(offsets).max(axis=-1), np.abs(offsets).min(axis=-1)
+    for other in np.flatnonzero((_PITCH[0] < along) & (along < _PITCH[1]) & (aside < 0.3)):
+        if 0.6 < np.linalg.det(sides[other]) / np.linalg.det(axes) < 1 / 0.6:
+            column, row = np.round(offsets[other] / along[other]).astype(int).tolist()
+            yield (column, row), int(other)

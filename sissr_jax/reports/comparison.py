@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +10,14 @@ import numpy as np
 from sissr_jax import measures
 from sissr_jax.cube import Cube
 from sissr_jax.evaluation.comparison import Comparison, Score
+from sissr_jax.evaluation.table_comparison import Label
 from sissr_jax.files.atomic import replacing
 from sissr_jax.reports import plotting, text
 
 FILES = ("maps.npz", "maps.png", "bands.csv", "bands.png")
+FILES_FOR_TABLES = ("scores.csv", "bands.csv", "bands.png")
 WITH_PEAK = ("psnr", "band_psnr")
+_FOR_EACH_SPECTRUM = ("mrae", "rmse", "sam", "de00")
 
 
 def scale(reference: Cube, estimate: Cube, peak: float) -> str:
@@ -47,8 +50,28 @@ def format_scores(scores: Mapping[str, Score], peak: float) -> str:
     return text.table(("group", "measure", "value", "unit", "best", "left out"), rows)
 
 
-def write_details(comparison: Comparison, wavelengths: np.ndarray | None, folder: Path) -> None:
-    """Writes the error maps and the errors by band, as pictures and as numbers."""
+def format_pairs(labels: Sequence[Label], scores: Mapping[str, np.ndarray]) -> str:
+    """Returns a text table with the main scores of each spectrum."""
+    shown = {name: scores[name] for name in _FOR_EACH_SPECTRUM if name in scores}
+    return text.table(*_pair_rows(labels, shown or scores))
+
+
+def write_pairs(folder: Path, labels: Sequence[Label], scores: Mapping[str, np.ndarray]) -> None:
+    """Writes all scores of each spectrum."""
+    text.write_csv(folder / "scores.csv", *_pair_rows(labels, scores))
+
+
+def _pair_rows(
+    labels: Sequence[Label], scores: Mapping[str, np.ndarray]
+) -> tuple[list[str], list[tuple]]:
+    columns = {"source": [label.source for label in labels]} if labels[0].source else {}
+    columns["name"] = [label.name for label in labels]
+    columns |= {text.heading(measures.get(name)): x.tolist() for name, x in scores.items()}
+    return list(columns), list(zip(*columns.values(), strict=True))
+
+
+def write_maps(comparison: Comparison, folder: Path) -> None:
+    """Writes the error maps, as pictures and as numbers."""
     maps = (
         comparison.maps()
         or dataclasses.replace(comparison, measures={"mrae": measures.mrae}).maps()
@@ -62,6 +85,9 @@ def write_details(comparison: Comparison, wavelengths: np.ndarray | None, folder
         figure.colorbar(plotting.show(ax, values, text.heading(measure), cmap=colours))
     plotting.save(figure, folder / "maps.png")
 
+
+def write_bands(comparison: Comparison, wavelengths: np.ndarray | None, folder: Path) -> None:
+    """Writes the errors by band, as pictures and as numbers."""
     curves = comparison.band_curves()
     headings = [text.heading(measures.get(name)) for name in curves]
     axis = "band" if wavelengths is None else "wavelength (nm)"

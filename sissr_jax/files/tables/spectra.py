@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -62,8 +63,11 @@ def read_reflectances(path: str | os.PathLike[str], bands: ArrayLike) -> Spectra
 
     Only the values within the range of `bands` are checked and used to detect the scale.
     """
-    block = read_table(path, read_block)
-    block = _only_reflectances(block, _names(block))
+    return reflectances_of(only_reflectances(read_table(path, read_block)), bands)
+
+
+def reflectances_of(block: Block, bands: ArrayLike) -> SpectraTable:
+    """Returns a block's spectra as fractions, as `read_reflectances` does."""
     nm = block.wavelengths
     first, last = np.interp(np.sort(np.ravel(bands))[[0, -1]], nm, np.arange(len(nm)))
     used = slice(int(first), int(np.ceil(last)) + 1)
@@ -84,6 +88,14 @@ def as_written(block: Block) -> SpectraTable:
     declared = np.linspace(first, last, len(block.wavelengths))
     is_rounded = np.allclose(declared, block.wavelengths, rtol=0, atol=0.51)
     return SpectraTable(_names(block), declared if is_rounded else block.wavelengths, block.values)
+
+
+def label_column(block: Block, headings: Sequence[str]) -> list[str] | None:
+    """Returns each spectrum's label under the first of these headings that the table has."""
+    axis = block.axis
+    heads = [cell.text.lower() for cell in axis.grid[axis.position][: axis.places[0]]]
+    place = next((heads.index(heading) for heading in headings if heading in heads), None)
+    return None if place is None else [row[place].text for row in block.rows]
 
 
 def _as_fractions(block: Block, used: slice = slice(None)) -> SpectraTable:
@@ -178,9 +190,9 @@ def _check_fractions(source: str, values: np.ndarray, names: list[str], nm: np.n
         logger.warning("%s It is used unchanged.", found)
 
 
-def _only_reflectances(block: Block, names: list[str]) -> Block:
+def only_reflectances(block: Block) -> Block:
     """Removes the spectra that are labelled as signals, counts, absorbance or uncertainties."""
-    source, start = block.table.source, block.axis.places[0]
+    source, start, names = block.table.source, block.axis.places[0], _names(block)
     if all(map(_ABSORBANCE.fullmatch, names)):
         raise InputError(f"{source} contains absorbance. Convert it to reflectance with R = 10^-A.")
     has_named_reflectance = any(name.lower().startswith("refl") for name in names)

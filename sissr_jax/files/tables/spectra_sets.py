@@ -35,6 +35,11 @@ def holds_tables(source: str | os.PathLike[str]) -> bool:
     return bool(_tables_in(path)) and not has_cubes
 
 
+def is_table(name: str | os.PathLike[str]) -> bool:
+    """Returns whether a file, or `FILE:SHEET`, has the suffix of a table."""
+    return split_choice(name)[0].suffix.lower() in (*_SUFFIXES, ".xlsm", ".xlsb")
+
+
 def read_sets(source: str | os.PathLike[str], wavelengths: ArrayLike = VISIBLE) -> Sets:
     """Returns each table's spectra as fractions, clipped at 0 and without black spectra.
 
