@@ -16,6 +16,9 @@ from sissr_jax.errors import InputError
 Plain = dict[str, Any]
 """A dict that can be stored as JSON."""
 
+CODE_FIELDS = ("backbone", "method", "train.loss", "train.optimizer")
+"""The fields that may name custom code which shapes the weights."""
+
 
 @dataclass(frozen=True)
 class CameraConfig:

@@ -5,13 +5,14 @@ import importlib
 import inspect
 import pkgutil
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
 
-from ml_collections import ConfigDict
+from ml_collections import ConfigDict, FieldReference
 
-from sissr_jax.config import Config, Plain, flatten
+from sissr_jax.code_in_memory import name_of
+from sissr_jax.config import CODE_FIELDS, Config, Plain, flatten
 from sissr_jax.errors import InputError, unknown
 from sissr_jax.registry import import_file
 
@@ -56,6 +57,18 @@ def find_config(spec: str) -> tuple[ModuleType, dict[str, object]]:
     return module, settings
 
 
+def split_values(text: str) -> list[str]:
+    """Splits at commas, but not inside brackets or quotes, as in `(8,8),(16,16)`."""
+    values, depth = [""], 0
+    for part in re.findall(r"""'[^']*'|"[^"]*"|.""", text, re.DOTALL):
+        depth += (part in "([{") - (part in ")]}")
+        if part == "," and not depth:
+            values.append("")
+        else:
+            values[-1] += part
+    return [value.strip() for value in values]
+
+
 def build_config(module: ModuleType, settings: Settings) -> ConfigDict:
     """Calls a module's `get_config` and applies the settings. Text is parsed as the field's type.
 
@@ -78,6 +91,8 @@ def build_config(module: ModuleType, settings: Settings) -> ConfigDict:
             raise unknown("config field", key, [*fields, *parameters.keys() - fields.keys()])
         section, _, name = key.rpartition(".")
         (nested[section] if section else nested)[name] = _convert(key, value, fields.get(key))
+    # A class or function may later be assigned in place of a name.
+    _change_code_fields(nested, lambda name: FieldReference(name, field_type=object))
     config = ConfigDict(nested).lock()
     if not parse_config(config).train.steps:
         raise InputError("train.steps must be more than 0, not 0.")
@@ -87,6 +102,7 @@ def build_config(module: ModuleType, settings: Settings) -> ConfigDict:
 def parse_config(fields: ConfigDict) -> Config:
     """Validates a user's config, and makes its paths absolute so that a run opens from anywhere."""
     nested = fields.to_dict()
+    _change_code_fields(nested, _named)
     loaded_as = nested.pop("loaded_as", None)
     config = Config.parse(nested)
     if loaded_as:
@@ -96,6 +112,18 @@ def parse_config(fields: ConfigDict) -> Config:
             "The data set patches takes no data.source. Use --config folder for cubes."
         )
     return _with_absolute_paths(config)
+
+
+def _change_code_fields(nested: Plain, change: Callable[[object], object]) -> None:
+    for key in CODE_FIELDS:
+        section, _, name = key.rpartition(".")
+        fields = nested.get(section, {}) if section else nested
+        if name in fields:
+            fields[name] = change(fields[name])
+
+
+def _named(value: object) -> object:
+    return name_of(value) if callable(value) else value
 
 
 def _refuse_late_choices(fields: Plain, name: str, **choices: object) -> None:
@@ -148,6 +176,8 @@ def _with_absolute_paths(config: Config) -> Config:
 
 
 def _convert(key: str, value: object, old: object) -> object:
+    if key in CODE_FIELDS and callable(value):
+        return name_of(value)
     if isinstance(value, Path):
         return str(value)
     if isinstance(old, str) and isinstance(value, list | tuple):

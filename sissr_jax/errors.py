@@ -1,4 +1,4 @@
-"""The error for a mistake that the user can fix."""
+"""The errors that the user can fix."""
 
 import contextlib
 import difflib
@@ -12,6 +12,10 @@ class InputError(ValueError):
     """Bad input. The message names the cause and the remedy, and the command prints only that."""
 
 
+class DivergenceError(FloatingPointError):
+    """A training gave a non-finite value. The command prints only the message."""
+
+
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     """Returns the error for a `name` that is not among the `choices`."""
     choices = list(choices)
@@ -20,6 +24,11 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     if close := difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.75):
         return InputError(f"Unknown {kind} {name!r}. Did you mean {close[0]!r}?")
     return InputError(f"Unknown {kind} {name!r}. Choose from: {', '.join(choices)}.")
+
+
+def cause_of(error: Exception) -> str:
+    """Returns an error's message, with its type unless the message is meant to stand alone."""
+    return str(error) if isinstance(error, InputError | OSError) else repr(error)
 
 
 @contextlib.contextmanager

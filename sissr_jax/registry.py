@@ -4,16 +4,20 @@ import ast
 import contextlib
 import functools
 import hashlib
-import importlib
+import importlib.abc
+import importlib.util
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from importlib.machinery import ModuleSpec
 from pathlib import Path, PurePath
 from types import ModuleType
 from typing import Any
 
+from sissr_jax import code_in_memory
+from sissr_jax.code_in_memory import MAIN
 from sissr_jax.errors import InputError, unknown
-from sissr_jax.user_code import local_modules, package_of
+from sissr_jax.user_code import code_digest, local_modules, package_of
 
 _CALL = re.compile(r"((?:.*\.py:)?\w+)\s*(\(.*\))", re.DOTALL)
 _being_imported: list[Path] = []
@@ -31,12 +35,27 @@ def lookup(kind: str, name: str, table: Mapping[str, object]) -> Any:
             return table[name]
         if ":" in name or name.endswith(".py"):
             raise InputError(f"Cannot read the {kind} {name!r}. Write it as my_file.py:name.")
+        if callable(getattr(sys.modules["__main__"], name, None)):
+            raise InputError(f"Unknown {kind} {name!r}. To use your own, write {MAIN}{name}.")
         raise unknown(kind, name, table)
+    if name.startswith(MAIN):
+        return code_in_memory.find(name)
     path, _, member = name.rpartition(":")
     module = import_file(Path(path).expanduser().resolve())
     if not hasattr(module, member):
         raise InputError(f"{path} defines no {kind} called {member!r}. Check the name after ':'.")
     return getattr(module, member)
+
+
+def digest_like(code: object, earlier: str) -> str:
+    """Returns a digest of trusted code or its name, of the same kind as an `earlier` digest.
+
+    A definition that has moved from a notebook to a file therefore still matches.
+    """
+    if not earlier.startswith(code_in_memory.DIGEST_PREFIX):
+        is_in_memory = isinstance(code, str) and code.startswith(MAIN)
+        return code_digest(code_in_memory.find(str(code)) if is_in_memory else code)
+    return code_in_memory.digest(lookup("definition", code, {}) if isinstance(code, str) else code)
 
 
 def split_call(text: str) -> tuple[str, dict[str, object]]:
@@ -58,8 +77,9 @@ def import_file(path: Path) -> ModuleType:
         raise InputError(f"There is no Python file {path}. Check the path.")
     if path in _being_imported:
         refuse_work_on_import()
-    files = [path, *local_modules(path).values()]
-    return _run(path, tuple(file.read_bytes() for file in files))
+    modules = local_modules(path)
+    _LOCAL_MODULES.use(modules)
+    return _run(path, tuple(file.read_bytes() for file in (path, *modules.values())))
 
 
 def refuse_work_on_import() -> None:
@@ -69,6 +89,31 @@ def refuse_work_on_import() -> None:
             f"{_being_imported[-1]} calls sissr while it is being imported for your custom code. "
             'Put that call under `if __name__ == "__main__":`.'
         )
+
+
+class _LocalModules(importlib.abc.MetaPathFinder):
+    """Finds the neighbours of the user's file that was last asked for.
+
+    A function may import one only when it is called, while `sys.path` has another version of it.
+    """
+
+    def __init__(self) -> None:
+        self._files: dict[str, Path] = {}
+
+    def use(self, modules: Mapping[str, Path]) -> None:
+        """Makes these files the source of their modules."""
+        _forget_modules(name for name, file in modules.items() if self._files.get(name) != file)
+        self._files.update(modules)
+        if self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        file = self._files.get(name)
+        is_ours = file and file.is_file() and name not in sys.stdlib_module_names
+        return importlib.util.spec_from_file_location(name, file) if is_ours else None
+
+
+_LOCAL_MODULES = _LocalModules()
 
 
 @functools.cache
@@ -111,7 +156,7 @@ _FOLDER_OF_CODE = re.compile(r"[^*+]*[/\\](?=[^/\\]*\.py:)")
 
 def without_folders(value: object) -> str:
     """Returns a value as text, without the folders of custom code or of an absolute path."""
-    text = str(value)
+    text = str(value).replace(MAIN, "")
     if ".py:" in text:
         return _FOLDER_OF_CODE.sub("", text)
     return PurePath(text).name if PurePath(text).is_absolute() else text

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Iterator
 from pathlib import Path
 
+from sissr_jax import code_in_memory
 from sissr_jax.errors import InputError
 
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
@@ -17,6 +18,8 @@ def code_digest(code: object) -> str:
     It covers that definition, what it uses of its file, and the user's files that it imports.
     Comments, docstrings, layout and unrelated definitions do not count.
     """
+    if isinstance(code, str) and code.startswith(code_in_memory.MAIN):
+        return code_in_memory.digest(code_in_memory.find(code))
     if isinstance(code, str):
         file, _, member = code.rpartition(":")
     else:
@@ -34,6 +37,13 @@ def code_digest(code: object) -> str:
 def local_modules(path: Path) -> dict[str, Path]:
     """Returns the modules beside a file or in its package that it imports, even indirectly."""
     return _imported(_parse(path), path)
+
+
+def source_files(path: Path) -> tuple[Path, list[Path]]:
+    """Returns a folder, and the files below it that make up a file's code, that one first."""
+    root, _ = package_of(path)
+    packages = [folder / "__init__.py" for folder in path.parents if root in folder.parents]
+    return root, list(dict.fromkeys([path, *packages, *local_modules(path).values()]))
 
 
 def package_of(path: Path) -> tuple[Path, str]:

@@ -117,6 +117,15 @@ def add_precision(parser: argparse._ActionsContainer) -> None:
     )
 
 
+def add_stored_code(parser: argparse._ActionsContainer) -> None:
+    """Adds --stored-code."""
+    parser.add_argument(
+        "--stored-code",
+        action="store_true",
+        help="execute the copy of its custom code that a run keeps; only for runs that you trust",
+    )
+
+
 def add_force(parser: argparse.ArgumentParser) -> None:
     """Adds --force."""
     parser.add_argument("--force", action="store_true", help="replace an existing output")

@@ -14,7 +14,7 @@ _INTERVAL_HEADINGS = {"cover": "coverage", "width": "width"}
 _OPTIONS = (
     *("split", "measures", "gains", "exposure", "stress", "self_ensemble", "data", "source"),
     *("camera", "scenario", "protocol", "save", "force", "checkpoint", "method", "backbone"),
-    *("consistent", "precision", "channels"),
+    *("consistent", "precision", "channels", "stored_code"),
 )
 
 
@@ -66,6 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--source", metavar="PATH", help="score on other cubes, or on tables of spectra")
     add("--save", metavar="FOLDER", type=Path, help="save each scene's prediction in this folder")
     add("--json", action="store_true", help="print JSON, with each scene's scores")
+    arguments.add_stored_code(parser)
     arguments.add_precision(parser)
     arguments.add_force(parser)
     parser.set_defaults(config=None)

@@ -23,6 +23,7 @@ from sissr_jax.files.atomic import refuse_outputs
 from sissr_jax.files.cubes import write_cube
 from sissr_jax.methods import SelfEnsemble, Wrapper
 from sissr_jax.models import Model, load_model
+from sissr_jax.models.loading import stored_copy
 from sissr_jax.physics.camera import Camera
 from sissr_jax.runs.camera_sets import Cameras
 
@@ -54,6 +55,7 @@ def evaluate(
     settings: Settings | None = None,
     save: str | os.PathLike[str] | None = None,
     force: bool = False,
+    stored_code: bool = False,
     **opening: str | bool | Wrapper | Callable[..., object] | None,
 ) -> Scores:
     """Scores a model on its run's test scenes, or on other data.
@@ -83,6 +85,7 @@ def evaluate(
         settings: Other values for any fields of `data`, `camera`, `sensor` and `evaluate`.
         save: A folder for each scene's prediction, as a .mat file in the units of its source.
         force: Whether to overwrite existing files there.
+        stored_code: Whether to execute a run's own copy of any custom code that is not passed.
         **opening: Arguments of `load_model`, such as `checkpoint` or `backbone`.
     """
     if stress and (gains is not None or exposure):
@@ -91,11 +94,15 @@ def evaluate(
         raise InputError("The camera's name is empty. Pass a camera, or remove the option.")
     names = measure_names(measures)
     if not isinstance(model, Model):
-        model = load_model(model, precision=precision or "float32", **opening)  # type: ignore[arg-type]
+        opening |= {"precision": precision or "float32", "stored_code": stored_code}
+        model = load_model(model, **opening)  # type: ignore[arg-type]
     elif opening:
         raise InputError(f"A Model is open already. Pass {', '.join(opening)} to `load_model`.")
     elif precision:
         model = dataclasses.replace(model, precision=precision)
+    if stored_code and not data and (copy := stored_copy(model.run, model.config, "data.name")):
+        data = copy  # Renaming the run's data set as well keeps its settings.
+        model = dataclasses.replace(model, config=model.config.changed({"data.name": copy}))
     if isinstance(camera, Camera):
         camera = {"as given": camera}
     given, camera = (dict(camera), None) if isinstance(camera, Mapping) else (None, camera)

@@ -32,6 +32,7 @@ from sissr_jax.physics.camera import Camera, same_camera
 from sissr_jax.physics.scenarios import MEASURED
 from sissr_jax.registry import names_code
 from sissr_jax.runs.camera_sets import Cameras, CameraSet
+from sissr_jax.runs.code_copies import how_to_trust
 from sissr_jax.runs.migration import Rules
 from sissr_jax.runs.run import Run
 
@@ -205,7 +206,7 @@ def _config_for_cubes(model: Model, settings: Settings) -> Config:
     elif not name and names_code(config.data.name):
         raise InputError(
             f"{model.run} uses the data set {config.data.name!r}, and opening a run never runs "
-            "code that it names. If you trust that code, pass it as --data."
+            f"code that it names. {how_to_trust(model.run, 'data.name', config.data.name)}"
         )
     if name and (name != config.data.name or not has_cubes):
         config = config.changed(_settings_of(str(name), settings.get("scenario", config.scenario)))

@@ -12,7 +12,9 @@ from pathlib import Path
 
 from sissr_jax.errors import InputError
 
-TRAINED_PARTS = ("checkpoints", "metrics.jsonl", "results", "tensorboard")
+CODE = "run_code"
+DIVERGED = "diverged.npz"
+TRAINED_PARTS = ("checkpoints", "metrics.jsonl", "results", "tensorboard", CODE, DIVERGED)
 BACKUPS = "run_backups"
 RUN_PARTS = ("run.json", *TRAINED_PARTS, "scored_as.txt", BACKUPS)
 _BAND_PART = re.compile(r".*\d\D*\.(png|tiff?|bmp)|cube\.json", re.IGNORECASE)

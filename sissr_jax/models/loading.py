@@ -24,10 +24,10 @@ from sissr_jax.methods import (
 )
 from sissr_jax.methods.network import require_fit
 from sissr_jax.models.model import Model
-from sissr_jax.registry import names_code
+from sissr_jax.registry import digest_like, names_code
+from sissr_jax.runs.code_copies import has_copy, how_to_trust, stored_text
 from sissr_jax.runs.model_files import ModelFile, from_run, read_model
 from sissr_jax.runs.run import Run
-from sissr_jax.user_code import code_digest
 
 logger = logging.getLogger(__name__)
 PRETRAINED = {"photo": Path(__file__).with_name("photo.npz")}
@@ -40,17 +40,19 @@ def load_model(
     checkpoint: str = "best",
     method: str | Wrapper | None = None,
     backbone: str | Callable[..., object] | None = None,
+    stored_code: bool = False,
     consistent: bool | None = None,
     self_ensemble: bool = False,
     precision: str = "float32",
 ) -> Model:
-    """Opens a model. It needs no training data, and runs no code that the model names.
+    """Opens a model. It needs no training data, and by default runs no code that the model names.
 
     Args:
         run: A run's folder, or a model file. By default, the pretrained model, `photo`.
         checkpoint: Which of a run's checkpoints to use: `best` on validation, or `last`.
         method: Another wrapper for the same weights, such as `ssr_n`, or a custom function.
         backbone: The module class, if the model was trained with a custom backbone.
+        stored_code: Whether to execute a run's own copy of any custom code that is not passed.
         consistent: Whether to apply the consistency projection. By default, as exported.
         self_ensemble: Whether to average over the eight flips and rotations of an image.
         precision: `tf32` or `bfloat16` run the backbone faster on an accelerator, at a cost in
@@ -58,13 +60,17 @@ def load_model(
     """
     check_precision(precision)
     stored = open_model(run, checkpoint)
+    if stored_code:
+        backbone = backbone or stored_copy(stored.run, stored.config, "backbone")
+        method = method or stored_copy(stored.run, stored.config, "method")
     given = {"backbone": backbone, "method": method}
-    config = _config(stored.config, given, run)
+    config = _config(stored, given, run)
     # A built-in function counts as its name, which for old weights may mean an earlier function.
     wrap = None if isinstance(method, str) or config.method in WRAPPERS else method
     module = None if isinstance(backbone, str) else backbone
     bands, channels = np.shape(stored.camera.response)
     built: Method = assemble(config, bands, wrap, module, channels)
+    caveats = stored.caveats + _edits(stored, given)
     may_differ = module or config.backbone != stored.config.backbone or names_code(config.backbone)
     if isinstance(built, Network) and may_differ:
         _require_fit(built, stored, run)
@@ -75,7 +81,7 @@ def load_model(
         built = SelfEnsemble(built)
     if stored.consistent if consistent is None else consistent:
         built = Consistent(built)
-    variables, caveats = jax.device_put(stored.variables), stored.caveats + _edits(stored, given)
+    variables = jax.device_put(stored.variables)
     facts = {name: getattr(stored, name) for name in _PASSED_ON}
     facts |= {"source": Path(run or "photo").expanduser(), "precision": precision}
     return Model(built, variables, stored.camera, config, caveats=caveats, **facts)
@@ -97,15 +103,24 @@ def open_model(source: str | os.PathLike[str] | None, checkpoint: str = "best") 
     return stored
 
 
-def _config(stored: Config, given: Mapping[str, object], source: object) -> Config:
+def stored_copy(run: Path | None, config: Config, field: str) -> str | None:
+    """Returns the name of a run's copy of a field's custom code, or None if it is built in."""
+    if not names_code(name := config.flat()[field]):
+        return None
+    if not run:
+        raise InputError(f"A model file has no copy of {name}. {how_to_trust(None, field, name)}")
+    return stored_text(run, config, field)
+
+
+def _config(model: ModelFile, given: Mapping[str, object], source: object) -> Config:
     """Returns the config with the given method and backbone, if they fit the weights."""
-    names = {}
+    stored, names = model.config, {}
     for field, code in given.items():
         name = getattr(stored, field)
         if code is None and names_code(name):
             raise InputError(
                 f"{source} uses the {field} {name!r}, and opening a model never runs code that it "
-                f"names. If you trust that code, pass it as {field}= or --{field}."
+                f"names. {how_to_trust(model.run, field, name)}"
             )
         names[field] = name if code is None else _name_of(code)
     if stored.method in STANDALONE and names["backbone"] != stored.backbone:
@@ -140,7 +155,10 @@ def _edits(stored: ModelFile, given: Mapping[str, object]) -> tuple[str, ...]:
     caveats = []
     for field, code in given.items():
         trained = stored.provenance.code.get(field)
-        if trained and code and code_digest(code) not in ("", trained):
+        is_custom = names_code(_name_of(code)) if code else False
+        if trained and is_custom and digest_like(code, trained) not in ("", trained):
             caveats.append(f"The code of the {field} has changed since the training.")
             logger.warning("%s Its weights may not suit %s.", caveats[-1], _name_of(code))
+            if has_copy(stored.run, field):
+                logger.warning("To use the run's own copy, pass --stored-code instead.")
     return tuple(caveats)

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from sissr_jax.config import Config
+from sissr_jax.code_in_memory import name_of
+from sissr_jax.config import CODE_FIELDS, Config
 from sissr_jax.config_files import Settings, build_config, find_config, parse_config
 from sissr_jax.errors import InputError
 from sissr_jax.methods import trained_as
@@ -60,14 +61,12 @@ def plan_jobs(
     else:
         cells = [({}, given)] if seeds else []
     if not cells:
-        raise InputError(
-            f"{spec} has no grid. Pass --seeds, or define get_grid() to return a list of settings."
-        )
+        raise InputError(f"{spec} has no grid. Pass --grid or --seeds, or define get_grid() in it.")
     jobs: dict[str, Job] = {}
     for seed in [{"seed": int(seed)} for seed in seeds] or [{}]:
         for cell, chosen in cells:
             new = _job(module, chosen | seed, [key for key in cell if key not in (*_AXES, "seed")])
-            job = jobs.setdefault(repr((new.name, new.config)), new)
+            job = jobs.setdefault(repr(new.config), new)
             job.methods.extend(method for method in new.methods if method not in job.methods)
     return _with_distinct_names(list(jobs.values()))
 
@@ -95,7 +94,7 @@ def _cells(grid: Grid) -> list[dict[str, object]]:
             "The grid has no cells. Give each field one or more values, as in {'method': ['ssr', "
             "'sissr']}, or list the cells, as in [{'method': 'ssr'}, {'method': 'sissr'}]."
         )
-    return [{key: _plain(value) for key, value in cell.items()} for cell in cells]
+    return [{key: _plain(key, value) for key, value in cell.items()} for cell in cells]
 
 
 def _values(axis: object) -> list[object]:
@@ -105,7 +104,9 @@ def _values(axis: object) -> list[object]:
     return sorted(axis, key=repr) if isinstance(axis, set | frozenset) else list(axis)
 
 
-def _plain(value: object) -> object:
+def _plain(key: str, value: object) -> object:
+    if key in CODE_FIELDS and callable(value):
+        return name_of(value)
     return value.tolist() if isinstance(value, np.generic | np.ndarray | jax.Array) else value
 
 

@@ -1,34 +1,41 @@
-"""Opens runs that use custom code, which is executed only if the caller has passed it."""
+"""Opens runs that use custom code, which is executed only if the caller allows it."""
 
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self, cast
 
+from sissr_jax.code_in_memory import MAIN
 from sissr_jax.config import Config
 from sissr_jax.data.dataset import Dataset
 from sissr_jax.errors import InputError
 from sissr_jax.evaluation.reopening import reopen
 from sissr_jax.methods import Method
 from sissr_jax.models import Model, load_model
-from sissr_jax.registry import names_code
+from sissr_jax.registry import digest_like, names_code
 from sissr_jax.runs.camera_sets import Cameras
+from sissr_jax.runs.code_copies import has_copy, how_to_trust, stored_text
 from sissr_jax.runs.run import Run
-from sissr_jax.user_code import code_digest
+
+_FIELD_OF = {"backbone": "backbone", "method": "method", "data": "data.name"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Trusted:
-    """The backbones, methods and data sets that may run, each as `my_file.py:name`."""
+    """The backbones, methods and data sets that may run, each as `my_file.py:name`.
+
+    With `stored_code`, a run's own copy may run too, where none of them is the code of that run.
+    """
 
     backbone: Sequence[str] = ()
     method: Sequence[str] = ()
     data: Sequence[str] = ()
+    stored_code: bool = False
 
     def __post_init__(self) -> None:
-        for option, names in vars(self).items():
-            for name in names:
-                if not (names_code(name) and _file_of(name).is_file()):
+        for option in _FIELD_OF:
+            for name in getattr(self, option):
+                if not (name.startswith(MAIN) or (names_code(name) and _file_of(name).is_file())):
                     raise InputError(
                         f"--{option} takes custom code, as my_file.py:name, and there "
                         f"is no such file in {name!r}. Check the path, or remove the option."
@@ -38,7 +45,8 @@ class Trusted:
     def all_of(cls, config: Config) -> Self:
         """Trusts the code that a config names."""
         named = config.backbone, config.method, config.data.name
-        return cls(*([name] if names_code(name) else [] for name in named))
+        backbone, method, data = ([name] if names_code(name) else [] for name in named)
+        return cls(backbone, method, data)
 
     def open(self, run: Run, method: str, cameras: Cameras | None = None) -> tuple[Model, Dataset]:
         """Returns a run's best weights under a method, and the data to score them on."""
@@ -74,21 +82,25 @@ class Trusted:
         """Returns a run's built-in name, or the matching trusted code, which may have moved."""
         if not names_code(stored):
             return stored
-        member = stored.rpartition(":")[2]
-        candidates = [name for name in getattr(self, option) if name.rpartition(":")[2] == member]
-        if not candidates:
+        field, member = _FIELD_OF[option], stored.rpartition(":")[2]
+        named = [name for name in getattr(self, option) if name.rpartition(":")[2] == member]
+        trained = run.provenance.code.get(field)
+        if same := [name for name in named if not trained or digest_like(name, trained) == trained]:
+            return min(same, key=lambda name: _file_of(name) != _file_of(stored))
+        if self.stored_code:
+            return stored_text(run.folder, run.config, field)
+        if not named:
             raise InputError(
                 f"{run.folder} has to be scored, and uses the {option} {stored!r}. Opening a run "
-                f"never runs code that it names. If you trust that code, pass it as --{option}."
+                f"never runs code that it names. {how_to_trust(run.folder, field, stored)}"
             )
-        if trained := run.provenance.code.get(option):
-            candidates = [name for name in candidates if code_digest(name) == trained]
-            if not candidates:
-                raise InputError(
-                    f"The code of the {option} {stored!r} has changed since {run.folder} was "
-                    f"trained, so it cannot be scored. Pass the code as it was as --{option}."
-                )
-        return min(candidates, key=lambda name: _file_of(name) != _file_of(stored))
+        remedy = f"Pass the code as it was as --{option}."
+        if has_copy(run.folder, field):
+            remedy = "To use the run's own copy, pass --stored-code."
+        raise InputError(
+            f"The code of the {option} {stored!r} has changed since {run.folder} was trained. "
+            f"{remedy}"
+        )
 
 
 def _file_of(name: str) -> Path:

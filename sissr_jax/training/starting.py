@@ -5,16 +5,17 @@ import logging
 
 from flax.traverse_util import flatten_dict
 
-from sissr_jax import losses
-from sissr_jax.config import Config, Plain
+from sissr_jax.code_in_memory import DIGEST_PREFIX
+from sissr_jax.config import CODE_FIELDS, Config, Plain
 from sissr_jax.data.migration import full_provenance
 from sissr_jax.errors import InputError
 from sissr_jax.methods import Variables, trained_as
 from sissr_jax.models.loading import open_model
 from sissr_jax.physics.camera import same_camera
-from sissr_jax.registry import names_code, split_call
+from sissr_jax.registry import digest_like, names_code
 from sissr_jax.runs.camera_sets import fingerprint
 from sissr_jax.runs.checksums import checksum
+from sissr_jax.runs.code_copies import calls_of, custom_names, keep_code
 from sissr_jax.runs.provenance import Provenance
 from sissr_jax.runs.run import RECORD, Run
 from sissr_jax.training.extension import change_steps, starting_point
@@ -24,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 # Cubes and cameras are compared by content, and a micro-batch changes only the rounding.
 _MAY_CHANGE = {"data.source", "data.download", "camera.name", "train.micro_batch"}
-_MAY_NAME_CODE = ("backbone", "method", "train.optimizer", "train.select", "train.loss")
+_MAY_NAME_CODE = (*CODE_FIELDS, "train.select")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,8 +64,7 @@ def code_digests(config: Config) -> dict[str, str]:
     """Returns the digest of the custom code behind each field that names some."""
     digests = {}
     for key in _MAY_NAME_CODE:
-        names = [split_call(call)[0] for _, call in _calls(config, key)]
-        if found := [code_digest(name) for name in names if names_code(name)]:
+        if found := [code_digest(name) for name in custom_names(config, key)]:
             digests[key] = "+".join(found)
     return digests
 
@@ -74,10 +74,14 @@ def create_or_resume(new: Run) -> None:
 
     A run that never logged a step is replaced, so a failed start leaves the folder reusable.
     """
-    if not (new.folder / RECORD).exists():
+    if (new.folder / RECORD).exists():
+        _resume(Run.open(new.folder), new)
+    else:
         new.create()
-        return
-    old = Run.open(new.folder)
+    keep_code(new.folder, new.config)
+
+
+def _resume(old: Run, new: Run) -> None:
     changes = _changes(old, new)
     if old.is_empty() and (changes or old.config != new.config):
         old.discard()
@@ -102,8 +106,8 @@ def _changes(old: Run, new: Run) -> list[str]:
     if changed := [key for key in fields if key not in free]:
         return [f"{key} was {before.get(key)!r} and is now {now.get(key)!r}" for key in changed]
     digests = {key: code for key, code in old.provenance.code.items() if names_code(before[key])}
-    if edited := [key for key in digests if digests[key] != new.provenance.code.get(key)]:
-        return [f"the code of {key} ({now[key]}) has changed" for key in edited]
+    if edited := list(filter(None, (_edit(new.config, key, digests[key]) for key in digests))):
+        return edited
     if len({old.provenance.init_digest, new.provenance.init_digest} - {""}) > 1:
         return ["train.init_from has other weights"]
     if old.data_digest != new.data_digest:
@@ -111,6 +115,17 @@ def _changes(old: Run, new: Run) -> list[str]:
     if not (same_camera(old.camera, new.camera) and old.several.matches(new.several)):
         return ["camera.name has other spectral sensitivities"]
     return []
+
+
+def _edit(config: Config, key: str, trained: str) -> str:
+    """Says how a field's code differs from the digest of a training, if it does."""
+    earlier = trained.split("+")
+    if list(map(digest_like, custom_names(config, key), earlier)) == earlier:
+        return ""
+    change = f"the code of {key} ({config.flat()[key]}) has changed"
+    if DIGEST_PREFIX in trained:
+        return f"{change}, or a value that it uses, and only code in a file is kept with a run"
+    return change
 
 
 def _free_fields(old: Run, new: Run) -> set[str]:
@@ -125,11 +140,5 @@ def _free_fields(old: Run, new: Run) -> set[str]:
     return free
 
 
-def _calls(config: Config, key: str) -> list[tuple[float, str]]:
-    """Returns the weight and text of each thing that a field names. Only a loss has several."""
-    text = config.flat()[key]
-    return losses.split_terms(text) if key == "train.loss" else [(1.0, text)]
-
-
 def _without_files(config: Config, key: str) -> list[tuple[float, str]]:
-    return [(weight, call.split(".py:", 1)[-1]) for weight, call in _calls(config, key)]
+    return [(weight, call.split(".py:", 1)[-1]) for weight, call in calls_of(config, key)]

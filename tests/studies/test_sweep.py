@@ -43,6 +43,18 @@ def test_the_open_question_varies_one_thing_at_a_time():
     assert found == {(loss, 1) for loss in losses} | {("mrae", 10)}
 
 
+def test_the_command_sweeps_any_field_and_values_may_hold_commas(sissr, refusal, tmp_path):
+    command = "sweep", "--config=demo:budget=tiny", "--workdir", tmp_path, "--list"
+    axes = ["options.widths=(4,4),[8, 8]", "train.loss=mrae(floor=0.1,peak=2), sam", "seed=1"]
+    axes += ["train.learning_rate=1e-3,0.001", "seed=2"]
+    status, out, _ = sissr(*command, *(f"--grid={axis}" for axis in axes))
+    assert status == 0 and len(out.splitlines()) == 1 + 2 * 2 * 2
+    assert "options.widths=_4_4_-train.loss=mrae_floor=0.1_peak=2_-" in out
+    assert "Did you mean 'train.steps'" in refusal(*command, "--grid=train.step=1,2")
+    assert "takes a value like" in refusal(*command, "--grid=train.steps=1,two")
+    assert "Write it like" in refusal(*command, "--grid=train.steps")
+
+
 def test_machines_share_the_grid_without_overlap(sissr, tmp_path):
     command = "sweep", "--config=cave", "--workdir", tmp_path, "--list"
     shares = [sissr(*command, "--count=4", f"--index={i}")[1].splitlines()[1:] for i in range(4)]
