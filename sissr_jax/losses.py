@@ -40,7 +40,7 @@ class Batch(NamedTuple):
     level: Array | None = None
 
 
-Loss = Callable[[Prediction, Batch], dict[str, Array]]
+Loss = Callable[[Prediction | list[Prediction], Batch], dict[str, Array]]
 """Returns named scalar terms, which the training step adds up."""
 
 
@@ -88,14 +88,22 @@ def get(spec: str, conditions: Conditions = DEFAULT) -> Callable[..., Array]:
 
 
 def for_training(spec: str, conditions: Conditions = DEFAULT) -> Loss:
-    """Returns the loss for the training step, which gives each weighted term under its name."""
+    """Returns the loss for the training step, which gives each weighted term under its name.
+
+    For a list of predictions, the terms of the later ones are named like `mrae/output_1`.
+    """
     terms = _terms(spec, conditions)
 
-    def loss(prediction: Prediction, batch: Batch) -> dict[str, Array]:
-        inputs = batch.spectra, prediction.spectra
-        context: dict[str, object] = {"rgb": batch.rgb, "camera": batch.camera}
-        context |= {"low": prediction.low, "high": prediction.high}
-        return {name: term(*inputs, **context) for name, term in terms.items()}
+    def loss(predictions: Prediction | list[Prediction], batch: Batch) -> dict[str, Array]:
+        values = {}
+        for index, one in enumerate(
+            predictions if isinstance(predictions, list) else [predictions]
+        ):
+            context = {"rgb": batch.rgb, "camera": batch.camera, "low": one.low, "high": one.high}
+            suffix = f"/output_{index}" if index else ""
+            for name, term in terms.items():
+                values[name + suffix] = term(batch.spectra, one.spectra, **context)
+        return values
 
     return loss
 

@@ -22,6 +22,8 @@ if TYPE_CHECKING:  # At run time, it is imported only for a custom NNX backbone.
     from flax import nnx
 
 Key = PRNGKeyArray | None
+Output = PyTree
+"""An array, or a list of them for deep supervision."""
 
 # A switch is an argument or field that selects training mode. These are their training values.
 _SWITCHES = {
@@ -47,7 +49,7 @@ class Linen:
 
     def __call__(
         self, variables: PyTree, rgb: Array, camera: Camera, key: Key, axis: str | None = None
-    ) -> tuple[Array, PyTree]:
+    ) -> tuple[Output, PyTree]:
         """Returns the output and the new state. Passing a PRNG key turns on training mode.
 
         If the batch is spread over a `vmap`, batch normalisation must be given that `axis`.
@@ -106,7 +108,7 @@ class Nnx:
 
     def __call__(
         self, variables: PyTree, rgb: Array, camera: Camera, key: Key, axis: str | None = None
-    ) -> tuple[Array, PyTree]:
+    ) -> tuple[Output, PyTree]:
         """Like the call of `Linen`."""
         from flax import nnx
 

@@ -69,6 +69,16 @@ class Method(abc.ABC):
             key: A PRNG key for training, or None for inference.
         """
 
+    def predict_all(
+        self, variables: Variables, rgb: RGB, camera: Camera, level: Level = None, key: Key = None
+    ) -> tuple[list[Prediction], Variables]:
+        """Like `predict`, followed by any further predictions that only the loss uses.
+
+        A network has one for each output of its backbone, for deep supervision.
+        """
+        prediction, variables = self.predict(variables, rgb, camera, level, key)
+        return [prediction], variables
+
     def level(self, rgb: RGB, camera: Camera) -> Level:
         """Returns the statistic of the full image that `predict` needs, or None if it has none."""
         return None

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import flax.linen as nn
 import jax
@@ -22,6 +22,9 @@ from sissr_jax.physics.camera import Camera, require_channels
 
 Wrapper = Callable[..., Apply]
 """A function `(backbone_apply, camera) -> apply`."""
+
+Pick = Callable[[Sequence[Array]], Array]
+"""Chooses one of a backbone's outputs."""
 
 _IMAGES = "images"  # The name of the `vmap` over images with different cameras.
 
@@ -83,12 +86,28 @@ class Network(Method):
     def predict(
         self, variables: Variables, rgb: RGB, camera: Camera, level: Level = None, key: Key = None
     ) -> tuple[Prediction, Variables]:
-        require_channels(rgb, camera.channels)
-        if np.ndim(camera.response) > 2:
-            spectra, state = self._predict_each(variables, rgb, camera, level, key)
-        else:
-            spectra, state = self._predict(self._run, variables, rgb, camera, level, key)
+        spectra, state = self._predict_from(lambda x: x[0], variables, rgb, camera, level, key)
         return Prediction(spectra), variables if key is None else variables | state
+
+    def predict_all(
+        self, variables: Variables, rgb: RGB, camera: Camera, level: Level = None, key: Key = None
+    ) -> tuple[list[Prediction], Variables]:
+        inputs, count = (variables, rgb, camera, level, key), 1
+
+        def first(outputs: Sequence[Array]) -> Array:
+            nonlocal count
+            count = len(outputs)
+            return outputs[0]
+
+        def predict_from(index: Array) -> tuple[Array, Variables]:
+            return self._predict_from(lambda outputs: jnp.stack(outputs)[index], *inputs)
+
+        spectra, state = self._predict_from(first, *inputs)
+        every = [spectra]
+        if count > 1:  # The backbone does not depend on the index, so `vmap` runs it only once.
+            stacked, states = jax.vmap(predict_from)(jnp.arange(count))
+            every, state = list(stacked), jax.tree.map(lambda x: x[0], states)
+        return [Prediction(x) for x in every], variables if key is None else variables | state
 
     def level(self, rgb: RGB, camera: Camera) -> Level:
         apply = self.wrap(self._adapter, camera)
@@ -126,6 +145,15 @@ class Network(Method):
         """The wrapper's range of brightness jitter in stops, if it has one."""
         return getattr(self.wrap, "level_jitter", None)
 
+    def _predict_from(
+        self, pick: Pick, variables: Variables, rgb: RGB, camera: Camera, level: Level, key: Key
+    ) -> tuple[Array, Variables]:
+        """Returns the spectra from one of the backbone's outputs, and the backbone's new state."""
+        require_channels(rgb, camera.channels)
+        if np.ndim(camera.response) > 2:
+            return self._predict_each(pick, variables, rgb, camera, level, key)
+        return self._predict(functools.partial(self._run, pick), variables, rgb, camera, level, key)
+
     def _predict(
         self,
         run: Callable[..., tuple[Array, Variables]],
@@ -154,13 +182,14 @@ class Network(Method):
             return apply(variables, rgb, *context), state
 
     def _predict_each(
-        self, variables: Variables, rgb: RGB, camera: Camera, level: Level, key: Key
+        self, pick: Pick, variables: Variables, rgb: RGB, camera: Camera, level: Level, key: Key
     ) -> tuple[Array, Variables]:
         """Like `_predict`, with a camera for each image."""
 
         def predict(image: Array, response: Array, own_level: Level) -> tuple[Array, Variables]:
             own_camera = camera._replace(response=response)
-            return self._predict(self._run_mapped, variables, image, own_camera, own_level, key)
+            run = functools.partial(self._run_mapped, pick)
+            return self._predict(run, variables, image, own_camera, own_level, key)
 
         images, levels = jax.tree.map(lambda x: x[:, None], (rgb, level))
         responses = jnp.asarray(camera.response)
@@ -168,22 +197,29 @@ class Network(Method):
         return spectra[:, 0], jax.tree.map(_shared, state)
 
     def _run(
-        self, variables: Variables, images: Array, camera: Camera, key: Key, axis: str | None = None
+        self,
+        pick: Pick,
+        variables: Variables,
+        images: Array,
+        camera: Camera,
+        key: Key,
+        axis: str | None = None,
     ) -> tuple[Array, Variables]:
         output, state = self._adapter(variables, images, camera, key, axis)
-        _require_shape(output, (*images.shape[:-1], len(camera.response)))  # type: ignore[arg-type]
-        return output, state
+        outputs = output if isinstance(output, list | tuple) and output else [output]
+        _require_shape(outputs, (*images.shape[:-1], len(camera.response)))  # type: ignore[arg-type]
+        return pick(outputs), state
 
     def _run_mapped(
-        self, variables: Variables, images: Array, camera: Camera, key: Key
+        self, pick: Pick, variables: Variables, images: Array, camera: Camera, key: Key
     ) -> tuple[Array, Variables]:
         """Runs the backbone under `vmap`. Unless it needs the camera, it gets the whole batch."""
         index = jax.lax.axis_index(_IMAGES)
         if "camera" in self._adapter.parameters:
             own_key = None if key is None else jax.random.fold_in(key, index)
-            return self._run(variables, images, camera, own_key, _IMAGES)
+            return self._run(pick, variables, images, camera, own_key, _IMAGES)
         batch = jax.lax.all_gather(images, _IMAGES, tiled=True)
-        output, state = self._run(variables, batch, camera, key)
+        output, state = self._run(pick, variables, batch, camera, key)
         return _own_part(output.reshape(-1, len(images), *output.shape[1:]), index), state
 
     @functools.cached_property
@@ -220,9 +256,16 @@ def _shared(state: Array) -> Array:
     return state.mean(axis=0) if jnp.issubdtype(state.dtype, jnp.floating) else state[0]
 
 
-def _require_shape(output: Array, wanted: tuple[int, ...]) -> None:
-    if getattr(output, "shape", None) != wanted:
+def _require_shape(outputs: Sequence[object], wanted: tuple[int, ...]) -> None:
+    for index, output in enumerate(outputs):
+        if (shape := getattr(output, "shape", type(output).__name__)) == wanted:
+            continue
+        if not index:
+            raise InputError(
+                f"The backbone returns {shape} where {wanted} is needed. It must keep the image's "
+                "size and put `bands` channels last."
+            )
         raise InputError(
-            f"The backbone returns {getattr(output, 'shape', type(output).__name__)} where "
-            f"{wanted} is needed. It must keep the image's size and put `bands` channels last."
+            f"The backbone returns {shape} as output {index}, where {wanted} is needed. Each "
+            "output is trained against the whole cube, so resize it with jax.image.resize."
         )
