@@ -18,11 +18,11 @@ from typing import NoReturn
 
 import sissr_jax
 from sissr_jax.cli.compile_cache import keeping_compiled_programs
-from sissr_jax.errors import InputError, needing_memory
+from sissr_jax.errors import DivergenceError, InputError, needing_memory
 from sissr_jax.files.atomic import refuse_url
 
 COMMANDS: tuple[str, ...] = ("reconstruct", "view", "demo", "train", "evaluate", "sweep", "report")
-COMMANDS += ("export", "import_")
+COMMANDS += ("replay", "export", "import_")
 COMMANDS += ("info", "convert", "extract", "simulate", "fit_camera", "compare", "study")
 _TRAINING = ("train", "sweep")
 _COMPUTING = (*_TRAINING, "demo", "evaluate", "report", "reconstruct", "compare")
@@ -68,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         cache = contextlib.nullcontext() if is_multi_host else keeping_compiled_programs()
         with unwinding_on_signals(), cache, needing_memory(_LESS_MEMORY):
             return args.run(args) or 0
-    except (InputError, FloatingPointError, OSError) as error:
+    except (InputError, DivergenceError, OSError) as error:
         print(f"sissr: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -23,6 +23,7 @@ from sissr_jax.methods import CLASSICAL
 from sissr_jax.physics.camera import Camera
 from sissr_jax.runs import migration
 from sissr_jax.runs.camera_sets import CameraSet
+from sissr_jax.runs.divergence import describe_divergence
 from sissr_jax.runs.model_encodings import encoding_of
 from sissr_jax.runs.provenance import Provenance
 
@@ -160,6 +161,8 @@ class Run:
     def restore(self) -> Checkpoint:
         """Reads the newest checkpoint, as numpy arrays, and verifies its checksum."""
         if (step := self.saved_step()) is None:
+            if divergence := describe_divergence(self.folder):
+                raise InputError(f"{self.folder} has no checkpoint, since it {divergence}.")
             raise InputError(f"{self.folder} has no checkpoint yet. Train it further.")
         # orbax is slow to import, and a model file does not need it.
         from sissr_jax.runs.checkpoints import read_tree

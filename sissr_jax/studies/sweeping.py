@@ -11,7 +11,7 @@ import jax
 
 from sissr_jax.config_files import Settings
 from sissr_jax.data.loading import open_dataset
-from sissr_jax.errors import InputError
+from sissr_jax.errors import DivergenceError, InputError
 from sissr_jax.files.atomic import refuse_url
 from sissr_jax.runs.run import RECORD, Run
 from sissr_jax.studies.grid import Grid, Job, complete, plan_jobs, score_job
@@ -119,7 +119,7 @@ def _run_cell(
             else:
                 complete(job, workdir, scorer)
         except Exception as error:
-            expected = isinstance(error, InputError | FloatingPointError | OSError)
+            expected = isinstance(error, InputError | DivergenceError | OSError)
             logger.error("%s failed: %s", job.name, error, exc_info=not expected)
             errors[job.name] = error.with_traceback(None)  # Its frames would hold on to arrays.
     return errors

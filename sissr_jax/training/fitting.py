@@ -13,8 +13,9 @@ from sissr_jax.evaluation.scoring import EvalSetup
 from sissr_jax.methods import Classical, Pixels
 from sissr_jax.physics.camera import Camera
 from sissr_jax.runs.run import Checkpoint, Run
+from sissr_jax.training.divergence import require_finite
 from sissr_jax.training.metrics import metrics_log
-from sissr_jax.training.validation import Validation, require_finite
+from sissr_jax.training.validation import Validation
 
 
 class Fitter:
@@ -34,10 +35,10 @@ class Fitter:
             train = _sample(train_key, data, "train", data.several.train)
             validation = _sample(validation_key, data, "validation", data.several.held_out)
             variables = fit(key, train, validation, _mean_camera(data), run.config.evaluate.floor)
-            scores = self.validate(variables)
+            scores, images = self.validate(variables)
             require_finite(scores, 1, run)
-            with metrics_log(run.folder, 0) as log, run.saver() as save:
-                log(1, scores)
+            with metrics_log(run, 0) as log, run.saver() as save:
+                log(1, scores, images)
                 save(Checkpoint(1, variables, [], variables, 1, scores[self.validate.criterion]))
 
 

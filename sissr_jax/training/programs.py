@@ -19,9 +19,11 @@ from sissr_jax.training.step import (
     Metrics,
     TrainState,
     draw,
+    halting,
     make_steps,
     make_update,
-    shard_batch,
+    micro_batch_of,
+    predictor_of,
 )
 
 
@@ -29,6 +31,7 @@ class Programs:
     """Traces the step once, so that mistakes in a custom network or loss show at construction.
 
     Attributes:
+        predict: The method as the step calls it.
         shapes: The shapes and types of a `TrainState`.
         draw: `step.draw` for the feed's sampler.
         steps: The function that `step.make_steps` returns. It donates the states.
@@ -42,6 +45,7 @@ class Programs:
             make_optimizer(train),
             devices.replicated(devices.make_mesh()),
         )
+        self.predict = predictor_of(method, train)
         light = compiler_options.LIGHT_OPTIMIZATION
         self._initialise = jax.jit(self._random_state, compiler_options=light)
         with devices.on_the_host():
@@ -86,12 +90,10 @@ class Programs:
 
     def _make_update(self) -> Callable[..., tuple[TrainState, Metrics]]:
         train, feed = self._train, self._feed
-        micro_batch = train.micro_batch if train.micro_batch < train.batch else 0
-        if micro_batch and self.shapes.variables.keys() != {"params"}:
+        if micro_batch_of(train) and self.shapes.variables.keys() != {"params"}:
             raise InputError("Batch statistics need the whole batch. Set train.micro_batch=0.")
-        predict = shard_batch(self._method.predict, devices.make_mesh(), micro_batch)
         loss = losses.for_training(train.loss, feed.conditions)
-        update = make_update(predict, loss, self._optimizer, train.ema)
+        update = halting(make_update(self.predict, loss, self._optimizer, train.ema))
 
         def step(
             state: TrainState, batch: losses.Batch, *rest: Array

@@ -1,6 +1,7 @@
 """The state of a run while it trains, and its conversion to and from checkpoints."""
 
 import dataclasses
+import operator
 from collections.abc import Callable
 
 import jax
@@ -10,10 +11,11 @@ from jaxtyping import PRNGKeyArray, PyTree
 from sissr_jax.data.pool import PoolStream
 from sissr_jax.methods import Variables
 from sissr_jax.runs.run import Checkpoint, Run
+from sissr_jax.training.divergence import require_finite
 from sissr_jax.training.feeds import FixedPool
-from sissr_jax.training.metrics import Log
-from sissr_jax.training.step import Metrics, TrainState
-from sissr_jax.training.validation import Validation, require_finite
+from sissr_jax.training.metrics import Images, Log
+from sissr_jax.training.step import Draw, Metrics, TrainState
+from sissr_jax.training.validation import Validation
 
 
 def kept_variables(state: TrainState) -> Variables:
@@ -45,7 +47,12 @@ def to_host(tree: PyTree) -> PyTree:
 
 @dataclasses.dataclass
 class Progress:
-    """One run in training. `pending` holds the metrics on the device that are not logged yet."""
+    """One run in training.
+
+    Attributes:
+        pending: The metrics of each dispatch that is not logged yet.
+        unchecked: The inputs of the last of those, which may still turn out to have diverged.
+    """
 
     run: Run
     state: TrainState
@@ -55,24 +62,36 @@ class Progress:
     log: Log
     save: Callable[[Checkpoint], None]
     pending: list[Metrics] = dataclasses.field(default_factory=list)
+    unchecked: list[Draw] = dataclasses.field(default_factory=list)
 
-    def take_metrics(self, step: int, dispatches: int) -> dict[str, float]:
-        """Waits for the first dispatches, which end at `step`, and returns their means."""
+    def first_failure(self, running: int) -> tuple[Draw, dict[str, float]] | None:
+        """Waits for all but the last dispatches. Returns a non-finite step's inputs and metrics."""
+        while len(self.unchecked) > running:
+            metrics, inputs = self.pending[-len(self.unchecked)], self.unchecked.pop(0)
+            if (halted := np.asarray(metrics.pop("halted"))).any():
+                del metrics["weight_norm"]
+                inputs = to_host(inputs._replace(key=jax.random.key_data(inputs.key)))
+                return jax.tree.map(
+                    operator.itemgetter(halted.argmax()), (inputs, to_host(metrics))
+                )
+        return None
+
+    def take_metrics(self, dispatches: int) -> dict[str, float]:
+        """Returns the means of the first dispatches, which must have been checked."""
         taken, self.pending = jax.device_get(self.pending[:dispatches]), self.pending[dispatches:]
         means = jax.tree.map(lambda *values: float(np.concatenate(values).mean()), *taken)
         means["weight_norm"] = float(taken[-1]["weight_norm"][0])
-        require_finite(means, step, self.run)
         return means
 
-    def validate(self, step: int, validation: Validation) -> dict[str, float]:
-        """Returns the scores of the present weights, and keeps those if they are the best."""
+    def validate(self, step: int, validation: Validation) -> tuple[dict[str, float], Images]:
+        """Returns the scores and images of the present weights, and keeps them if they are best."""
         variables = validation.calibrated(to_host(kept_variables(self.state)))
-        scores = validation(variables)
+        scores, images = validation(variables)
         require_finite(scores, step, self.run)
         score = scores[validation.criterion]
         if not self.saved.is_validated or validation.prefers(score, self.saved.best_score):
             self.saved = self.saved._replace(best=variables, best_step=step, best_score=score)
-        return scores
+        return scores, images
 
     def checkpoint(self, step: int, validation: Validation | None) -> None:
         """Starts to save the present state, with calibrated intervals if it has any."""

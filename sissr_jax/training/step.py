@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax.sharding import Mesh
-from jaxtyping import Array, PRNGKeyArray, PyTree
+from jaxtyping import Array, ArrayLike, PRNGKeyArray, PyTree
 
-from sissr_jax.devices import sharded
+from sissr_jax.config import TrainConfig
+from sissr_jax.devices import make_mesh, sharded
 from sissr_jax.losses import Batch, Loss, Prediction
-from sissr_jax.methods import Variables
+from sissr_jax.methods import Method, Variables
 from sissr_jax.physics.camera import Camera
 
 _NETWORK_STREAM = 2**31 - 1  # No patch of a batch has this number.
@@ -25,49 +27,93 @@ class TrainState(NamedTuple):
         variables: `params`, which are trained, and any state, such as batch statistics.
         optimizer: The optimiser's state.
         average: A moving average of the variables, if one is kept.
+        halted: For an update that is `halting`, whether a step has been non-finite.
     """
 
     variables: Variables
     optimizer: optax.OptState
     average: Variables | None = None
+    halted: ArrayLike = np.False_
 
 
 Metrics = dict[str, Array]
-Predict = Callable[..., tuple[Prediction, Variables]]
-"""Like `Method.predict`."""
+Predictions = Prediction | list[Prediction]
+Predict = Callable[..., tuple[Predictions, Variables]]
+"""Like `Method.predict` or `Method.predict_all`."""
 
 Update = Callable[[TrainState, Batch, PRNGKeyArray, Array], tuple[TrainState, Metrics]]
 Sample = Callable[[PRNGKeyArray, PyTree], Batch]
+
+
+def predictor_of(method: Method, train: TrainConfig) -> Predict:
+    """Returns a method as it is trained: in its precision and micro-batches, on all devices."""
+    return shard_batch(
+        method.with_precision(train.precision).predict_all, make_mesh(), micro_batch_of(train)
+    )
+
+
+def micro_batch_of(train: TrainConfig) -> int:
+    """Returns the size of a micro-batch, or 0 if the batch runs at once."""
+    return train.micro_batch if train.micro_batch < train.batch else 0
+
+
+def predict_at_gain(
+    predict: Predict, variables: Variables, batch: Batch, key: PRNGKeyArray
+) -> tuple[Predictions, Variables]:
+    """Predicts from a batch's images times its gains, and divides the result by them again."""
+    rgb, level = jax.tree.map(lambda x: batch.gain * x, (batch.rgb, batch.level))
+    predictions, variables = predict(variables, rgb, batch.camera, level, key)
+    return jax.tree.map(lambda x: x / batch.gain, predictions), variables
+
+
+def make_objective(predict: Predict, loss: Loss) -> Callable[..., tuple]:
+    """Returns the function that gives the loss of a batch, with its terms and the new variables."""
+
+    def objective(params: PyTree, variables: Variables, batch: Batch, key: PRNGKeyArray) -> tuple:
+        predictions, variables = predict_at_gain(
+            predict, variables | {"params": params}, batch, key
+        )
+        terms = loss(predictions, batch)
+        return sum(terms.values()), (terms, variables)
+
+    return objective
 
 
 def make_update(
     predict: Predict, loss: Loss, optimizer: optax.GradientTransformation, ema: float = 0.0
 ) -> Update:
     """Returns `update(state, batch, key, index)`, where the first step has the index 0."""
-
-    def objective(params: PyTree, variables: Variables, batch: Batch, key: PRNGKeyArray) -> tuple:
-        rgb, level = jax.tree.map(lambda x: batch.gain * x, (batch.rgb, batch.level))
-        variables = variables | {"params": params}
-        prediction, variables = predict(variables, rgb, batch.camera, level, key)
-        terms = loss(jax.tree.map(lambda x: x / batch.gain, prediction), batch)
-        return sum(terms.values()), (terms, variables)
+    with_gradient = jax.value_and_grad(make_objective(predict, loss), has_aux=True)
 
     def update(
         state: TrainState, batch: Batch, key: PRNGKeyArray, index: Array
     ) -> tuple[TrainState, Metrics]:
-        params, with_gradient = (
-            state.variables["params"],
-            jax.value_and_grad(objective, has_aux=True),
-        )
+        params = state.variables["params"]
         (value, (terms, variables)), gradient = with_gradient(params, state.variables, batch, key)
         updates, optimizer_state = optimizer.update(gradient, state.optimizer, params)
         variables = variables | {"params": optax.apply_updates(params, updates)}
         average = _averaged(state.average, variables, ema, index) if ema else None
         metrics = {"loss": value, "gradient_norm": optax.tree.norm(gradient)}
         metrics |= {f"loss/{name}": term for name, term in terms.items()}
-        return TrainState(variables, optimizer_state, average), metrics
+        return TrainState(variables, optimizer_state, average, state.halted), metrics
 
     return update
+
+
+def halting(update: Update) -> Update:
+    """Returns an update that keeps the variables from the first non-finite loss or gradient on.
+
+    The host learns of that step only later, and can then still read the weights that it began with.
+    """
+
+    def guarded(state: TrainState, *inputs: PyTree) -> tuple[TrainState, Metrics]:
+        new, metrics = update(state, *inputs)
+        is_finite = jnp.isfinite(metrics["loss"] + metrics["gradient_norm"])
+        halted = jnp.logical_or(state.halted, ~is_finite)
+        variables = optax.tree.where(halted, state.variables, new.variables)
+        return new._replace(variables=variables, halted=halted), metrics | {"halted": halted}
+
+    return guarded
 
 
 def _averaged(average: Variables, variables: Variables, decay: float, index: Array) -> Variables:
@@ -90,19 +136,19 @@ def shard_batch(predict: Predict, mesh: Mesh, micro_batch: int = 0) -> Predict:
 
     def whole(
         variables: Variables, rgb: Array, camera: Camera, level: Array | None, key: PRNGKeyArray
-    ) -> tuple[Prediction, Variables]:
+    ) -> tuple[Predictions, Variables]:
         rgb, level = jax.lax.with_sharding_constraint((rgb, level), sharded(mesh))
         return predict(variables, rgb, camera, level, key)
 
     def in_pieces(
         variables: Variables, rgb: Array, camera: Camera, level: Array | None, key: PRNGKeyArray
-    ) -> tuple[Prediction, Variables]:
+    ) -> tuple[Predictions, Variables]:
         def cut(x: Array) -> Array:
             filled = jnp.concat([x, x[:1].repeat(-len(x) % micro_batch, axis=0)])
             return filled.reshape(-1, micro_batch, *x.shape[1:])
 
         @jax.checkpoint
-        def piece(inputs: tuple[Array, Array | None, Array | None, PRNGKeyArray]) -> Prediction:
+        def piece(inputs: tuple[Array, Array | None, Array | None, PRNGKeyArray]) -> Predictions:
             piece_rgb, piece_level, response, piece_key = inputs
             piece_camera = camera if response is None else camera._replace(response=response)
             return whole(variables, piece_rgb, piece_camera, piece_level, piece_key)[0]

@@ -17,13 +17,15 @@ from sissr_jax.config import TrainConfig
 from sissr_jax.data.pool import PoolStream
 from sissr_jax.methods import Network, Surface, Variables
 from sissr_jax.methods.network import require_fit
+from sissr_jax.runs.divergence import StepInputs
 from sissr_jax.runs.run import Checkpoint, Run
 from sissr_jax.training.batch_statistics import watch_statistics
+from sissr_jax.training.divergence import stop_at_step
 from sissr_jax.training.feeds import FixedPool, PatchFeed, SurfaceFeed
 from sissr_jax.training.metrics import metrics_log
 from sissr_jax.training.optimizers import make_schedule
 from sissr_jax.training.programs import Programs
-from sissr_jax.training.progress import Progress, from_checkpoint
+from sissr_jax.training.progress import Progress, from_checkpoint, to_host
 from sissr_jax.training.step import Draw
 
 logger = logging.getLogger(__name__)
@@ -58,8 +60,6 @@ class Trainer:
         start: Variables | None = None,
     ) -> None:
         self.feed, self.train, self.steps, self.start = feed, train, train.steps, start
-        if isinstance(method, Network):
-            method = method.with_precision(train.precision)
         self.method = method
         self.schedule, self.programs = make_schedule(train), Programs(feed, method, train)
         if start is not None:
@@ -126,16 +126,25 @@ class Trainer:
 
     def _advance(self, seeds: list[Progress], step: int, count: int) -> None:
         """Dispatches `count` steps of every seed."""
-        states = [seed.state for seed in seeds]
-        results = self.programs.steps(states, self._draw(seeds, step, count))
-        for seed, (state, metrics) in zip(seeds, results, strict=True):
+        draws = self._draw(seeds, step, count)
+        results = self.programs.steps([seed.state for seed in seeds], draws)
+        for seed, inputs, (state, metrics) in zip(seeds, draws, results, strict=True):
             seed.state = state
             seed.pending.append(metrics)
+            seed.unchecked.append(inputs)
         # One dispatch stays queued, so that the device is never idle. Slow steps on a CPU are
         # awaited at once instead, so that SIGTERM never has to wait for two.
         is_slow = jax.default_backend() == "cpu" and self._work > 1e10
-        pending = seeds[0].pending
-        jax.block_until_ready(pending[-1:] if is_slow else pending[-2:-1])
+        self._check(seeds, running=0 if is_slow else 1)
+
+    def _check(self, seeds: list[Progress], running: int) -> None:
+        """Waits for all but the last dispatches, and stops at a step that was not finite."""
+        for seed in seeds:
+            if failure := seed.first_failure(running):
+                (batch, key, index), metrics = failure
+                variables = to_host(seed.state.variables)
+                inputs = StepInputs(variables, batch, key, self.feed.conditions)
+                stop_at_step(seed.run, int(index) + 1, metrics, self.programs.predict, inputs)
 
     def _draw(self, seeds: list[Progress], step: int, count: int) -> list[Draw]:
         return [self.programs.draw(seed.pools.at(step), seed.key, step, count) for seed in seeds]
@@ -150,14 +159,15 @@ class Trainer:
         validates: bool = False,
     ) -> tuple[int, float]:
         """Logs the steps since the step and time `before`, and returns this step and time."""
-        means = [seed.take_metrics(step, dispatches) for seed in seeds]
+        self._check(seeds, running=len(seeds[0].pending) - dispatches)
+        means = [seed.take_metrics(dispatches) for seed in seeds]
         with devices.on_the_host():
             shared = {"learning_rate": float(self.schedule(step - 1))}
         shared["steps_per_second"] = (step - before[0]) / (time.perf_counter() - before[1])
         for seed, metrics in zip(seeds, means, strict=True):
-            if validates and self.feed.validate:
-                metrics |= seed.validate(step, self.feed.validate)
-            seed.log(step, metrics | shared)
+            validation = self.feed.validate if validates else None
+            scores, images = seed.validate(step, validation) if validation else ({}, {})
+            seed.log(step, metrics | scores | shared, images)
         bar.set_postfix(loss=means[0]["loss"], best=seeds[0].saved.best_score, refresh=False)
         return step, time.perf_counter()
 
@@ -199,5 +209,5 @@ class Trainer:
             state = from_checkpoint(saved, shapes)
         state, key = self.programs.replicate(state, key)
         save = stack.enter_context(run.saver())
-        log = stack.enter_context(metrics_log(run.folder, saved.step))
+        log = stack.enter_context(metrics_log(run, saved.step))
         return Progress(run, state, saved, key, pools, log, save)

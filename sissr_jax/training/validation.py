@@ -1,7 +1,6 @@
 """Scores weights on the validation split while they train, and calibrates prediction intervals."""
 
 import logging
-import math
 
 import jax
 import numpy as np
@@ -13,24 +12,27 @@ from sissr_jax.data.surfaces import REFLECTANCE_FLOOR, Tables
 from sissr_jax.devices import add_over_hosts
 from sissr_jax.errors import InputError
 from sissr_jax.evaluation.cases import PLAIN
+from sissr_jax.evaluation.details import pixel_errors, ratio, render
 from sissr_jax.evaluation.scoring import EvalSetup, Trial
 from sissr_jax.files.tables.spectra_sets import Sets
 from sissr_jax.losses import Prediction
 from sissr_jax.methods import Method, Variables
 from sissr_jax.methods.surface import with_widening
-from sissr_jax.runs.run import Run
+from sissr_jax.training.metrics import Images
 
 logger = logging.getLogger(__name__)
 
 _COVERAGE, _MIN_COVERAGE_OF_A_SET = 0.9, 0.82
 # Under 9 spectra no interval can guarantee 90%, and up to 11 only one that misses almost nothing.
 _MIN_TO_CALIBRATE = 12
+_IMAGE_SIDE = 512
+_WHITE_AT_MRAE = 60
 
 
 class Validation:
-    """Called with variables, it returns their mean scores. Each host takes a share of the scenes.
+    """Called with variables, it returns their mean scores, and images of the first scene.
 
-    With several cameras, the held-out ones take the scenes in turn.
+    Each host takes a share of the scenes. Several held-out cameras take them in turn.
 
     Attributes:
         criterion: The score that selects the best weights.
@@ -47,17 +49,26 @@ class Validation:
         self._calibrates = bool(self._sets) and self._can_calibrate()
         setup.protocol.check_size(*self._scenes.sizes.min(axis=0))
 
-    def __call__(self, variables: Variables) -> dict[str, float]:
+    def __call__(self, variables: Variables) -> tuple[dict[str, float], Images]:
+        images: Images = {}
+
+        def show_first(trial: Trial) -> None:
+            if not images and self._setup.dataset.has_images:
+                images.update(self._images(trial))
+
         pairs = paired(len(self._scenes), self._setup.dataset.several.held_out)
         share = pairs[jax.process_index() :: jax.process_count()]
         sums = dict.fromkeys(self._names, np.float64(0))
         for camera in dict.fromkeys(name for _, name in share):
             scenes = self._scenes.only(scene for scene, name in share if name == camera)
             cases = [PLAIN._replace(camera=camera)]
-            scores = self._setup.score(self._predictor, variables, scenes, self._names, cases)
+            scores = self._setup.score(
+                self._predictor, variables, scenes, self._names, cases, show_first
+            )
             sums = {name: sums[name] + scores[name].sum() for name in self._names}
         sums = add_over_hosts(sums)
-        return {f"validation/{name}": float(sums[name]) / len(pairs) for name in self._names}
+        means = {f"validation/{name}": float(sums[name]) / len(pairs) for name in self._names}
+        return means, images
 
     def prefers(self, score: float, other: float) -> bool:
         """Returns whether one value of the criterion is better than another."""
@@ -77,6 +88,18 @@ class Validation:
         unwidened = with_widening(variables, 1.0)
         self._setup.score(self._predictor, unwidened, self._scenes, self._names, inspect=keep)
         return with_widening(variables, needed_widening(self._sets, predictions))
+
+    def _images(self, trial: Trial) -> Images:
+        """Returns a scene, and its MRAE on a fixed scale of black, red, yellow and white."""
+        setup, stride = self._setup, -(-max(trial.cube.shape[:2]) // _IMAGE_SIDE)
+        cubes = trial.cube, trial.prediction.spectra
+        errors = ratio(*pixel_errors(setup.protocol, *cubes, setup.conditions))
+        heat = np.clip(3 * errors[::stride, ::stride, None] / _WHITE_AT_MRAE - np.arange(3), 0, 1)
+        scene = setup.protocol.crop(np.asarray(trial.cube))[::stride, ::stride]
+        return {
+            "validation/scene": render(scene, setup),
+            "validation/error_map": np.round(255 * np.nan_to_num(heat, nan=0.5)).astype(np.uint8),
+        }
 
     def _can_calibrate(self) -> bool:
         size = round(_effective_size(self._sets))
@@ -111,17 +134,6 @@ def needed_widening(sets: Sets, predictions: dict[str, Prediction]) -> float:
     expected = np.mean(coverages, axis=0) * size / (size + 1)
     is_enough = (expected >= _COVERAGE) & (np.min(coverages, axis=0) >= _MIN_COVERAGE_OF_A_SET)
     return float(candidates[np.argmax(is_enough) if is_enough.any() else -1])
-
-
-def require_finite(metrics: dict[str, float], step: int, run: Run) -> None:
-    """Stops a run that has diverged."""
-    for name, value in metrics.items():
-        if not math.isfinite(value):
-            raise FloatingPointError(
-                f"The {name} became non-finite ({value}) by step {step}, so training stopped. "
-                f"Earlier checkpoints in {run.folder} are kept. Try a lower train.learning_rate "
-                "or another train.loss, in a new workdir."
-            )
 
 
 def _effective_size(sets: Sets) -> float:

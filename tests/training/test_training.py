@@ -31,7 +31,9 @@ def test_a_run_folder_tells_its_story(trained, tiny, tmp_path):
     assert record["format_version"] == 3
     assert (record["config"]["seed"], record["versions"]["jax"]) == (0, jax.__version__)
     assert [line["step"] for line in metrics(trained)] == [5, 10, 15, 20]
-    assert b"validation/mrae" in next((trained / "tensorboard").iterdir()).read_bytes()
+    events = next((trained / "tensorboard").iterdir()).read_bytes()
+    assert b"validation/mrae" in events and b"train.learning_rate" in events
+    assert events.count(b"validation/error_map") == events.count(b"validation/scene") == 2
 
     folder = shutil.copytree(trained, tmp_path / "run")
     train(tiny(method="ssr"), folder)
@@ -43,7 +45,7 @@ def test_a_run_stops_at_its_budget_and_keeps_the_best_weights(tiny, tmp_path, mo
 
     def validate(self, variables):
         seen.append(jax.tree.map(np.array, variables))
-        return {"validation/mrae": next(scores)}
+        return {"validation/mrae": next(scores)}, {}
 
     monkeypatch.setattr(Validation, "__call__", validate)
     saved = Run.open(train(tiny(train__steps=23), tmp_path).run).restore()
@@ -149,7 +151,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_checkpoint(tiny, tmp
 
     monkeypatch.setattr(PoolStream, "at", poisoned)
     monkeypatch.setattr("sissr_jax.training.trainer.steps_at_once", lambda *_: 1)
-    with pytest.raises(FloatingPointError, match=r"non-finite.*step 20"):
+    with pytest.raises(FloatingPointError, match="diverged at step 18, where"):
         train(tiny(method="ssr", train__loss="mse"), tmp_path)
     model = sj.load_model(tmp_path, checkpoint="last")
     assert model.step == 10
