@@ -3,26 +3,33 @@
 import dataclasses
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from sissr_jax.code_in_memory import name_of
 from sissr_jax.errors import unknown
 from sissr_jax.evaluation.protocols import PROTOCOLS
 from sissr_jax.evaluation.scores import measure_names
 from sissr_jax.files.atomic import refuse_outputs
 from sissr_jax.reports import cameras, text
 from sissr_jax.reports.cells import ReportTable
+from sissr_jax.reports.names import Labels, with_labels
 from sissr_jax.reports.page import PAGE, Content, write_report
+from sissr_jax.reports.paper_table import UNCERTAINTIES, check_columns, parse_columns
 from sissr_jax.reports.rows import Row, summarise
 from sissr_jax.reports.series import group
 from sissr_jax.reports.summary import budget_notes, for_terminal, scale_note
 from sissr_jax.reports.variants import has_unknown_initial_weights
 from sissr_jax.studies.cameras import score_cameras
+from sissr_jax.studies.closeups import View
 from sissr_jax.studies.predictions import Folders, open_entries, score_entry
+from sissr_jax.studies.result_files import Result
 from sissr_jax.studies.results import collect
 from sissr_jax.studies.trust import Trusted
+from sissr_jax.studies.viewing import take_closeups
 
 logger = logging.getLogger(__name__)
+Code = str | Callable[..., object]
 _SPLITS = ("test", "validation")
 
 
@@ -71,9 +78,16 @@ def report(
     predictions: Folders = (),
     camera: Sequence[str | os.PathLike[str]] | str | os.PathLike[str] = (),
     channels: str = "",
-    backbone: Sequence[str] | str = (),
-    method: Sequence[str] | str = (),
+    scene: str = "",
+    bands: Sequence[float] = (),
+    patch: Sequence[int] = (),
+    labels: Labels = (),
+    columns: Sequence[str] | str = (),
+    uncertainty: str = "seeds",
+    backbone: Sequence[Code] | Code = (),
+    method: Sequence[Code] | Code = (),
     data: Sequence[str] | str = (),
+    stored_code: bool = False,
     force: bool = False,
 ) -> Report:
     """Writes a page and tables for all runs in a folder, and scores any that have no result yet.
@@ -93,33 +107,64 @@ def report(
         camera: Cameras, or tables or folders of them, to score every run with as well. By default,
             a run that has several cameras is scored with those that it held out.
         channels: The columns of those cameras' tables to use. By default, those of each run.
-        backbone: Custom backbones that may run, as `my_file.py:name`. Stored results need none.
+        scene: The scene of the error maps by band and of the patch. By default, the first.
+        bands: The wavelengths of those maps, in nm. By default, three across the range.
+        patch: The column and row of the patch's centre, and its side. By default, an even one.
+        labels: Names for rows in `results.tex` and the figures, as `{label: row}` or `"LABEL=ROW"`
+            texts. A row is selected like a baseline.
+        columns: The columns of `results.tex`, each as `KEY` or `HEADING=KEY`. A key is a measure, a
+            config field, `name`, `backbone`, `method`, `scenario`, `seeds`, `parameters`, `flops`
+            or `time`.
+        uncertainty: What follows a mean in `results.tex`: the standard deviation over `seeds`, the
+            95% `interval`, or `none`.
+        backbone: Custom backbones that may run, as classes or `my_file.py:name`. Stored results
+            need none, unless a scene, bands or a patch is chosen.
         method: Custom methods that may run.
         data: Custom data sets that may run.
+        stored_code: Whether to execute a run's own copy of any custom code that is not passed.
         force: Whether to replace files that no earlier report wrote.
     """
     if split not in _SPLITS:
         raise unknown("split", split, _SPLITS)
+    if uncertainty not in UNCERTAINTIES:
+        raise unknown("uncertainty", uncertainty, UNCERTAINTIES)
     folder, names = Path(folder).expanduser(), measure_names(measures)
+    view, chosen = View(scene, tuple(bands), tuple(patch)), parse_columns(columns)
+    printed = measure_names([column.key for column in chosen if column.is_measure])
     if output:  # A page there may describe other runs. Only the default one is replaced freely.
         output = Path(output).expanduser()
         refuse_outputs([output / PAGE], [folder], force)
     else:
         output = folder / ("report" if split == "test" else f"report-{split}")
-    trusted = Trusted(*map(_listed, (backbone, method, data)))
+    trusted = Trusted(_listed(backbone), _listed(method), _listed(data), stored_code)
     entries = open_entries(predictions, folder, split, trusted)
-    results, left_out = collect(folder, split, trusted, names)
-    stored = [score_entry(entry, names) for entry in entries]
+    wanted = list(dict.fromkeys(names + printed))
+    results, left_out = collect(folder, split, trusted, wanted)
+    stored = [score_entry(entry, wanted) for entry in entries]
     defaults = (name for result in results for name in PROTOCOLS[result.origin.protocol].reported)
-    series, names = group(results + stored), names or list(dict.fromkeys(defaults))
+    names = list(dict.fromkeys([*(names or defaults), *printed]))
+    series = with_labels(group(results + stored), labels)
+    check_columns(chosen, series)
     rows = summarise(series, names, baseline)
+
+    first_seeds = {entry.results[0]: entry for entry in series if entry.has_images}
+    taken = take_closeups(list(first_seeds), view, trusted, entries)
+    closeups = {first_seeds[result]: closeup for result, closeup in taken.items()}
     scored = [result for entry in series if not entry.is_stored for result in entry.results]
     by_camera = score_cameras(scored, _listed(camera), channels, names, trusted)
     means = cameras.mean_table(series, by_camera, names)
     camera_tables = means, cameras.camera_table(series, by_camera, names[0])
     title, scale = folder.resolve().name, scale_note(series, names)
-    content = Content(title, split, series, names, rows, left_out, scale, camera_tables)
+    content = Content(
+        *(title, split, series, names, rows, left_out, scale, camera_tables),
+        *(closeups, scene, chosen, uncertainty),
+    )
     page = write_report(content, output, force)
+    _warn(results, left_out)
+    return Report(page, split, names, rows, left_out, means if means.rows else None, scale)
+
+
+def _warn(results: Sequence[Result], left_out: dict[Path, str]) -> None:
     for run, why in left_out.items():
         logger.warning("The report leaves out %s, which %s.", run, why)
     unknown_starts = {r.run.folder for r in results if has_unknown_initial_weights(r.run)}
@@ -129,9 +174,8 @@ def report(
             "averaged as seeds. Train them again in a new workdir to average them.",
             len(unknown_starts),
         )
-    return Report(page, split, names, rows, left_out, means if means.rows else None, scale)
 
 
-def _listed(given: Sequence[str | os.PathLike[str]] | str | os.PathLike[str]) -> list[str]:
-    names = [given] if isinstance(given, str | os.PathLike) else given
-    return [os.fspath(name) for name in names]
+def _listed(given: Sequence[Code | os.PathLike[str]] | Code | os.PathLike[str]) -> list[str]:
+    names = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+    return [name_of(name) if callable(name) else os.fspath(name) for name in names]

@@ -1,7 +1,6 @@
 """The main table as data: each experiment's scores, confidence intervals, cost and tests."""
 
 import collections
-import contextlib
 import dataclasses
 import math
 import statistics
@@ -13,7 +12,8 @@ import numpy as np
 from sissr_jax import measures as known_measures
 from sissr_jax.errors import InputError
 from sissr_jax.reports import paper
-from sissr_jax.reports.series import Lead, Scores, Series, leads, paired_difference
+from sissr_jax.reports.names import matches
+from sissr_jax.reports.series import Lead, Scores, Series, leads, paired_difference, varied_fields
 from sissr_jax.studies.cost import Cost
 from sissr_jax.studies.uncertainty import Estimate, estimate
 
@@ -46,6 +46,8 @@ class Row:
         leads: Each of those measures minus the runner-up's, with its interval and p-value.
         scale: The scale of the cubes that it was scored on.
         published: What the MST++ toolbox publishes for its backbone, if it was scored like that.
+        settings: Its value of each config field that varies in the report, as text.
+        short_label: The label without those settings.
     """
 
     backbone: str
@@ -67,13 +69,13 @@ class Row:
     leads: dict[str, Estimate]
     scale: str = ""
     published: paper.Quote | None = None
+    settings: dict[str, str] = dataclasses.field(default_factory=dict)
+    short_label: str = ""
 
 
 def summarise(series: Sequence[Series], measures: Sequence[str], baseline: str = "") -> list[Row]:
     """Returns a row for each series, in their order."""
-    candidates = [
-        entry for entry in series if _canonical(baseline) in map(_canonical, _names(entry))
-    ]
+    candidates = [entry for entry in series if matches(entry, baseline)]
     counts = collections.Counter(setting for entry in series for setting in entry.differences)
     baselines = [_baseline_of(entry, candidates, counts) for entry in series]
     if baseline and not any(baselines):
@@ -84,8 +86,9 @@ def summarise(series: Sequence[Series], measures: Sequence[str], baseline: str =
         )
     scores = {m: {s: x for s in series if (x := s.per_scene(m)) is not None} for m in measures}
     best = {measure: leads(scores[measure], measure) for measure in measures}
+    fields = varied_fields(series)
     return [
-        _row(entry, other, scores, {m: best[m][entry] for m in measures if entry in best[m]})
+        _row(entry, other, scores, {m: x[entry] for m, x in best.items() if entry in x}, fields)
         for entry, other in zip(series, baselines, strict=True)
     ]
 
@@ -96,7 +99,11 @@ def full_name(entry: Series | Row) -> str:
 
 
 def _row(
-    entry: Series, baseline: Series | None, scores: Mapping[str, Scores], won: Mapping[str, Lead]
+    entry: Series,
+    baseline: Series | None,
+    scores: Mapping[str, Scores],
+    won: Mapping[str, Lead],
+    fields: Sequence[str],
 ) -> Row:
     taken = {measure: found for measure, found in scores.items() if entry in found}
     shared = {measure: found for measure, found in taken.items() if baseline in found}
@@ -119,6 +126,8 @@ def _row(
         leads={measure: lead.gap for measure, lead in won.items()},
         scale=entry.scale,
         published=paper.from_toolbox(entry),
+        settings={field: entry.setting(field) for field in fields},
+        short_label=entry.label_beside(fields),
     )
 
 
@@ -154,27 +163,3 @@ def _baseline_of(
     highest = max(ranks.values(), default=None)
     closest = [other for other, rank in ranks.items() if rank == highest]
     return closest[0] if len(closest) == 1 and closest[0] is not entry else None
-
-
-def _names(entry: Series) -> set[str]:
-    """Returns every name of a series. A run's folder names only the method it was trained as."""
-    labels = entry.method, entry.legend, entry.label
-    names = {entry.backbone, entry.variant, *entry.differences, *entry.recipe, *labels}
-    names |= {f"{entry.backbone}/{label}" for label in labels}
-    for result in () if entry.is_stored else entry.results:
-        config, folder = result.run.config, result.run.folder
-        names |= {config.backbone, result.method}
-        if result.method == config.method:
-            names |= {str(folder), folder.resolve().name}
-    return names - {""}
-
-
-def _canonical(name: str) -> list[str]:
-    """Spells settings alike, so that `train.learning_rate=1e-4` is `learning_rate=0.0001`."""
-    settings = []
-    for setting in name.split(","):
-        key, equals, value = setting.strip().partition("=")
-        with contextlib.suppress(ValueError):
-            value = str(float(value))
-        settings.append(key.removeprefix("train.") + equals + value)
-    return settings

@@ -19,7 +19,7 @@ from sissr_jax.measures import PAPER_MEASURES
 from sissr_jax.methods import CLASSICAL, WRAPPERS
 from sissr_jax.physics.scenarios import MEASURED, PHOTO, SCENARIOS
 from sissr_jax.registry import without_folders
-from sissr_jax.reports.variants import variants
+from sissr_jax.reports.variants import settings_of, variants
 from sissr_jax.studies.analysis import Analysis
 from sissr_jax.studies.result_files import Result
 from sissr_jax.studies.uncertainty import Estimate, gap
@@ -46,6 +46,7 @@ class Series:
         scenario: The scenario of training and test.
         recipe: The sizes and training settings in which its backbone differs from other backbones.
         results: The result of each seed.
+        title: The user's label for it, if it has one.
     """
 
     backbone: str
@@ -54,6 +55,7 @@ class Series:
     scenario: str
     recipe: tuple[str, ...]
     results: list[Result]
+    title: str = ""
 
     @property
     def variant(self) -> str:
@@ -63,9 +65,23 @@ class Series:
     @property
     def label(self) -> str:
         """The method and its variant, for tables. A long recipe is abbreviated."""
+        return self.label_beside(())
+
+    def label_beside(self, fields: Sequence[str]) -> str:
+        """Returns the label for a table that has a column for each of some fields."""
+        shown = {f"{field}={self.setting(field)}" for field in fields}
         is_long = len(", ".join(self.recipe)) > _LONGEST_RECIPE
-        recipe = (OWN_RECIPE,) if is_long else self.recipe
-        return _labelled(self.method, self.differences + recipe)
+        parts = self.differences + ((OWN_RECIPE,) if is_long else self.recipe)
+        return _labelled(self.method, [part for part in parts if part not in shown])
+
+    @functools.cached_property
+    def settings(self) -> dict[str, str]:
+        """The config fields that apply to it, as text. `train.` is left off their names."""
+        return {} if self.is_stored else settings_of(self.results[0])
+
+    def setting(self, field: str) -> str:
+        """Returns a field's value, `default` if only its variants set it, or else nothing."""
+        return self.settings.get(field, "default" if f"{field}=default" in self.differences else "")
 
     @property
     def legend(self) -> str:
@@ -122,6 +138,11 @@ class Series:
         """The scale of the cubes that it was scored on."""
         run = self.results[0].run
         return describe_scale(run.config, run.camera, bool(run.several))
+
+    @property
+    def over_wavelength(self) -> np.ndarray | None:
+        """MRAE and RMSE as (seeds, scenes, 2, bands), if every seed has them."""
+        return _stacked([result.analysis.over_wavelength for result in self.results])
 
     def is_comparable(self, other: "Series") -> bool:
         """Returns whether both series were scored on the same data in the same way."""
@@ -184,6 +205,12 @@ def _of_predictions(results: Sequence[Result]) -> list[Series]:
         like = (f"like {run.resolve().name}",) if max(len(ways), len(namesakes)) > 1 else ()
         series.append(Series(PREDICTIONS, label, like, scenario, (), seeds))
     return series
+
+
+def varied_fields(series: Sequence[Series]) -> list[str]:
+    """Returns the fields that differ between runs of one backbone, or in data or scoring."""
+    settings = ((x, field, value) for x in series for field, value in x.settings.items())
+    return list(dict.fromkeys(f for x, f, value in settings if f"{f}={value}" in x.differences))
 
 
 def distinct(series: Sequence[Series], attribute: str) -> list[str]:

@@ -13,29 +13,34 @@ from sissr_jax.reports.series import NO_NETWORK, OWN_RECIPE, PREDICTIONS, Series
 from sissr_jax.studies.cost import SIDE, Cost
 from sissr_jax.studies.uncertainty import Estimate
 
+CLOSE_GAP = "† marks a gap to the baseline that is not significant or not tested."
 _LABELS = ["backbone", "method", "scenario"]
 _COSTS = ["parameters", "FLOPs (G)", "time (ms)"]
 _MEASURES_SIDE_BY_SIDE = 3
 
 
-def results_table(rows: Sequence[Row], measures: Sequence[str], costs: bool = True) -> ReportTable:
+def results_table(
+    rows: Sequence[Row], measures: Sequence[str], with_costs: bool = True
+) -> ReportTable:
     """Returns the table of each measure with its interval, and each method's cost."""
-    header = [*_LABELS, *map(_heading, measures), *(["seeds", *_COSTS] if costs else [])]
+    fields = list(rows[0].settings)
+    labels = [*_LABELS, *fields]
+    header = [*labels, *map(_heading, measures), *(["seeds", *_COSTS] if with_costs else [])]
     cells, best = list[list[str]](), set[tuple[int, int]]()
     published = paper.placed(row.published for row in rows)
     for number, row in enumerate(rows):
-        best |= {(len(cells), len(_LABELS) + j) for j, m in enumerate(measures) if m in row.best}
-        scores = (_score(row, rows, measure) for measure in measures)
-        cells.append([*_labels(row), *scores, str(len(row.runs)), *_costs(row.cost)])
+        best |= {(len(cells), len(labels) + j) for j, m in enumerate(measures) if m in row.best}
+        names = row.backbone, row.short_label, row.scenario, *row.settings.values()
+        scores = (score_cell(row, rows, measure) for measure in measures)
+        cells.append([*names, *scores, str(len(row.runs)), *costs(row.cost)])
         if quote := published.get(number):
             for scenario, figures in quote.figures.items():
-                quoted = (
-                    figures.get(x, "") for x in (*measures, "seeds", "parameters", "flops", "time")
-                )
+                keys = *fields, *measures, "seeds", "parameters", "flops", "time"
+                quoted = (figures.get(key, "") for key in keys)
                 cells.append([quote.backbone, quote.label, scenario, *quoted])
     cells = [line[: len(header)] for line in cells]
     note = " ".join(result_notes(rows))
-    return ReportTable("results", "Results", header, cells, len(_LABELS), best, note)
+    return ReportTable("results", "Results", header, cells, len(labels), best, note)
 
 
 def recipe_table(rows: Sequence[Row]) -> ReportTable:
@@ -63,7 +68,7 @@ def estimates(rows: Sequence[Row]) -> tuple[list[str], list[list[object]]]:
     header = ["backbone", "method", "variant", "scenario", "seeds", "scenes", "measure", "mean"]
     header += ["low", "high", "best", "baseline", "gap", "gap_low", "gap_high", "p"]
     header += ["may_be_chance", *Cost._fields, "budget"]
-    header += ["runner_up", "lead", "lead_low", "lead_high", "lead_p", "scale"]
+    header += ["runner_up", "lead", "lead_low", "lead_high", "lead_p", "scale", *rows[0].settings]
     lines: list[list[object]] = []
     for row in rows:
         labels = row.backbone, row.method, row.variant, row.scenario, len(row.runs), row.scenes
@@ -73,7 +78,8 @@ def estimates(rows: Sequence[Row]) -> tuple[list[str], list[list[object]]]:
             test = [row.baseline, *gap, gap.may_be_chance] if gap else [""] * 6
             next_best = [row.runners_up[measure], *lead] if lead else [""] * 5
             values = measure, score.mean, score.low, score.high, measure in row.best
-            lines.append([*labels, *values, *test, *cost, row.budget, *next_best, row.scale])
+            rest = row.budget, *next_best, row.scale, *row.settings.values()
+            lines.append([*labels, *values, *test, *cost, *rest])
     return header, lines
 
 
@@ -81,7 +87,7 @@ def for_terminal(rows: Sequence[Row], measures: Sequence[str]) -> str:
     """Returns the tables as text, a few measures at a time. A star marks the best."""
     step = _MEASURES_SIDE_BY_SIDE
     tables = [
-        results_table(rows, measures[first : first + step], costs=not first)
+        results_table(rows, measures[first : first + step], with_costs=not first)
         for first in range(0, len(measures), step)
     ]
     star = ["* marks the best mean of a scenario."] if any(row.best for row in rows) else []
@@ -134,15 +140,23 @@ def _heading(measure: str) -> str:
     return text.heading(known_measures.get(measure))
 
 
-def _score(row: Row, rows: Sequence[Row], measure: str) -> str:
+def score_cell(row: Row, rows: Sequence[Row], measure: str) -> str:
+    """Returns a mean with its interval and its symbols."""
     if measure not in row.scores:
         return ""
-    smallest = min(abs(other.scores[measure].mean) for other in rows if measure in other.scores)
-    cell = _interval(row.scores[measure], decimals(measure, smallest))
-    for mark, gaps in (("†", row.gaps), ("‡", row.leads)):
-        if measure in gaps and gaps[measure].may_be_chance:
-            cell += f" {mark}"
-    return cell
+    return _interval(row.scores[measure], digits_of(rows, measure)) + symbols(row, measure)
+
+
+def digits_of(rows: Sequence[Row], measure: str) -> int:
+    """Returns the number of decimals in a measure's column."""
+    means = [abs(row.scores[measure].mean) for row in rows if measure in row.scores]
+    return decimals(measure, min((mean for mean in means if not math.isnan(mean)), default=0))
+
+
+def symbols(row: Row, measure: str) -> str:
+    """Returns the symbols that say which of a score's gaps may be due to chance."""
+    tests = {" †": row.gaps.get(measure), " ‡": row.leads.get(measure)}
+    return "".join(symbol for symbol, gap in tests.items() if gap and gap.may_be_chance)
 
 
 def _interval(value: Estimate, digits: int, sign: str = "") -> str:
@@ -161,7 +175,8 @@ def _verdict(measure: str, gap: Estimate, row: Row, other: Row) -> str:
     return f"{word}, with other settings" if two_networks and not same_settings else word
 
 
-def _costs(cost: Cost | None) -> list[str]:
+def costs(cost: Cost | None) -> list[str]:
+    """Returns the parameters, the FLOPs and the time, as text."""
     if cost is None:
         return [""] * len(_COSTS)
     giga, milliseconds = cost.macs / 1e9, cost.seconds * 1e3
@@ -214,7 +229,7 @@ def result_notes(rows: Sequence[Row]) -> list[str]:
     if any(lead.may_be_chance for row in rows for lead in row.leads.values()):
         notes.append(CLOSE_LEAD)
     if any(row.gaps for row in rows):
-        notes.append("† marks a gap to the baseline that is not significant or not tested.")
+        notes.append(CLOSE_GAP)
         baselines = {row.baseline for row in rows}
         if any(not row.baseline and full_name(row) not in baselines for row in rows):
             notes.append(

@@ -1,10 +1,10 @@
-"""Formats results as terminal tables, JSON, CSV and LaTeX, with names escaped where needed."""
+"""Formats results as terminal tables, JSON and CSV, with names escaped where needed."""
 
 import csv
 import json
 import math
 import re
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,17 +52,6 @@ def _finite(value: object) -> object:
     return value
 
 
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "[": "{[}",
-    "±": r"$\pm$",
-    "†": r"$^\dagger$",
-    "‡": r"$^\ddagger$",
-}
-
-
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Writes a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
@@ -71,29 +60,3 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
     with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(map(inert, row) for row in (header, *rows))
-
-
-def to_latex(
-    header: Sequence[str],
-    rows: Sequence[Sequence[str]],
-    labels: int,
-    bold: Container[tuple[int, int]] = (),
-    comments: Sequence[str] = (),
-) -> str:
-    """Returns a booktabs `tabular` whose first `labels` columns are text.
-
-    `bold` holds the row and column of each cell to set in bold. Each comment gets a line above.
-    """
-    escape = str.maketrans(_LATEX)
-
-    def line(number: int, row: Sequence[str]) -> str:
-        cells = [cell.translate(escape) for cell in row]
-        cells = [rf"\textbf{{{c}}}" if (number, i) in bold else c for i, c in enumerate(cells)]
-        return " & ".join(cells) + r" \\"
-
-    head, *body = (line(number, row) for number, row in enumerate((header, *rows), start=-1))
-    begin = rf"\begin{{tabular}}{{{'l' * labels}{'r' * (len(header) - labels)}}}"
-    above = [f"% {' '.join(comment.split())}" for comment in comments if comment]
-    return "\n".join(
-        [*above, begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", "\\end{tabular}\n"]
-    )

@@ -53,6 +53,13 @@ def variants(results: Sequence[Result]) -> list[Variant]:
     return found
 
 
+def settings_of(result: Result) -> dict[str, str]:
+    """Returns the settings that apply to a result, as its variant would spell them."""
+    fields, recipe = _fields(result), _recipe(result)
+    keys = [key for key in fields if key in recipe or not key.startswith("train.")]
+    return dict(_describe(key, fields).split("=", 1) for key in keys)
+
+
 def has_unknown_initial_weights(run: Run) -> bool:
     """Returns whether a run started from stored weights without recording their digest."""
     return bool(run.config.train.init_from) and not run.provenance.init_digest

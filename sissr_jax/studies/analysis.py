@@ -1,20 +1,19 @@
 """Everything that the tables and figures of a report need to know about one model."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Array
 
 from sissr_jax.data.dataset import Scenes
 from sissr_jax.evaluation.cases import GAINS, PLAIN, Case, stresses
-from sissr_jax.evaluation.protocols import Protocol
+from sissr_jax.evaluation.details import BY_BAND, band_errors, pixel_errors, ratio, render
 from sissr_jax.evaluation.scoring import EvalSetup, Predictor, Stored, Trial
-from sissr_jax.measures import PAPER_MEASURES, Conditions
+from sissr_jax.measures import PAPER_MEASURES
 from sissr_jax.methods import Variables
-from sissr_jax.physics.colour import encode_srgb, xyz_to_srgb
+from sissr_jax.studies.closeups import View
 
 THRESHOLDS = np.arange(65)
 """Signal thresholds, in 8-bit levels."""
@@ -38,6 +37,8 @@ class Analysis:
         estimates: Their reconstructions, each divided by its gain: (gains, spots, bands).
         over_exposure: Like `over_gain`, with the light scaled before a simulated sensor.
         by_camera: A value for each scene, by measure and camera, as `studies.cameras` adds them.
+        over_wavelength: MRAE and RMSE in each band, of shape (scenes, 2, bands).
+        closeup: The fields of the `Closeup` in the default view, if the scenes are images.
     """
 
     scores: dict[str, np.ndarray]
@@ -52,6 +53,8 @@ class Analysis:
     estimates: np.ndarray
     over_exposure: np.ndarray | None = None
     by_camera: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    over_wavelength: np.ndarray | None = None
+    closeup: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
 
 def analyse(
@@ -77,9 +80,11 @@ def analyse(
 
     cube = scenes[0].spectra
     spots = _spots(cube)
-    first = {"spots": np.stack(spots, -1), "reference": cube[spots]}
-    first["rendering"] = _render(cube, setup)
+    first: dict[str, Any] = {"spots": np.stack(spots, -1), "reference": cube[spots]}
+    first["rendering"] = render(cube, setup)
     seconds, estimates, over_threshold = [], {}, np.empty((len(scenes), len(THRESHOLDS)))
+    over_wavelength = np.empty((len(scenes), len(BY_BAND), cube.shape[-1]), np.float32)
+    closeup: dict[str, np.ndarray] = {}
 
     def inspect(trial: Trial) -> None:
         also_inspect(trial)
@@ -88,12 +93,15 @@ def analyse(
         if trial.scene == 0 and trial.case.axis == "gain":
             estimates[trial.case] = np.asarray(estimate)[spots] / trial.case.value
         if trial.case == PLAIN:
-            errors = _pixel_errors(setup.protocol, trial.cube, estimate, setup.conditions)
+            errors = pixel_errors(setup.protocol, trial.cube, estimate, setup.conditions)
             magnitude = np.linalg.norm(trial.rgb, axis=-1)
             levels = 255 * setup.protocol.crop(magnitude[..., None])
-            over_threshold[trial.scene] = _ratio(*(_sums_above(x, levels) for x in errors))
+            over_threshold[trial.scene] = ratio(*(_sums_above(x, levels) for x in errors))
+            over_wavelength[trial.scene] = band_errors(setup, trial.cube, estimate)
             if trial.scene == 0:
-                first.update(magnitude=magnitude, error_map=_ratio(*errors))
+                first.update(magnitude=magnitude, error_map=ratio(*errors))
+            if trial.scene == 0 and setup.dataset.has_images:
+                closeup.update(View().of(trial, scenes.names[0], setup)._asdict())
 
     scores = setup.score(predictor, variables, scenes, names, cases, inspect)
     by_case = dict(zip(cases, np.stack([scores[x].T for x in PAPER_MEASURES], 1), strict=True))
@@ -105,6 +113,8 @@ def analyse(
         over_exposure=over.get("exposure"),
         over_threshold=over_threshold,
         estimates=_over_gains(estimates, "gain", 0),
+        over_wavelength=over_wavelength,
+        closeup=closeup,
         **first,
     )
     return analysis, float(np.median(seconds))
@@ -127,23 +137,11 @@ def _over_gains(by_case: dict[Case, np.ndarray], over: str, axis: int) -> np.nda
     return np.stack([by_case.get(Case(over, gain), unknown) for gain in GAINS], axis)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _pixel_errors(
-    protocol: Protocol, reference: Array, estimate: Array, conditions: Conditions
-) -> tuple[Array, Array]:
-    """Returns the sum and the count of MRAE's terms at each scored pixel."""
-    return protocol.measure("mrae").unreduced(reference, estimate, conditions).sums(-1)
-
-
 def _sums_above(values: Array, levels: np.ndarray) -> np.ndarray:
     """Returns, for each threshold, the sum of the values of the pixels above it."""
     passed = np.searchsorted(THRESHOLDS, np.ravel(levels))
     sums = np.bincount(passed, np.ravel(np.asarray(values)), minlength=len(THRESHOLDS) + 1)
     return np.cumsum(sums[::-1])[::-1][1:]
-
-
-def _ratio(sums: Array | np.ndarray, counts: Array | np.ndarray) -> np.ndarray:
-    return np.asarray(sums) / np.where(np.asarray(counts) > 0, counts, np.nan)
 
 
 def _spots(cube: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -155,15 +153,3 @@ def _spots(cube: np.ndarray) -> tuple[np.ndarray, ...]:
     wanted = np.linspace(np.quantile(centroids, 0.05), np.quantile(centroids, 0.95), 3)
     chosen = bright[np.abs(centroids - wanted[:, None]).argmin(axis=-1)]
     return np.unravel_index(chosen, cube.shape[:2])
-
-
-def _render(cube: np.ndarray, setup: EvalSetup) -> np.ndarray:
-    """Returns a cube in 8-bit sRGB, or in three camera channels if it has no visible bands."""
-    cube, weights = np.nan_to_num(cube), setup.conditions.xyz_weights
-    if weights is None:
-        response = np.asarray(setup.dataset.camera.response)
-        shown = np.linspace(0, response.shape[1] - 1, 3).round().astype(int)
-        srgb = jax.jit(encode_srgb)(cube @ response[:, shown])
-    else:
-        srgb = jax.jit(xyz_to_srgb)(cube @ np.asarray(weights))
-    return np.round(255 * np.asarray(srgb)).astype(np.uint8)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sissr_jax.data.cameras import named_cameras, settings_for_other
-from sissr_jax.errors import InputError
+from sissr_jax.errors import cause_of
 from sissr_jax.evaluation.cases import PLAIN
 from sissr_jax.evaluation.scoring import EvalSetup
 from sissr_jax.physics.camera import Camera
@@ -52,12 +52,12 @@ def score_cameras(
             try:
                 if source != OWN or result.run.several:
                     found[result][source] = _scored(result, source, channels, measures, trusted)
-            except InputError as error:
+            except Exception as error:  # A custom backbone may raise anything.
                 errors[result] = error
         if source != OWN and len(errors) == len(results):
             raise errors[results[0]]
-        for result, cause in errors.items():
-            logger.warning("%s is not scored by camera: %s", result.run.folder, cause)
+        for result, failure in errors.items():
+            logger.warning("%s is not scored by camera: %s", result.run.folder, cause_of(failure))
     return found
 
 

@@ -54,6 +54,10 @@ class Entry(NamedTuple):
     benchmark: Benchmark
     stored: Stored
 
+    def is_behind(self, result: Result) -> bool:
+        """Returns whether a result was scored from this entry."""
+        return self.folder == result.predictions and self.benchmark.run is result.run
+
 
 def open_entries(given: Folders, workdir: Path, split: str, trusted: Trusted) -> list[Entry]:
     """Finds the benchmark of each folder among the runs in `workdir`, and checks its cubes."""

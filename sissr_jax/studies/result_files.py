@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
+from numpy.typing import DTypeLike
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import replacing, write_text
@@ -21,6 +22,7 @@ from sissr_jax.user_code import code_digest
 
 FORMAT_VERSION = 3
 _SCORED_AS = "scored_as.txt"  # Outside `results`, so that deleting them keeps it.
+_IMAGES = ("rendering", "magnitude", "error_map", "truth", "error")
 
 
 class Origin(NamedTuple):
@@ -97,6 +99,19 @@ class Result:
         return self.analysis.scores.get(score_name(measure))
 
 
+@dataclasses.dataclass(frozen=True)
+class _OnDisk:
+    """An array that is read when NumPy asks for it. A report shows the images of few results."""
+
+    path: Path
+    name: str
+    shape: tuple[int, ...]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        with np.load(self.path) as file:
+            return np.asarray(file[self.name], dtype)
+
+
 def score_name(measure: str) -> str:
     """Returns the key of a measure's scores. For a custom measure, it includes a digest."""
     if not names_code(measure):
@@ -169,7 +184,12 @@ def _parsed(run: Run, path: Path, arrays: dict[str, np.ndarray]) -> Result:
     else:
         origin = Origin.of(run, run.config.method, "test")._asdict()
         header, arrays = migration.old_result(arrays, path.name, origin, run.extended_at)
-    analysis = Analysis(**({"stress": {}} | unflatten_dict(arrays, sep="/")))
+    images = {
+        name: _OnDisk(path.absolute(), name, array.shape)
+        for name, array in arrays.items()
+        if name.removeprefix("closeup/") in _IMAGES
+    }
+    analysis = Analysis(**({"stress": {}} | unflatten_dict(arrays | images, sep="/")))
     cost = Cost(**header["cost"]) if header["cost"] else None
     return Result(
         run, Origin(**header["origin"]), analysis, header["cubes"], header["scenes"], cost

@@ -11,11 +11,12 @@ import jax
 import numpy as np
 
 from sissr_jax.backbones.counting import multiply_accumulates
-from sissr_jax.errors import InputError, needing_memory
+from sissr_jax.errors import InputError, cause_of, needing_memory
 from sissr_jax.evaluation.scoring import EvalSetup, Predictor
 from sissr_jax.files.atomic import WriteError
 from sissr_jax.models import Model
 from sissr_jax.registry import without_folders
+from sissr_jax.runs.divergence import describe_divergence
 from sissr_jax.runs.run import RECORD, Run
 from sissr_jax.studies.analysis import analyse
 from sissr_jax.studies.cost import SIDE, Cost, parameters_of
@@ -59,10 +60,10 @@ class Scorer:
             if is_outdated:
                 raise InputError(f"{path} is damaged or stale. {error}") from error
             raise
-        store(result)
+        is_stored = store(result)  # Read back, it leaves its images on disk.
         if is_outdated:
             logger.warning("%s was damaged or stale, and has been computed again.", path)
-        return result
+        return (find_result(run, method, self.split) if is_stored else None) or result
 
     def _compute(
         self,
@@ -99,14 +100,16 @@ class Scorer:
         return self._compiled[key]
 
 
-def store(result: Result) -> None:
-    """Writes a result to its run's folder, unless that is read-only."""
+def store(result: Result) -> bool:
+    """Writes a result to its run's folder, and returns False if that is read-only."""
     try:
         write_result(result)
     except WriteError as error:
         if error.errno not in _READ_ONLY:
             raise
         logger.info("%s is read-only, so its result is not stored.", result.run.folder)
+        return False
+    return True
 
 
 def collect(
@@ -124,8 +127,7 @@ def collect(
         try:
             yield
         except Exception as error:  # A custom backbone or data set may raise anything.
-            cause = str(error) if isinstance(error, InputError | OSError) else repr(error)
-            left_out.setdefault(place, f"{what}: {cause.removesuffix('.')}")
+            left_out.setdefault(place, f"{what}: {cause_of(error).removesuffix('.')}")
             errors.append(error)
             del errors[1:]  # Their frames would hold on to arrays.
 
@@ -153,6 +155,8 @@ def why_unscored(run: Run, split: str) -> str:
     """Returns why a run gets no result, or an empty string."""
     reached = run.saved_step()
     if reached != run.final_step and not find_result(run, run.config.method, split):
+        if divergence := describe_divergence(run.folder):
+            return divergence
         return f"is unfinished, at step {reached or 0} of {run.final_step}"
     if split == "validation" and not run.config.data.hold_out:
         return "was trained on its validation scenes"

@@ -10,7 +10,7 @@ import scipy.stats
 
 import sissr_jax
 from sissr_jax import measures, methods
-from sissr_jax.reports import glossary, paper, summary, tables, text
+from sissr_jax.reports import glossary, latex, paper, summary, tables, text
 from sissr_jax.reports.rows import summarise
 from sissr_jax.reports.series import group
 from sissr_jax.runs.provenance import Provenance
@@ -66,8 +66,8 @@ def test_the_files_say_the_same(study):
     }
     assert float(found["sissr", "mrae"]["gap"]) == pytest.approx(2 + JITTER.mean())
     assert found["sissr_plus", "psnr"]["may_be_chance"] == found["linear", "psnr"]["best"] == "True"
-    latex = study.page.with_name("results.tex").read_text()
-    assert latex.count(r"\textbf") == latex.count(r"\dagger") == 2
+    code = study.page.with_name("results.tex").read_text("utf-8")
+    assert code.count(r"\textbf") == code.count(r"\underline") == code.count(r"\dagger") == 2
 
     page = study.page.read_text("utf-8")
     assert "&lt;i&gt;0" in page and "<i>" not in page and "<img src=x" not in page
@@ -169,4 +169,6 @@ def test_the_quoted_figures_are_in_their_places():
 def test_a_users_text_stays_text(tmp_path):
     text.write_csv(tmp_path / "table.csv", ["name", "value"], [["=1+1", -2.5]])
     assert read_csv(tmp_path / "table.csv") == [{"name": "'=1+1", "value": "-2.5"}]
-    assert r"\textbackslash{}input\{a\_b\} & 1" in text.to_latex("ab", [[r"\input{a_b}", "1"]], 1)
+    assert r"\textbackslash{}input\{a\_b\} & 1" in latex.tabular(
+        "ab", [[r"\input{a_b}", "1"]], "lr"
+    )

@@ -36,7 +36,8 @@ def test_a_second_report_removes_its_outdated_files_and_no_others(made_up, store
         shutil.rmtree(tmp_path / name)
     sissr_jax.report(tmp_path)
     after = {path.name for path in folder.iterdir()}
-    assert before - after == {"baseline.csv", "seeds.png", "maps_real.png", "spectra_real.png"}
+    figures = {f"{x}.{y}" for x in ("seeds", "maps_real", "spectra_real") for y in ("png", "pdf")}
+    assert before - after == {"baseline.csv", *figures}
     assert (folder / "baseline.tex").read_text() == (folder / "notes.csv").read_text() == "mine"
     assert "baseline.tex is out of date" in warnings_of(caplog)
 

@@ -1,0 +1,65 @@
+"""Writes a table as LaTeX, in which all cells stay text."""
+
+import re
+import unicodedata
+from collections.abc import Container, Mapping, Sequence
+
+Marks = Mapping[tuple[int, int], str]
+"""The command, such as `textbf`, for the cell at a row and a column."""
+
+_SYMBOLS = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    "†": r"$^\dagger$",
+    "‡": r"$^\ddagger$",
+    "↓": r"$\downarrow$",
+    "↑": r"$\uparrow$",
+}
+# pdfLaTeX has Greek only in mathematics, and only the letters that differ from Latin ones.
+_GREEK = re.compile("[\u03b1-\u03be\u03c0\u03c1\u03c3-\u03c9ΓΔΘΛΞΠΣΦΨΩ]")
+
+
+def tabular(
+    header: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    alignment: str,
+    marks: Marks | None = None,
+    comments: Sequence[str] = (),
+    rules: Container[int] = (),
+) -> str:
+    """Returns a booktabs `tabular`, with a line above it for each comment.
+
+    `alignment` has an `l` or `r` for each column. `rules` has the rows with a rule above them.
+    """
+
+    def line(number: int, row: Sequence[str]) -> str:
+        cells = [_marked(_escaped(x), (marks or {}).get((number, i))) for i, x in enumerate(row)]
+        rule = "\\midrule\n" if number == 0 or number in rules else ""
+        return rule + " & ".join(cells) + r" \\"
+
+    above = [f"% {' '.join(comment.split())}" for comment in comments if comment]
+    lines = (line(number, row) for number, row in enumerate((header, *rows), start=-1))
+    begin = rf"\begin{{tabular}}{{{alignment}}}"
+    return "\n".join([*above, begin, r"\toprule", *lines, r"\bottomrule", "\\end{tabular}\n"])
+
+
+def _marked(cell: str, command: str | None) -> str:
+    """Applies a command to a cell's value, and not to the spread or symbols after it."""
+    value, space, rest = cell.partition(" ")
+    return rf"\{command}{{{value}}}{space}{rest}" if command else cell
+
+
+def _escaped(text: str) -> str:
+    return _GREEK.sub(lambda match: _greek(match[0]), text.translate(str.maketrans(_SYMBOLS)))
+
+
+def _greek(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    return f"$\\{name.title() if letter.isupper() else name}$"
