@@ -154,23 +154,31 @@ def test_the_toolboxs_checkpoint_is_imported_and_scored(run, toolbox_folder, vec
     assert errors == pytest.approx([expected], rel=1e-3)
 
 
-def test_the_tutorial_shows_its_whole_script():
-    blocks = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text("utf-8"), re.S
-    )
-    _, code = (ROOT / "docs/examples/tutorial.py").read_text("utf-8").split("\n\n", 1)
-    assert "\n\n".join(blocks) == code
+def test_the_tutorial_shows_its_network():
+    example = (ROOT / "docs/examples/my_net.py").read_text("utf-8")
+    assert f"```python\n{example}```" in (ROOT / "docs/tutorial.md").read_text("utf-8")
 
 
 @pytest.mark.slow
-def test_the_tutorial(tmp_path, monkeypatch):
-    monkeypatch.delenv("JAX_DISABLE_MOST_OPTIMIZATIONS")  # Here the steps outweigh compilation.
-    script = ROOT / "docs/examples/tutorial.py"
-    out = subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True)
-    errors = [float(error) for error in re.findall(r"MRAE at gain .*: (.*)", out)]
-    assert errors == pytest.approx([errors[0]] * 3, abs=0.011) and errors[0] < 30
-    assert "The new loss changes SAM by" in out
-    assert len(list(tmp_path.glob("runs/tutorial/*/results/sissr.npz"))) == 6
+def test_the_tutorial(run):
+    page, short = (ROOT / "docs/tutorial.md").read_text("utf-8"), "--config.train.steps=5"
+    run("tutorial.md", "options.attention", TINY, short)
+    run("tutorial.md", "backbone=unet", TINY, short)
+    exec(re.findall(r"```python\n(.*?)```", page, re.S)[1], {})
+    Path("my_net.py").write_text("raise SystemExit")
+    assert "Against the baseline" in run("tutorial.md", "sissr report")
+    table = Path("runs/paper/report/results.tex").read_text("utf-8")
+    names = [line.split(" & ")[0] for line in table.splitlines() if " & " in line]
+    assert names == ["Method", "Linear", "UNet", "HSCNN-R", "Ours, no attention", "Ours"]
+    assert "Not shown" not in Path("runs/paper/report/report.html").read_text("utf-8")
+
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not on the PATH")
+    preamble, body = re.search(r"```latex\n% (.*?)\n(.*?)```", page, re.S).groups()
+    document = rf"\documentclass{{article}}{preamble}\begin{{document}}{body}\end{{document}}"
+    Path("runs/paper/report/paper.tex").write_text(document)
+    command = "pdflatex", "-halt-on-error", "-interaction=batchmode", "paper.tex"
+    subprocess.run(command, cwd="runs/paper/report", check=True)
 
 
 def test_the_backbone_of_shared_layers():
