@@ -11,7 +11,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from sissr_jax.evaluation.cases import GAINS
 from sissr_jax.reports import plotting
-from sissr_jax.reports.names import short_names
+from sissr_jax.reports.names import short_names, without_file
 from sissr_jax.reports.plotting import TWO_COLUMNS, literal
 from sissr_jax.reports.series import Series, distinct
 from sissr_jax.reports.tables import break_even_points
@@ -178,7 +178,7 @@ def _flow(count: int, aspect: float, **sharing: bool) -> tuple[Figure, list[Axes
 
 
 def _after_backbone(entry: Series, text: str) -> str:
-    return text if entry.backbone == "none" else f"{entry.backbone}, {text}"
+    return text if entry.backbone == "none" else f"{without_file(entry.backbone)}, {text}"
 
 
 def _titles(series: Sequence[Series], ax: Axes) -> dict[Series, str]:

@@ -61,13 +61,14 @@ def short_names(series: Sequence[Series], shown: Container[str] = ()) -> dict[Se
 
 
 def _plain_name(entry: Series) -> str:
-    backbone, method = (_without_file(name) for name in (entry.backbone, entry.method))
+    backbone, method = (without_file(name) for name in (entry.backbone, entry.method))
     return (
         method if entry.backbone in (NO_NETWORK, PREDICTIONS, "none") else f"{backbone}, {method}"
     )
 
 
-def _without_file(name: str) -> str:
+def without_file(name: str) -> str:
+    """Returns `Net` for `my_file.py:Net`."""
     return name.rpartition(".py:")[2]
 
 
@@ -84,8 +85,8 @@ def _split(text: str, series: Sequence[Series]) -> tuple[str, str]:
 
 def _names(entry: Series) -> set[str]:
     """Returns every name of a series. A run's folder names only the method it was trained as."""
-    labels = entry.method, _without_file(entry.method), entry.legend, entry.label
-    backbones = entry.backbone, _without_file(entry.backbone)
+    labels = entry.method, without_file(entry.method), entry.legend, entry.label
+    backbones = entry.backbone, without_file(entry.backbone)
     names = {*backbones, *labels, entry.variant, entry.scenario, *entry.differences, *entry.recipe}
     names |= {f"{backbone}/{label}" for backbone in backbones for label in labels}
     for result in () if entry.is_stored else entry.results:

@@ -102,8 +102,8 @@ def legend(figure: Figure, axes: Iterable[Axes]) -> None:
             lines.setdefault(label, line)
     scale, (width, height) = mpl.rcParams["font.size"] / 7, figure.get_size_inches()
     labels = [wrapped(label, (width - 0.6) / scale) for label in lines]
-    longest = max(len(part) for label in labels for part in label.splitlines())
-    columns = max(1, int(width / scale / (0.45 + _LETTER_WIDTH * longest)))
+    widths = [scale * (0.45 + _LETTER_WIDTH * max(map(len, x.splitlines()))) for x in labels]
+    columns = len(labels) if sum(widths) < width else max(1, int(width / max(widths)))
     box = figure.legend(
         lines.values(), labels, loc="outside lower center", ncols=columns, frameon=False
     )
