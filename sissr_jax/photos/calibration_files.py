@@ -1,4 +1,4 @@
-"""Reads and writes a calibration as JSON. docs/series.md describes the fields."""
+"""Reads and writes a calibration as JSON. docs/photos.md describes the fields."""
 
 import json
 import re

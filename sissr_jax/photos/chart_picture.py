@@ -18,10 +18,9 @@ _FITTED, _OUTLIER, _UNUSED = "lime", "orange", "red"
 
 def write_picture(path: Path, rgb: np.ndarray, chart: ChartScore) -> None:
     """Writes a PNG of the chart in a calibrated photo, with each patch's square and its error."""
-    around = patch_outlines(chart.corners, 0)[:, 0]
     margin = _SURROUNDINGS * np.linalg.norm(chart.corners[1] - chart.corners[0]) / 5
-    left, top = np.maximum(around.min(axis=0) - margin, 0).astype(int)
-    right, bottom = (around.max(axis=0) + margin).astype(int)
+    left, top = np.maximum(chart.corners.min(axis=0) - margin, 0).round().astype(int)
+    right, bottom = (chart.corners.max(axis=0) + margin).round().astype(int)
     step = max(max(right - left, bottom - top) // _SIDE, 1)
     shown = np.nan_to_num(rgb[top:bottom:step, left:right:step]).clip(0, 1) ** (1 / 2.2)
     image = Image.fromarray(np.round(255 * shown).astype(np.uint8))

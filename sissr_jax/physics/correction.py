@@ -59,8 +59,24 @@ class Correction(NamedTuple):
         return values * (brightness ** (self.brightness_power - 1))[..., None]
 
     def shading(self, board: "Board") -> np.ndarray:
-        """Returns the light on each place of a board, relative to that on its centre."""
-        return self.linearised(board.colours) / self.linearised(board.centre)
+        """Returns the light on each place of a board, relative to that on its centre.
+
+        This ratio depends on the tone curve's slope at one level, so the curve's kinks are
+        smoothed, and it keeps its last slope for a board that is brighter than the patches.
+        """
+        from scipy.interpolate import PchipInterpolator  # It is slow to import.
+
+        curve = PchipInterpolator(
+            self.knots, np.cumsum(np.r_[0, self.powers * np.diff(self.knots)])
+        )
+
+        def light(rgb: np.ndarray) -> np.ndarray:
+            logs = np.log(rgb / self.top)
+            inside = np.clip(logs, self.knots[0], 0)
+            values = np.exp(curve(inside) + curve(inside, 1) * (logs - inside))
+            return values * values.mean(axis=-1, keepdims=True) ** (self.brightness_power - 1)
+
+        return light(board.colours) / light(board.centre)
 
 
 class Board(NamedTuple):

@@ -1,5 +1,6 @@
 import csv
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -112,3 +113,78 @@ def test_the_scale_and_the_peak_are_named(sissr, files):
     assert "dB, peak 2" in out and "as stored in the files, with a PSNR peak of 2" in err
     psnr = strict_json(sissr("compare", *paths, "--peak=2", "--json")[1])["psnr"]
     assert psnr == {"value": pytest.approx(40, abs=1e-3), "unit": "dB", "peak": 2}
+
+
+GRID, FINE = np.arange(400, 701, 10), np.arange(380, 731, 2)
+OF_EXTRACT = "photo,time,region,pixels"
+
+
+def ramp(level, grid=GRID):
+    return level * grid / 700
+
+
+def write_rows(path, heading, rows, grid=GRID):
+    lines = [",".join([labels, *map(str, ramp(level, grid))]) for labels, level in rows]
+    Path(path).write_text("\n".join([",".join([heading, *map(str, grid)]), *lines]))
+
+
+@pytest.fixture
+def scored(sissr, tmp_path, monkeypatch):
+    """Writes two photos of two regions. Returns a function that gives each pair's MRAE."""
+    monkeypatch.chdir(tmp_path)
+    rows = [("in/a.jpg,,Leaf,9", 0.55), ("in/a.jpg,,'=1,9", 0.24)]
+    rows += [("in/b.jpg,2024-05-01 14:00:00,Leaf,9", 0.35), ("in/b.jpg,,'=1,9", 0.2)]
+    write_rows("spectra.csv", OF_EXTRACT, rows)
+
+    def compare():
+        status, _, err = sissr("compare", "measured.csv", "spectra.csv", "-o=out", "--force")
+        assert status == 0, err
+        rows = csv.DictReader(Path("out/scores.csv").read_text().splitlines())
+        return {f"{x['source']} {x['name']}": round(float(x["MRAE (%)"]), 2) for x in rows}, err
+
+    return compare
+
+
+def test_a_spectrometers_columns_in_percent_are_paired_by_name(scored, sissr):
+    columns = np.c_[FINE, ramp(20, FINE), ramp(90, FINE), ramp(50, FINE)]
+    np.savetxt("measured.csv", columns, "%.6f", ";", header="nm;=1;tile;leaf", comments="")
+    scores, err = scored()
+    assert scores == {
+        "in/a.jpg Leaf": 10,
+        "in/a.jpg '=1": 20,
+        "in/b.jpg Leaf": 30,
+        "in/b.jpg '=1": 0,
+    }
+    assert "'tile'" in err and "31 bands on 400-700 nm" in err
+    overall = strict_json(sissr("compare", "measured.csv", "spectra.csv", "--json")[1])
+    assert overall["mrae"]["value"] == pytest.approx(15, abs=0.01)
+
+
+def test_a_reference_may_name_the_photo_too_and_have_fewer_bands(scored):
+    rows = [("B,leaf", 0.7), ("A,leaf", 0.5)]
+    write_rows("measured.csv", "Photo,Sample", rows, np.arange(420, 741, 20))
+    scores, err = scored()
+    assert scores == {"in/a.jpg Leaf": 10, "in/b.jpg Leaf": 50}
+    assert "left out (2)" in err and "15 bands on 420-700 nm" in err
+
+
+def test_photos_of_one_sample_each_are_paired_by_their_names(scored):
+    write_rows("spectra.csv", OF_EXTRACT, [("in/a.jpg,,1,9", 0.55), ("in/s1.5.jpg,,1,9", 0.24)])
+    write_rows("measured.csv", "name", [("s1.5", 0.2), ("a.JPG", 0.5)])
+    assert scored()[0] == {"in/a.jpg 1": 10, "in/s1.5.jpg 1": 20}
+
+
+@pytest.mark.usefixtures("scored")
+def test_tables_that_cannot_be_paired_are_refused(refusal):
+    tables = "compare", "measured.csv", "spectra.csv"
+    write_rows("measured.csv", "name", [("stem", 0.5), ("root", 0.4)])
+    assert "'stem', 'root'" in refusal(*tables)
+    write_rows("measured.csv", "name", [("Leaf", 0.5), ("Leaf", 0.4)])
+    assert "measured.csv has several" in refusal(*tables)
+    write_rows("measured.csv", "name", [("Leaf", 0.5)], GRID + 400)
+    assert "overlap" in refusal(*tables)
+    write_rows("measured.csv", "name", [("Leaf", 0.5)])
+    assert "reference table first" in refusal("compare", "spectra.csv", "measured.csv")
+    assert "sissr extract" in refusal("compare", "measured.csv", "cube.hdr")
+    write_rows("spectra.csv", OF_EXTRACT, [("a.jpg,,Leaf,9", 0.5), ("a.jpg,,Leaf,9", 0.4)])
+    assert "spectra.csv has several" in refusal(*tables)

@@ -187,6 +187,40 @@ def test_a_chart_is_found(corners, portrait):
     np.testing.assert_allclose(found.corners, corners, atol=3)
 
 
+def tiled_wall(height, width, side):
+    """Coloured squares on a black grid, like the chart's own."""
+    colours = np.random.default_rng(0).uniform(0.03, 0.7, (height // side, width // side, 3))
+    wall = np.float32(colours).repeat(side, axis=0).repeat(side, axis=1)
+    wall[np.arange(height) % side < side // 6] = wall[:, np.arange(width) % side < side // 6] = (
+        0.008
+    )
+    return wall
+
+
+@pytest.mark.usefixtures("detector")
+@pytest.mark.parametrize(
+    ("background", "shrink"),
+    [(lambda: tiled_wall(360, 504, 36), 1), (lambda: np.full((500, 3000, 3), 0.25, "f4"), 2)],
+    ids=["among tiles of its size", "a thirtieth of the width"],
+)
+def test_a_chart_is_found_on_a_large_or_busy_background(background, shrink):
+    chart = picture(camera_like(TRUE))[52:208, 48:274]
+    chart, image = transform.downscale_local_mean(chart, (shrink, shrink, 1)), background()
+    image[103:, 140:][: len(chart), : chart.shape[1]] = chart
+    found = find_chart(image, np.zeros(image.shape[:2], bool), SRGB)
+    np.testing.assert_allclose(found.corners, (UPRIGHT - (48, 52)) / shrink + (140, 103), atol=2)
+
+
+@pytest.mark.usefixtures("detector")
+@pytest.mark.parametrize("crop", [np.s_[:, :255], np.s_[:, :235], np.s_[:186], np.s_[:165]])
+def test_a_chart_that_the_frame_cuts_off_is_refused(crop):
+    image = picture(camera_like(TRUE))[crop]
+    with pytest.raises(sj.InputError, match=r"cuts off|outside"):
+        chart_in(image)
+    with pytest.raises(sj.InputError, match="No ColorChecker"):
+        find_chart(image, np.zeros(image.shape[:2], bool), SRGB)
+
+
 @pytest.mark.usefixtures("detector")
 def test_no_chart_is_found_where_there_is_none():
     ramp = np.linspace(0, 1, 6000, dtype="f4").reshape(40, 50, 3)
