@@ -21,7 +21,7 @@ def bare(apply, camera):
 """
 
 
-@pytest.mark.parametrize("name", ["m.onnx", "m.pth", "m", "m.npz.zip"])
+@pytest.mark.parametrize("name", ["m.onnx.zip", "m.pth", "m", "m.npz.zip"])
 def test_another_suffix_is_refused(refusal, trained, tmp_path, name):
     assert ".npz" in refusal("export", trained, "-o", tmp_path / name)
     assert not list(tmp_path.iterdir())
