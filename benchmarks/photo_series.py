@@ -9,7 +9,7 @@ surfaces from tables of reflectances, and compares one calibration with a chart 
 
 `speed` times `sissr extract` with an empty compilation cache, against `read_photo` on the same
 files in a process that has already started. It reports the best round of each, and checks the
-table against `sissr reconstruct` followed by `sissr extract`.
+table against the cubes of a few photos.
 """
 
 import argparse
@@ -52,12 +52,12 @@ class Rig:
     def scene(self, spectra: np.ndarray, has_chart: bool) -> np.ndarray:
         """Returns the linear sRGB of surfaces on a grey table."""
         image = self.board(0.25)
-        squares = [(place, 2, spectrum) for place, spectrum in zip(SAMPLES, spectra, strict=True)]
+        squares = [(place, 2.0, spectrum) for place, spectrum in zip(SAMPLES, spectra, strict=True)]
         if has_chart:
             squares += [(place, 1.75, np.full(31, 0.01)) for place in PATCHES]
             squares += zip(PATCHES, [1.25] * 24, colour_checker(VISIBLE)[1], strict=True)
         for place, half, spectrum in squares:
-            left, top, right, bottom = np.int32(np.r_[place - half, place + half] * self.unit)
+            left, top, right, bottom = (np.r_[place - half, place + half] * self.unit).astype(int)
             image[top:bottom, left:right] = spectrum @ self.response
         return image
 
@@ -67,7 +67,7 @@ class Rig:
     def photograph(self, scene: np.ndarray, path: Path) -> Path:
         y, x = np.linspace(-0.6, 0.6, scene.shape[0]), np.linspace(-0.8, 0.8, scene.shape[1])
         spread = (1 - self.vignetting) ** -0.5 - 1
-        lens = np.float32((1 + spread * np.add.outer(y**2, x**2)) ** -2)  # The cos^4 law.
+        lens = (1 + spread * np.add.outer(y**2, x**2, dtype=np.float32)) ** -2  # The cos^4 law.
         colours = np.float32((0.7 * np.eye(3) + 0.1) * [0.9, 0.75, 0.55])
         light = (scene + 0.01) @ colours * lens[..., None]
         light += 0.003 * self.random.standard_normal(light.shape, np.float32)
@@ -118,13 +118,14 @@ def accuracy(source: Path, photos: int, folder: Path) -> None:
     print(f"| Vignetting, no calibration | {mrae([measure(folder / 'series', None)]):.1f} |")
 
 
-def run(*arguments: object) -> tuple[float, float]:
-    """Runs `sissr` with an empty compilation cache. Returns its seconds and its peak gigabytes."""
+def run(*arguments: object) -> tuple[float, float, float]:
+    """Runs `sissr` with an empty compilation cache. Returns seconds, CPU seconds and peak GB."""
     # Linux starts a child's peak at its parent's size, so a small process goes between.
     script = (
         "import resource, subprocess, sys, time; start = time.perf_counter(); "
         "subprocess.check_call(sys.argv[1:], stdout=subprocess.DEVNULL); "
-        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN); "
+        "print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss)"
     )
     command = [
         sys.executable,
@@ -137,8 +138,8 @@ def run(*arguments: object) -> tuple[float, float]:
     ]
     with tempfile.TemporaryDirectory() as cache:
         cold = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
-        seconds, peak = map(float, subprocess.check_output(command, env=cold).split())
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+        seconds, cpu_seconds, peak = map(float, subprocess.check_output(command, env=cold).split())
+    return seconds, cpu_seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def speed(photos: int, megapixels: float, rounds: int, folder: Path) -> None:
@@ -155,21 +156,26 @@ def speed(photos: int, megapixels: float, rounds: int, folder: Path) -> None:
 
     reading, extracting = [], []
     for _ in range(rounds):
-        start = time.perf_counter()
+        start = np.array([time.perf_counter(), time.process_time()])
         for path in paths:
             sj.read_photo(path)
-        reading.append(time.perf_counter() - start)
+        reading.append([time.perf_counter(), time.process_time()] - start)
         extracting.append(
             run("extract", series, "--calibration", calibration, *where, folder / "a.csv")
         )
-    seconds, gigabytes = min(x[0] for x in extracting), max(x[1] for x in extracting)
-    print(f"read_photo: {min(reading):.1f} s. extract: {seconds:.1f} s, {gigabytes:.2f} GB.")
-    print(f"Ratio: {seconds / min(reading):.2f}")
+    floor, cost = np.min(reading, axis=0), np.min(extracting, axis=0)[:2]
+    for name, (seconds, cpu_seconds) in {"read_photo": floor, "extract": cost}.items():
+        print(f"{name}: {seconds:.1f} s ({cpu_seconds:.1f} s of CPU)")
+    print("Ratio: {:.2f} ({:.2f} in CPU time)".format(*cost / floor))
+    print(f"Peak memory of extract: {np.max(extracting, axis=0)[2]:.2f} GB")
 
-    run("reconstruct", paths[-1], "--calibration", calibration, "-o", folder / "cube.hdr")
-    run("extract", folder / "cube.hdr", *where, folder / "b.csv")
-    direct, by_cube = (read_spectra(folder / name).values[-8:] for name in ("a.csv", "b.csv"))
-    print(f"Largest difference from the last photo's cube: {np.abs(direct - by_cube).max():.1e}")
+    model, by_cubes = sj.load_model(), []
+    for path in paths[:: max(photos // 4, 1)]:
+        sj.reconstruct_photo(path, folder / "cube.hdr", model, calibration=calibration, force=True)
+        by_cubes.append(sj.extract(folder / "cube.hdr", points=points, size=rig.unit).mean)
+    direct = read_spectra(folder / "a.csv").values.reshape(photos, len(SAMPLES), -1)
+    difference = np.abs(direct[:: max(photos // 4, 1)] - by_cubes).max()
+    print(f"Largest difference from the cubes of {len(by_cubes)} photos: {difference:.1e}")
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ import functools
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -233,7 +234,7 @@ def _measured(name: str, cube: Cube, regions: Regions, spread: bool, split: bool
 
 
 def _joined(tables: list[RegionSpectra]) -> RegionSpectra:
-    arrays = {
+    arrays: dict[str, Any] = {
         field: np.concatenate([getattr(table, field) for table in tables])
         for field in ("pixels", "mean", "known", "spread", "lab", "centres")
         if getattr(tables[0], field) is not None

@@ -47,8 +47,8 @@ class PhotoOptions:
 
     def given(self) -> list[str]:
         """Returns the command's options for the fields that are set."""
-        fields = dataclasses.fields(self)
-        names = [x.name for x in fields if not np.array_equal(getattr(self, x.name), x.default)]
+        defaults = vars(PhotoOptions())
+        names = [name for name, x in vars(self).items() if not np.array_equal(x, defaults[name])]
         names = ["no_linear" if name == "linear" and not self.linear else name for name in names]
         return [f"--{name.replace('_', '-')}" for name in names]
 
@@ -140,6 +140,7 @@ def _reference_kind(model: Model, options: PhotoOptions) -> Literal["white", "ch
 def _board_field(path: Path, calibration: Calibration) -> np.ndarray:
     """Reads a board as the first photo was read. Its exposure and its colour do not matter."""
     board = calibration.frame.matched(open_shot(path, calibration.setup))
+    calibration.frame.warn_of_aperture(board)
     rgb = board.photo.rgb
     with _naming(path):
         return fit_field(rgb, board.clipped)

@@ -1,7 +1,6 @@
 """A calibration, and how it is applied to a photo."""
 
 import dataclasses
-import logging
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +17,6 @@ from sissr_jax.photos.setups import Name, Setup, takes_other_cameras
 from sissr_jax.physics.bands import describe, same_bands
 from sissr_jax.physics.camera import Camera, same_camera
 from sissr_jax.physics.correction import Correction
-
-logger = logging.getLogger(__name__)
 
 _STRIP_PIXELS = 2**15
 
@@ -97,10 +94,8 @@ class Calibration:
         """Returns a photo under this calibration, or refuses one from another set-up."""
         shot = self.frame.matched(shot)
         gain = self.frame.gain(shot)
-        apertures = {each.capture.exposure.f_number for each in (self.frame, shot.stored)}
-        if self.shading is not None and len(apertures - {None}) > 1:
-            message = "%s has another aperture than the flat field, so some vignetting may remain."
-            logger.warning(message, shot.path)
+        if self.shading is not None:
+            self.frame.warn_of_aperture(shot)
         return CalibratedPhoto(self, shot, gain)
 
 

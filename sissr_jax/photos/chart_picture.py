@@ -37,8 +37,8 @@ def write_picture(path: Path, rgb: np.ndarray, chart: ChartScore) -> None:
         points = outline.ravel().tolist()
         draw.polygon(points, outline="black", width=5)
         draw.polygon(points, outline=colour, width=3)
-        style = {"anchor": "mm", "font_size": 16, "stroke_width": 2, "stroke_fill": "black"}
-        draw.text(outline.mean(axis=0).tolist(), label, "white", **style)
+        centre = outline.mean(axis=0).tolist()
+        draw.text(centre, label, anchor="mm", font_size=16, stroke_width=2, stroke_fill="black")
 
     text = PngImagePlugin.PngInfo()
     text.add_text("Comment", PICTURE_MARK)

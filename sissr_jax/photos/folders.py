@@ -11,7 +11,7 @@ from sissr_jax.errors import InputError
 from sissr_jax.files.cubes import FORMATS, band_images, open_cube
 from sissr_jax.files.cubes.envi_header import DATA_SUFFIXES
 from sissr_jax.files.images.formats import RAW_SUFFIXES
-from sissr_jax.photos.intervals import interval_paths
+from sissr_jax.photos.intervals import interval_files
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,8 @@ def photos_or_cubes(paths: Iterable[Path], skip: Iterable[object]) -> tuple[list
 
     A folder of band images is one cube, and so is a named file whose format may hold a cube.
     """
-    photos, cubes = [], []
+    photos: list[Path] = []
+    cubes: list[Path] = []
     for path in paths:
         found = ([path], []) if path.suffix.lower() in _PHOTO else ([], [path])
         if path.is_dir():
@@ -113,7 +114,7 @@ def _contents(folder: Path, channels: int, skip: Iterable[object]) -> tuple[list
             photos.append(path)
         elif suffix in FORMATS and suffix not in DATA_SUFFIXES:
             cubes.append(path)
-    bounds = {bound for cube in cubes for bound in interval_paths(cube)}
+    bounds = {bound for cube in cubes for bound in interval_files(cube)}
     return photos, [cube for cube in cubes if cube not in bounds]
 
 

@@ -66,6 +66,13 @@ class Frame(NamedTuple):
             stored = stored._replace(declared=stored.declared._replace(neutral=self.neutral))
         return dataclasses.replace(shot, stored=stored)
 
+    def warn_of_aperture(self, shot: Shot) -> None:
+        """Warns if a photo's vignetting differs from the first one's."""
+        first, own = self.capture.exposure.f_number, shot.stored.capture.exposure.f_number
+        if first and own and first != own:
+            message = "%s is at f/%g, not f/%g, so the flat field may leave some vignetting."
+            logger.warning(message, shot.path, own, first)
+
     def gain(self, shot: Shot) -> float:
         """Returns the factor that takes a matched photo to the first one's exposure."""
         first, own = self.capture.exposure, shot.stored.capture.exposure

@@ -16,7 +16,7 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageCms
 
 import sissr_jax as sj
 from sissr_jax.files.images.capture import Exposure
@@ -284,6 +284,14 @@ def test_the_exif_of_each_format_is_read(suffix):
     assert capture == ("Acme One", (0.5, 5.6, 400), 6, "2024-05-01 14:00:00")
 
 
+def test_a_photo_with_unreadable_exif_is_still_read():
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    content = exif(orientation=6).tobytes()
+    for end in range(6, len(content), 5):
+        Image.new("RGB", (8, 6), "tan").save("a.jpg", exif=content[:end], icc_profile=profile)
+        assert sj.read_photo("a.jpg").rgb.size == 8 * 6 * 3
+
+
 @given(st.tuples(*[st.none() | st.floats(1e-3, 1e3)] * 6))
 def test_exposure_ratios_are_reciprocal(settings):
     first, second = Exposure(*settings[:3]), Exposure(*settings[3:])
@@ -456,6 +464,7 @@ def test_some_pixels_develop_as_in_the_whole_photo(name):
     assert some.clipped == whole.clipped
 
 
+@pytest.mark.slow
 def test_the_page_leads_from_a_folder_to_a_table(sissr, model):
     with np.printoptions():
         pytest.importorskip("colour_checker_detection", exc_type=ImportError)

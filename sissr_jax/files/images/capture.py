@@ -4,10 +4,14 @@ import collections
 import contextlib
 import datetime
 import math
+import struct
 from numbers import Real
 from typing import NamedTuple
 
 from PIL import ExifTags, Image
+
+DAMAGED_EXIF = (OSError, SyntaxError, TypeError, ValueError, struct.error)
+"""What Pillow raises for tags that it cannot read. The photo's pixels are still usable."""
 
 _TAG = ExifTags.Base
 
@@ -49,14 +53,16 @@ class Capture(NamedTuple):
 
 def capture_of(exif: Image.Exif) -> Capture:
     """Reads the tags from the EXIF directory or, as in TIFF/EP, from the image's own."""
-    tags = collections.ChainMap(exif.get_ifd(ExifTags.IFD.Exif), exif)
+    tags = collections.ChainMap(exif)
+    with contextlib.suppress(*DAMAGED_EXIF):
+        tags = tags.new_child(exif.get_ifd(ExifTags.IFD.Exif))
     make, model = _text(tags.get(_TAG.Make)), _text(tags.get(_TAG.Model))
     settings = (_TAG.ExposureTime, _TAG.FNumber, _TAG.ISOSpeedRatings)
-    orientation = tags.get(_TAG.Orientation)
+    orientation = tags.get(_TAG.Orientation, 1)
     return Capture(
         camera=model if model.startswith(make) else f"{make} {model}".strip(),
         exposure=Exposure(*(setting(tags.get(tag)) for tag in settings)),
-        orientation=orientation if orientation in range(1, 9) else 1,
+        orientation=int(orientation) if orientation in range(1, 9) else 1,
         time=_time(tags.get(_TAG.DateTimeOriginal)) or _time(tags.get(_TAG.DateTime)),
     )
 

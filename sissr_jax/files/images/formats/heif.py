@@ -1,5 +1,6 @@
 """HEIC and AVIF. libheif reads the container that they share, but decodes only HEIC."""
 
+import contextlib
 from pathlib import Path
 
 import imagecodecs
@@ -8,7 +9,7 @@ import pi_heif
 from PIL import Image
 
 from sissr_jax.files.images import spaces
-from sissr_jax.files.images.capture import capture_of
+from sissr_jax.files.images.capture import DAMAGED_EXIF, capture_of
 from sissr_jax.files.images.develop import StoredPhoto, check_pixels
 from sissr_jax.files.images.formats.pillow import open_picture
 
@@ -47,5 +48,6 @@ def _space(info: dict) -> spaces.Space:
 
 def _exif(info: dict) -> Image.Exif:
     exif = Image.Exif()
-    exif.load(info["exif"] or b"")
+    with contextlib.suppress(*DAMAGED_EXIF):
+        exif.load(info["exif"] or b"")
     return exif
