@@ -20,7 +20,7 @@ plugins:
             heading_level: 3
 nav:
   - index.md
-  - Experiments: [tutorial.md, toolbox.md, training.md, evaluation.md, reports.md, extending.md, data.md, scaling.md]
+  - Experiments: [tutorial.md, toolbox.md, training.md, evaluation.md, reports.md, extending.md, data.md, scaling.md, export.md]
   - Methods and results: [method.md, plus.md, cameras.md, backbones.md, measures.md, results.md, study.md]
-  - Photos and cubes: [photos.md, photo_formats.md, model.md, own_surfaces.md, viewer.md, measuring.md, files.md, tables.md]
+  - Photos and cubes: [photos.md, series.md, photo_formats.md, model.md, own_surfaces.md, viewer.md, measuring.md, files.md, tables.md]
   - The code: [api.md, architecture.md]

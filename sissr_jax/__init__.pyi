@@ -8,6 +8,7 @@ from .data.scenes import load_scenes as load_scenes
 from .errors import InputError as InputError
 from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.exporting import export_model as export_model
+from .evaluation.exporting import export_onnx as export_onnx
 from .evaluation.gains import exposure_sweep as exposure_sweep
 from .evaluation.gains import gain_sweep as gain_sweep
 from .files.cubes import open_cube as open_cube

@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Container
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import flax.linen as nn
 import jax
@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # At run time, it is imported only for a custom NNX backbone.
     from flax import nnx
 
 Key = PRNGKeyArray | None
-Output = PyTree
+Output: TypeAlias = PyTree
 """An array, or a list of them for deep supervision."""
 
 # A switch is an argument or field that selects training mode. These are their training values.

@@ -64,13 +64,11 @@ def _to_model_file(args: argparse.Namespace) -> str:
 
 
 def _to_onnx(args: argparse.Namespace) -> str:
-    from sissr_jax.evaluation.exporting import export_onnx
-
     if args.size is None:
         raise InputError("An ONNX file is for one image size. Add it, as in --size 482x512.")
     options = arguments.picked(args, "checkpoint", "consistent", *_CODE)
     model = sissr_jax.load_model(str(args.folder), **options)
     options = arguments.picked(args, *_CAMERA, "notice", "force")
-    error = export_onnx(model, args.output, args.size, **options)
+    error = sissr_jax.export_onnx(model, args.output, args.size, **options)
     shape = (1, *args.size, model.camera.channels)
     return f"It takes linear images {shape}, and matches the model to {error:.1e} of the peak."

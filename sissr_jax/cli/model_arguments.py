@@ -8,7 +8,7 @@ from sissr_jax.cli import arguments
 if TYPE_CHECKING:
     from sissr_jax.models import Model
 
-_OPTIONS = ("method", "backbone", "consistent", "self_ensemble", "precision")
+_OPTIONS = ("method", "backbone", "stored_code", "consistent", "self_ensemble", "precision")
 
 
 def add(group: argparse._ActionsContainer) -> None:
@@ -19,6 +19,7 @@ def add(group: argparse._ActionsContainer) -> None:
     add("--self-ensemble", action="store_true", help="average over the 8 flips and rotations")
     add("--method", help="another wrapper for the same weights, such as ssr_n, or FILE.py:NAME")
     add("--backbone", metavar="FILE.py:NAME", help="the model's custom backbone, if it has one")
+    arguments.add_stored_code(group)
     arguments.add_precision(group)
 
 

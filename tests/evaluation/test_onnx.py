@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 import sissr_jax as sj
 from sissr_jax.backbones import BACKBONES
 from sissr_jax.config import Config
-from sissr_jax.evaluation.exporting import export_onnx
 from sissr_jax.methods import assemble
 from sissr_jax.models import onnx_files, tiling
 from sissr_jax.models.plain_program import plain_program
@@ -245,7 +244,7 @@ def test_a_global_network_is_exported_whole_and_in_float32(model_file, monkeypat
     monkeypatch.setattr(onnx_files.logger, "warning", warnings.append)
 
     model = sj.load_model(source, backbone=backbone, precision="bfloat16")
-    assert export_onnx(model, tmp_path / "m.onnx", (9, 14)) < 1e-5
+    assert sj.export_onnx(model, tmp_path / "m.onnx", (9, 14)) < 1e-5
     np.testing.assert_allclose(Exported(tmp_path / "m.onnx")(scene()), expected, atol=1e-5)
     assert "tiles" in warnings[0]
 
