@@ -99,7 +99,7 @@ class _Outline:
         if isinstance(value, type):
             return self._of_class(value) if _is_the_users(value) else value.__qualname__
         if isinstance(value, ModuleType):
-            return value.__name__
+            return value.__name__.rpartition(".")[2]  # A neighbour may be in a private package.
         if isinstance(value, FunctionType) and _is_written_by_the_user(value):
             return self._of_function(value)
         if wrapped := getattr(value, "__wrapped__", None):  # As by `jit`, or by Linen.

@@ -14,7 +14,7 @@ from ml_collections import ConfigDict, FieldReference
 from sissr_jax.code_in_memory import name_of
 from sissr_jax.config import CODE_FIELDS, Config, Plain, flatten
 from sissr_jax.errors import InputError, unknown
-from sissr_jax.registry import import_file
+from sissr_jax.user_imports import import_file
 
 Settings = Mapping[str, object]
 

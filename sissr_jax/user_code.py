@@ -9,6 +9,9 @@ from pathlib import Path
 from sissr_jax import code_in_memory
 from sissr_jax.errors import InputError
 
+COPIES = "run_code"
+"""The folder in which a run keeps its copies of custom code."""
+
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 
 

@@ -1,3 +1,6 @@
+import importlib
+import sys
+
 import pytest
 
 from sissr_jax import InputError, losses
@@ -78,6 +81,46 @@ def test_two_folders_each_get_their_own_neighbour(tmp_path):
         files = {"net.py": "from sissr_test_layers import f", "sissr_test_layers.py": f"f={number}"}
         write(tmp_path / str(number), files)
     assert [lookup("loss", f"{tmp_path}/{number}/net.py:f", {}) for number in (1, 2)] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "from sissr_test_layers import f",
+        "import sissr_test_layers; f = sissr_test_layers.f",
+        "import sissr_test_parts.deep; f = sissr_test_parts.deep.f",
+        "from sissr_test_parts import deep; f = deep.f",
+        "from sissr_test_circle import f",
+    ],
+)
+def test_each_version_keeps_its_neighbours_for_an_import_inside_a_function(tmp_path, statement):
+    versions = []
+    for number in (1, 2):
+        files = dict.fromkeys(["sissr_test_layers.py", "sissr_test_parts/deep.py"], f"f={number}")
+        files["sissr_test_circle.py"] = "from sissr_test_net import own as f"
+        files["sissr_test_net.py"] = f"own = {number}\ndef late():\n    {statement}\n    return f"
+        write(tmp_path, files)
+        versions.append(lookup("loss", f"{tmp_path}/sissr_test_net.py:late", {}))
+    assert [late() for late in versions] == [1, 2]
+
+
+def test_the_users_own_modules_are_not_replaced(tmp_path, monkeypatch):
+    for folder in ("run_code", "live"):
+        files = {"net.py": "from sissr_test_own import f", "sissr_test_own.py": f"f={folder!r}"}
+        write(tmp_path / folder, files)
+    monkeypatch.setattr("sys.path", list(sys.path))
+    assert lookup("loss", f"{tmp_path}/run_code/net.py:f", {}) == "run_code"
+    sys.path.append(str(tmp_path / "live"))
+    own = importlib.import_module("sissr_test_own")
+    assert own.f == lookup("loss", f"{tmp_path}/live/net.py:f", {}) == "live"
+    assert sys.modules.pop("sissr_test_own") is own
+
+
+def test_a_package_may_import_the_file_itself(tmp_path):
+    files = {"net.py": "from sissr_test_round.layers import f", "__init__.py": "from .net import f"}
+    write(tmp_path / "sissr_test_round", files | {"layers.py": "f = 1"})
+    assert lookup("loss", f"{tmp_path}/sissr_test_round/net.py:f", {}) == 1
+    assert "sissr_test_round" not in sys.modules
 
 
 @pytest.mark.parametrize("module", ["..layers", "sissr_test_lab.layers"])

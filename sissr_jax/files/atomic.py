@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sissr_jax.errors import InputError
+from sissr_jax.user_code import COPIES
 
-CODE = "run_code"
 DIVERGED = "diverged.npz"
-TRAINED_PARTS = ("checkpoints", "metrics.jsonl", "results", "tensorboard", CODE, DIVERGED)
+TRAINED_PARTS = ("checkpoints", "metrics.jsonl", "results", "tensorboard", COPIES, DIVERGED)
 BACKUPS = "run_backups"
 RUN_PARTS = ("run.json", *TRAINED_PARTS, "scored_as.txt", BACKUPS)
 _BAND_PART = re.compile(r".*\d\D*\.(png|tiff?|bmp)|cube\.json", re.IGNORECASE)

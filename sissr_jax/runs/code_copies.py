@@ -7,9 +7,9 @@ from sissr_jax import losses
 from sissr_jax.code_in_memory import MAIN
 from sissr_jax.config import CODE_FIELDS, Config
 from sissr_jax.errors import InputError
-from sissr_jax.files.atomic import CODE, replacing
+from sissr_jax.files.atomic import replacing
 from sissr_jax.registry import names_code, split_call
-from sissr_jax.user_code import source_files
+from sissr_jax.user_code import COPIES, source_files
 
 _ENTRY = "entry.txt"
 
@@ -65,7 +65,7 @@ def how_to_trust(folder: Path | None, field: str, name: str) -> str:
 
 
 def _place(folder: Path, field: str, number: int) -> Path:
-    return folder / CODE / (f"{field}.{number + 1}" if number else field)
+    return folder / COPIES / (f"{field}.{number + 1}" if number else field)
 
 
 def _copy(name: str, place: Path) -> None:

@@ -26,7 +26,7 @@ from sissr_jax.methods import CLASSICAL, Network, Surface, assemble, trained_as
 from sissr_jax.methods.assembly import without_unused_backbone
 from sissr_jax.models import Model, load_model
 from sissr_jax.optics.cameras import NAMES
-from sissr_jax.registry import lookup, refuse_work_on_import
+from sissr_jax.registry import lookup
 from sissr_jax.runs import migration
 from sissr_jax.runs.provenance import Provenance
 from sissr_jax.runs.run import RECORD, Run, locked
@@ -35,6 +35,7 @@ from sissr_jax.training.feeds import PatchFeed, SurfaceFeed
 from sissr_jax.training.fitting import Fitter
 from sissr_jax.training.starting import Start, code_digests, create_or_resume, open_start
 from sissr_jax.training.trainer import Trainer
+from sissr_jax.user_imports import refuse_work_on_import
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ import pytest
 
 import sissr_jax as sj
 from sissr_jax.evaluation.reopening import reopen
-from sissr_jax.registry import import_file
+from sissr_jax.user_imports import import_file
 
 STORED = Path(__file__).parents[1] / "stored"
 
