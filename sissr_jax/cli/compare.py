@@ -93,8 +93,8 @@ def _are_tables(args: argparse.Namespace) -> bool:
 
     if is_table(args.reference) != is_table(args.estimate):
         raise InputError(
-            "One input is a table, and the other is not. Pass two cubes, or make a table from the "
-            "cube with `sissr extract`."
+            "One input is a table, and the other is not. Pass two cubes, or make a table from "
+            "cubes or photos with `sissr extract`."
         )
     for_cubes = arguments.cube_options(args, only="estimate")
     given = [name for name, value in for_cubes.items() if value is not None]

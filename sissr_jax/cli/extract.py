@@ -51,6 +51,11 @@ def run(args: argparse.Namespace) -> int:
 
         if given := [name for name, value in for_cubes.items() if value is not None]:
             raise InputError(f"--{given[0].replace('_', '-')} is for cubes. Remove it for photos.")
+        if args.light != "D65" and not (args.lab or args.delta_e):
+            raise InputError(
+                "Here --light is only for --lab. For the photos' illuminant, pass it to `sissr "
+                "reconstruct --save-calibration`, and use that calibration."
+            )
         model = model_arguments.load(args)
         table = extract_photos(files, calibration=args.calibration, model=model, **options)
     else:

@@ -1,6 +1,7 @@
 """Estimate a spectral cube from each photo."""
 
 import argparse
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,8 @@ from sissr_jax.errors import InputError, unknown
 if TYPE_CHECKING:
     from sissr_jax.models import Model
     from sissr_jax.photos.reconstruction import Reconstruction
+
+logger = logging.getLogger(__name__)
 
 _HOW_TAKEN = (
     *("camera", "channels", "light", "linear", "unbalanced"),
@@ -106,7 +109,8 @@ def run(args: argparse.Namespace) -> int:
     taken = arguments.picked(args, *_HOW_TAKEN)
     if args.calibration:
         refuse_with_calibration(PhotoOptions(**taken), args.save_calibration)
-    calibration = as_calibration(args.calibration, model)
+    if calibration := as_calibration(args.calibration, model):
+        photos = calibration.of_series(photos)
 
     outputs = _outputs(photos, args.output, args.format)
     files = [file for path in photos for file in image_files(path)]
@@ -123,7 +127,10 @@ def run(args: argparse.Namespace) -> int:
         with tqdm.external_write_mode():
             print("\n  ".join(_report(done, path, model, args)), flush=True)
 
-    return 1 if for_each_photo(photos, reconstruct) else 0
+    failed = for_each_photo(photos, reconstruct)
+    if failed and args.chart:
+        logger.info("If only one photo shows the chart, use --save-calibration on it first.")
+    return 1 if failed else 0
 
 
 def _submit(args: argparse.Namespace, photos: list[Path], model: "Model") -> None:

@@ -83,6 +83,7 @@ class Scores(Mapping[str, float]):
 def measure_names(given: Sequence[str] | str) -> list[str]:
     """Parses a list of measures, which may be comma-separated or hold `all`, and checks them."""
     words = given.split(",") if isinstance(given, str) else given
+    words = [str(x).lower() if str(x).lower() in measures.BUILT_IN else x for x in words]
     names = [name for word in words for name in (measures.MEASURES if word == "all" else [word])]
     for name in names:
         measures.get(str(name))

@@ -4,6 +4,7 @@ import collections
 import logging
 import os
 import re
+import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from sissr_jax.physics.bands import covered, describe, resample
 logger = logging.getLogger(__name__)
 
 _FOLDER_OR_SUFFIX = re.compile(r"^.*[/\\]|\.[a-z][a-z\d]{1,3}$", re.IGNORECASE)
+_UNIT = re.compile(r"\s*[(\[](% ?r?|r ?%?|reflectance ?%?)[)\]]$")
 _FORMULA_GUARD = re.compile(r"^'(?=\s*[-=+@])")
 
 
@@ -45,6 +47,8 @@ def pair_tables(reference: str | os.PathLike[str], estimate: str | os.PathLike[s
     blocks = [only_reflectances(read_table(name, read_block)) for name in (reference, estimate)]
     bands = _common_bands(*blocks)
     (known, truths), (labels, estimates) = (_labelled(block, bands) for block in blocks)
+    if len(known) == 1 < len(labels) and not _partners(known, labels):
+        known = [Label("", _FOLDER_OR_SUFFIX.sub("", os.fspath(reference)))]
     partners = _partners(known, labels)
     if not partners:
         raise InputError(
@@ -52,7 +56,8 @@ def pair_tables(reference: str | os.PathLike[str], estimate: str | os.PathLike[s
             f"{_listed(labels)}. Give each measured spectrum the name of its region or its photo."
         )
     doubtful = [known[i] for found in partners.values() if len(found) > 1 for i in found]
-    _refuse_repeats(reference, doubtful, "Keep one of each, or pass the reference table first.")
+    remedy = "Average any replicates, add a column 'photo', or pass the reference table first."
+    _refuse_repeats(reference, doubtful, remedy)
     counts = collections.Counter(labels[row] for row in partners)
     _refuse_repeats(estimate, [x for x in counts if counts[x] > 1], "Keep one of each.")
 
@@ -79,7 +84,7 @@ def _common_bands(reference: Block, estimate: Block) -> np.ndarray:
 
 def _labelled(block: Block, bands: np.ndarray) -> tuple[list[Label], np.ndarray]:
     names, wavelengths, values = reflectances_of(block, bands)
-    sources = label_column(block, ("photo", "cube")) or [""] * len(names)
+    sources = label_column(block, ("photo", "cube", "image", "file")) or [""] * len(names)
     names = label_column(block, ("region", "name", "sample")) or names
     texts = ([_FORMULA_GUARD.sub("", text) for text in column] for column in (sources, names))
     return list(map(Label, *texts)), resample(values, wavelengths, bands)
@@ -90,7 +95,7 @@ def _partners(known: list[Label], labels: list[Label]) -> dict[int, list[int]]:
     if len(known) == len(labels) == 1 and not (known[0].name and labels[0].name):
         return {0: [0]}
     both = [(label.source, label.name) for label in known], [(x.source, x.name) for x in labels]
-    loosely = [[(_stem(source), name.casefold()) for source, name in keys] for keys in both]
+    loosely = [[(_stem(source), _loose(name)) for source, name in keys] for keys in both]
     rules: list[Sequence[Sequence[Hashable]]] = [both, loosely]
     if len({label.source for label in known}) == 1 or not labels[0].source:
         rules += [[[name for _, name in keys] for keys in rule] for rule in (both, loosely)]
@@ -107,8 +112,13 @@ def _partners(known: list[Label], labels: list[Label]) -> dict[int, list[int]]:
     return max((paired(*rule) for rule in rules), key=len)
 
 
+def _loose(name: str) -> str:
+    """Returns a name without its letter case, its Unicode form and a unit of reflectance."""
+    return _UNIT.sub("", unicodedata.normalize("NFKC", name).casefold())
+
+
 def _stem(name: str) -> str:
-    return _FOLDER_OR_SUFFIX.sub("", name).casefold()
+    return _FOLDER_OR_SUFFIX.sub("", _loose(name))
 
 
 def _refuse_repeats(table: object, repeated: list[Label], remedy: str) -> None:
@@ -119,4 +129,5 @@ def _refuse_repeats(table: object, repeated: list[Label], remedy: str) -> None:
 
 def _listed(labels: Iterable[object]) -> str:
     names = list(dict.fromkeys(map(str, labels)))
-    return ", ".join(map(repr, names[:5])) + ", ..." * (len(names) > 5)
+    listed = ", ".join(map(repr, names[:5])) + ", ..." * (len(names) > 5)
+    return listed if any(names) else "no names"

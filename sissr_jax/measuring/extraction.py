@@ -193,7 +193,7 @@ def region_finder(
     def checked_regions(height: int, width: int) -> Regions:
         if shape != (height, width):
             raise InputError(
-                f"The mask is {shape[1]} wide and {shape[0]} high, but the cube is {width} wide "
+                f"The mask is {shape[1]} wide and {shape[0]} high, but the image is {width} wide "
                 f"and {height} high. Draw it on an image of that size."
             )
         return regions

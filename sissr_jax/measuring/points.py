@@ -30,6 +30,7 @@ _NAMES = (
     "(.*[ _])?id",
     "index",
 )
+_SOURCES = re.compile(r"(photo|cube|image|file)([ _]?name)?")
 _UNITS = ("-", "px", "pixel", "pixels")
 _IMAGEJ_SUMMARY = ["Mean", "SD", "Min", "Max"]
 
@@ -111,6 +112,11 @@ def _points_of(table: Table) -> list[Point]:
     body = _body(table, header, name_column, [columns[axis] for axis in axes])
     if not body:
         raise OtherContentError(f"{table.source} has a header but no points. Add them below it.")
+
+    for column, head in enumerate(heads):
+        if _SOURCES.fullmatch(head) and len({row[column].text for row in body}) > 1:
+            message = "%s: the column %r is ignored, and every point is measured in every input."
+            logger.warning(message, table.source, table.rows[header][column].text)
 
     # In napari a whole number is a pixel's centre. In ImageJ it is its top left corner.
     shift = 0.5 if axes[0] == "axis-1" else 0.0

@@ -19,7 +19,7 @@ from sissr_jax.photos.chart import BEFORE_2014, read_chart, reference_spectra, s
 from sissr_jax.photos.chart_search import find_chart
 from sissr_jax.photos.flat_field import centre_of, fit_field
 from sissr_jax.photos.frames import Frame
-from sissr_jax.photos.inputs import Shot, open_shot, read_shot
+from sissr_jax.photos.inputs import Shot, open_shot, photo_digest, read_shot
 from sissr_jax.photos.setups import Name
 from sissr_jax.photos.white import parse_white, white_gains
 from sissr_jax.physics.correction import Board
@@ -115,7 +115,8 @@ def _calibration_of(shot: Shot, model: Model, options: PhotoOptions) -> Calibrat
         calibration = _by_white(calibration, shot, options.white)
     if options.flat is not None:
         note = f"{calibration.note}, with the flat field of {Path(options.flat).name}"
-        calibration = dataclasses.replace(calibration, note=note)
+        board = photo_digest(Path(options.flat))
+        calibration = dataclasses.replace(calibration, note=note, board=board)
     return calibration
 
 
@@ -139,6 +140,8 @@ def _reference_kind(model: Model, options: PhotoOptions) -> Literal["white", "ch
 
 def _board_field(path: Path, calibration: Calibration) -> np.ndarray:
     """Reads a board as the first photo was read. Its exposure and its colour do not matter."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Pass one photo of a blank board as --flat.")
     board = calibration.frame.matched(open_shot(path, calibration.setup))
     calibration.frame.warn_of_aperture(board)
     rgb = board.photo.rgb

@@ -1,6 +1,8 @@
 """A calibration, and how it is applied to a photo."""
 
 import dataclasses
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +10,18 @@ import numpy as np
 from sissr_jax.errors import InputError
 from sissr_jax.files.images.channels import channel_count
 from sissr_jax.files.images.develop import Photo
+from sissr_jax.files.images.formats import RAW_SUFFIXES
 from sissr_jax.models.model import Model
 from sissr_jax.photos.chart import ChartScore
 from sissr_jax.photos.flat_field import field_at
 from sissr_jax.photos.frames import Frame
-from sissr_jax.photos.inputs import Shot, open_shot
+from sissr_jax.photos.inputs import Shot, open_shot, photo_digest
 from sissr_jax.photos.setups import Name, Setup, takes_other_cameras
 from sissr_jax.physics.bands import describe, same_bands
 from sissr_jax.physics.camera import Camera, same_camera
 from sissr_jax.physics.correction import Correction
+
+logger = logging.getLogger(__name__)
 
 _STRIP_PIXELS = 2**15
 
@@ -32,6 +37,7 @@ class Calibration:
         frame: The first photo's size, camera, exposure, orientation and white balance.
         note: Describes the white patch or the chart, and the flat field.
         shading: The relative light on a grid that spans the photo, if there is a flat field.
+        board: The checksum of the flat field's photo.
         gains: The factor for each channel, if there is a white patch.
         correction: The tone curve, colour matrix and flare, if there is a chart.
         chart: Where that chart was, and the error on patches that were left out of the fit.
@@ -42,6 +48,7 @@ class Calibration:
     frame: Frame
     note: str = "none, so values are relative to the photo's white"
     shading: np.ndarray | None = dataclasses.field(default=None, repr=False)
+    board: str = ""
     gains: np.ndarray | None = None
     correction: Correction | None = dataclasses.field(default=None, repr=False)
     chart: ChartScore | None = dataclasses.field(default=None, repr=False)
@@ -85,6 +92,23 @@ class Calibration:
                 f", {channel_count(ours.channels)}, {describe(ours.wavelengths)}). Pass the "
                 "--model that it was made with, or calibrate again with this one."
             )
+
+    def of_series(self, paths: Sequence[Path]) -> list[Path]:
+        """Leaves the board out of a batch, and the other half of each pair of raw file and JPEG."""
+
+        def is_of_our_kind(path: Path) -> bool:
+            return (path.suffix.lower() in RAW_SUFFIXES) == (self.frame.kind == "raw")
+
+        shots = {path.with_suffix("") for path in paths if is_of_our_kind(path)}
+        photos = [x for x in paths if is_of_our_kind(x) or x.with_suffix("") not in shots]
+        if twins := len(paths) - len(photos):
+            logger.info("Of %d pairs of a raw and a rendered file, only one is used.", twins)
+        boards = [x for x in photos if self.board and x.is_file() and photo_digest(x) == self.board]
+        if len(boards) == len(photos):
+            return photos
+        for board in boards:
+            logger.info("%s is the calibration's board, and is skipped.", board)
+        return [photo for photo in photos if photo not in boards]
 
     def read_photo(self, path: Name) -> Photo:
         """Reads a photo of this set-up, and returns the calibrated signal of `camera`."""

@@ -115,6 +115,7 @@ def _fields(calibration: Calibration) -> Fields:
             "wavelengths": setup.camera.wavelengths,
             "sensitivities": np.transpose(setup.camera.response),
         },
+        "board": calibration.board,
         "shading": None if shading is None else np.moveaxis(shading, -1, 0),
     }
 
@@ -129,6 +130,7 @@ def _calibration(fields: Fields) -> Calibration:
         _frame(fields["photo"]),
         str(fields["calibration"]),
         shading=None if shading is None else np.moveaxis(shading, 0, -1),
+        board=str(fields["board"]),
         gains=_optional(fields, "white_gains", (channels,), positive=True),
         correction=None if fields["correction"] is None else _correction(fields["correction"]),
         chart=None if chart is None else _chart(chart),

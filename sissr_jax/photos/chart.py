@@ -37,6 +37,10 @@ BEFORE_2014, AFTER_2014 = "before2014", "after2014"
 _MEASURED_BANDS = np.arange(380.0, 731, 10)
 
 
+class ClippedChartError(InputError):
+    """There is a chart, but it is overexposed."""
+
+
 class Chart(NamedTuple):
     """A chart in a photo.
 
@@ -128,7 +132,7 @@ def read_chart(
         raise InputError(f"There is no ColorChecker with even patches at these corners. {_REMEDY}")
     used = is_even & ~is_clipped
     if used.sum() < _MIN_PATCHES:
-        raise InputError(
+        raise ClippedChartError(
             f"{is_clipped.sum()} of the chart's 24 patches are clipped. Check the corners, or "
             "reduce the exposure."
         )
@@ -139,7 +143,10 @@ def read_chart(
     correction, shading = _fit(colours, spectra, camera, board, used)
     missed = misses(correction(colours, shading)[used], spectra[used], camera)
     if not np.median(missed) < _NO_CHART:
-        raise InputError(f"The colours at these corners are not a ColorChecker's. {_REMEDY}")
+        raise InputError(
+            f"The colours at these corners are not a ColorChecker's. {_REMEDY} A table for "
+            "--chart-reference must list the patches row by row, from dark skin."
+        )
     return Chart(corners, pixels, spectra, used, correction, missed, misplaced, board)
 
 

@@ -4,7 +4,6 @@ Squares of one size that lie side by side are joined into lattices, so the backg
 Each block of 6x4 cells on a lattice is a proposal, and the colours decide among those.
 """
 
-import contextlib
 import itertools
 import warnings
 from collections.abc import Iterator
@@ -19,6 +18,7 @@ from sissr_jax.photos.chart import (
     CORNERS,
     FAR_OFF,
     Chart,
+    ClippedChartError,
     in_perspective,
     is_in_frame,
     read_chart,
@@ -48,19 +48,22 @@ def find_chart(
     """Returns the best-fitting chart, at any rotation. The arguments are those of `read_chart`."""
     spectra = colour_checker(camera.wavelengths)[1] if spectra is None else spectra
     expected = spectra @ np.asarray(camera.response)
+    failure = InputError(
+        "No ColorChecker was found with all its patches in the frame. If they are, pass the "
+        "centres of dark skin, bluish green, black and white, as --chart X1,Y1,X2,Y2,X3,Y3,X4,Y4."
+    )
     for squares in _squares_at_each_zoom(rgb):
         proposals = [x for x in _proposals(squares) if is_in_frame(x, *rgb.shape[:2])]
         likeness = np.array([_likeness(rgb, corners, expected) for corners in proposals])
         charts = []
         for best in np.argsort(-likeness)[: min(np.sum(likeness > _MIN_LIKENESS), _MAX_FITS)]:
-            with contextlib.suppress(InputError):
+            try:
                 charts.append(read_chart(rgb, clipped, proposals[best], camera, spectra, field))
+            except InputError as error:
+                failure = error if isinstance(error, ClippedChartError) else failure
         if charts := [chart for chart in charts if chart.misplaced <= _MAX_MISPLACED]:
             return min(charts, key=_misfit)
-    raise InputError(
-        "No ColorChecker was found with all its patches in the frame. Pass the centres of its "
-        "dark skin, bluish green, black and white patches, as --chart X1,Y1,X2,Y2,X3,Y3,X4,Y4."
-    )
+    raise failure
 
 
 def _misfit(chart: Chart) -> float:

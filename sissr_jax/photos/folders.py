@@ -24,7 +24,7 @@ _PHOTO = (
     *(".jxl", ".jp2", ".j2k", ".jpx", ".bmp", ".ppm", ".pgm", ".pnm", *RAW_SUFFIXES),
 )
 _MAX_PHOTO_CHANNELS = 4
-_LONG_BATCH = 10
+_REPORTS = 10  # A log gets up to this many lines of progress, each for as many photos or more.
 
 
 def list_photos(
@@ -86,8 +86,10 @@ def for_each_photo(photos: Sequence[Path], work: Callable[[Path], None]) -> dict
     if len(photos) == 1:
         work(photos[0])
         return failures
-    hidden = None if len(photos) < _LONG_BATCH else False
-    for path in tqdm(photos, unit="photo", leave=False, mininterval=1, disable=hidden):
+    bar = tqdm(photos, unit="photo", leave=False, mininterval=1, disable=None)
+    for done, path in enumerate(bar):
+        if bar.disable and done and done % max(len(photos) // _REPORTS, _REPORTS) == 0:
+            logger.info("%d of %d photos are done.", done, len(photos))
         try:
             work(path)
         except (InputError, OSError) as error:

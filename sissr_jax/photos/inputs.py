@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import logging
 import zlib
 from collections.abc import Callable, Iterable
@@ -12,7 +13,7 @@ import numpy as np
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.damage import reading
-from sissr_jax.files.images.channels import channel_count, read_for_camera
+from sissr_jax.files.images.channels import channel_count, image_files, read_for_camera
 from sissr_jax.files.images.develop import (
     Photo,
     StoredPhoto,
@@ -94,6 +95,12 @@ def input_files(model: Model, names: Iterable[Name | float | None]) -> list[Path
     """Returns what no output may replace: the model, its custom code, and any file in `names`."""
     code = filter(names_code, (model.config.method, model.config.backbone))
     return [Path(str(name)) for name in (*names, model.source, *code, *PRETRAINED.values()) if name]
+
+
+def photo_digest(path: Path) -> str:
+    """Returns a checksum that identifies a photo, without naming it."""
+    with image_files(path)[-1].open("rb") as file:  # In ENVI, that is the data.
+        return f"SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
 
 
 def open_shot(path: Path, setup: Setup) -> Shot:

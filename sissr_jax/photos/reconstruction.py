@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,7 +23,7 @@ from sissr_jax.photos.calibration_files import as_calibration, check_output, wri
 from sissr_jax.photos.chart import ChartScore
 from sissr_jax.photos.chart_picture import write_picture
 from sissr_jax.photos.folders import is_picture, picture_path
-from sissr_jax.photos.inputs import input_files
+from sissr_jax.photos.inputs import input_files, photo_digest
 from sissr_jax.photos.intervals import interval_files, interval_paths
 from sissr_jax.photos.setups import Name
 
@@ -122,7 +121,7 @@ def reconstruct_photo(
     source = calibrated(model, path, taken, as_calibration(calibration, model))
     calibration, (rgb, decoding, clipped) = source.calibration, source.whole()
     del source  # Its stored values would add to the peak memory.
-    notes = {"model": model_note(model), **calibration.notes, "photo": _digest(path)}
+    notes = {"model": model_note(model), **calibration.notes, "photo": photo_digest(path)}
     camera = calibration.camera
     signal = "three colour channels" if camera.channels == 3 else channel_count(camera.channels)
 
@@ -179,12 +178,6 @@ def _remove(files: Sequence[Path]) -> None:
             file.unlink(missing_ok=True)
         elif not any(file.iterdir()):
             file.rmdir()
-
-
-def _digest(path: Path) -> str:
-    """Returns a checksum that ties a cube and its bounds to their photo, without naming it."""
-    with image_files(path)[-1].open("rb") as file:  # In ENVI, that is the data.
-        return f"SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
 
 
 class _MisfitMeter:

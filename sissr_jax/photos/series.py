@@ -28,6 +28,7 @@ from sissr_jax.photos.setups import Name
 logger = logging.getLogger(__name__)
 
 _CHECKED_PIXELS = 2**17
+_NAMED_REGIONS = 5
 
 
 def extract_photos(
@@ -64,24 +65,31 @@ def extract_photos(
     extraction = Extraction(regions_for, split, spread, lab, delta_e, light, observer, "Photo")
     # These mistakes would otherwise be reported for every photo.
     if given is None:
-        logger.info("Without a calibration, values are relative to each photo's white.")
+        logger.info("Without a calibration, values are relative, and follow each photo's exposure.")
     else:
+        paths = given.of_series(paths)
         regions_for(*given.frame.size)
     if lab or delta_e:
         load_conditions(model.camera.wavelengths, light=light, viewer=observer)
+
+    orientations: list[int] = []
 
     def measure(path: Path) -> None:
         photo = calibrated(model, path, PhotoOptions(), given)
         stored = photo.shot.stored
         extraction.add(str(path), _cube(photo, lookups), stored.capture.time)
         _warn_of_clipping(photo.shot, regions_for(*stored.size))
+        orientations.append(stored.capture.orientation)
+        if orientations[-1] != orientations[0]:  # A calibration would have turned it.
+            logger.warning("%s is turned unlike the first photo, so check its regions.", path)
 
     failed = for_each_photo(paths, measure)
     if not set(map(str, paths)) - failed.keys():
         raise InputError("No photo was measured, so there is no table. Pass at least one good one.")
     table = extraction.table()
-    if delta_e and str(paths[0]) in failed:
-        logger.warning("Colour differences are from %s, the first good photo.", table.cubes[0])
+    if delta_e:
+        level = logging.WARNING if str(paths[0]) in failed else logging.INFO
+        logger.log(level, "Colour differences are from %s.", table.cubes[0])
     return dataclasses.replace(table, failed=failed)
 
 
@@ -99,8 +107,11 @@ def _cube(photo: CalibratedPhoto, lookups: Lookups) -> Cube:
 
 
 def _warn_of_clipping(shot: Shot, regions: Regions) -> None:
-    sample = regions.pixel[:: len(regions.pixel) // _CHECKED_PIXELS + 1]
-    if share := shot.develop_at(*np.divmod(sample, shot.stored.size[1])).clipped:
-        logger.warning(
-            "Photo %s: %.3g%% of the measured pixels are clipped.", shot.path, 100 * share
-        )
+    sample = slice(None, None, len(regions.pixel) // _CHECKED_PIXELS + 1)
+    y, x = np.divmod(regions.pixel[sample], shot.stored.size[1])
+    if not (share := shot.develop_at(y, x).clipped):
+        return
+    names = [repr(regions.names[i]) for i in np.unique(regions.region[sample][shot.clipped[y, x]])]
+    listed = ", ".join(names[:_NAMED_REGIONS]) + ", ..." * (len(names) > _NAMED_REGIONS)
+    message = "Photo %s: %.3g%% of the measured pixels are clipped, in %s."
+    logger.warning(message, shot.path, 100 * share, listed)

@@ -174,6 +174,29 @@ def test_photos_of_one_sample_each_are_paired_by_their_names(scored):
     assert scored()[0] == {"in/a.jpg 1": 10, "in/s1.5.jpg 1": 20}
 
 
+@pytest.mark.parametrize(
+    ("header", "columns"),
+    [
+        ("nm,Blu\u0308te,leaf", (0, 1, 2)),
+        ("nm,blüte (%R),leaf [%]", (0, 1, 2)),
+        ("Blüte,,Leaf,\nWavelength (nm),%R,Wavelength (nm),%R", (0, 1, 0, 2)),
+    ],
+    ids=["macOS", "units", "Cary"],
+)
+def test_names_are_paired_as_instruments_write_them(scored, header, columns):
+    write_rows("spectra.csv", OF_EXTRACT, [("a.jpg,,Leaf,9", 0.55), ("a.jpg,,Blüte,9", 0.24)])
+    values = np.c_[FINE, ramp(20, FINE), ramp(50, FINE)][:, columns]
+    np.savetxt("measured.csv", values, "%.6f", ",", header=header, comments="", encoding="utf-8")
+    assert scored()[0] == {"a.jpg Leaf": 10, "a.jpg Blüte": 20}
+
+
+@pytest.mark.usefixtures("scored")
+def test_a_single_spectrum_is_named_by_its_file(sissr):
+    np.savetxt("leaf.txt", np.c_[FINE, ramp(0.5, FINE)])
+    out = sissr("compare", "leaf.txt", "spectra.csv", "--json", "--measures=MRAE")[1]
+    assert strict_json(out)["mrae"]["value"] == pytest.approx(20, abs=0.01)
+
+
 @pytest.mark.usefixtures("scored")
 def test_tables_that_cannot_be_paired_are_refused(refusal):
     tables = "compare", "measured.csv", "spectra.csv"

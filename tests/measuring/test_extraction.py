@@ -166,7 +166,7 @@ def test_unusable_masks_are_named():
         ("jpeg.png", "JPEG"),
         ("soft.png", "soft edges"),
         ("text.png", "not an image"),
-        (LABELS.T, "10 wide and 14 high, but the cube is 14 wide and 10 high"),
+        (LABELS.T, "10 wide and 14 high, but the image is 14 wide and 10 high"),
         (LABELS * 0, "all 0"),
         (LABELS / 4, "fractions"),
         (DATA, "one image"),

@@ -263,7 +263,7 @@ def test_raw_files_are_scaled_to_the_first_exposure_and_keep_its_white_balance(s
         write_raw(f"raw/{number}.dng", scene(), **change)
     sj.write_calibration("rig.json", sj.calibrate_photo("raw/0.dng"), force=True)
     status, _, err = sissr("extract", "raw", *MEASURE)
-    assert status == 0 and err.count("is turned") == 7 and "/12 [" in err
+    assert status == 0 and err.count("is turned") == 7 and "10 of 12 photos are done" in err
     first, *others = spectra_in().reshape(len(changes), 6, 31)
     np.testing.assert_allclose(others, [first] * len(others), rtol=5e-3)
 
@@ -352,10 +352,36 @@ def test_photos_need_no_calibration_and_a_folder_of_bands_is_still_a_cube(sissr)
     np.testing.assert_array_equal(spectra_in(), direct[:6])
 
 
+def test_the_board_and_the_raw_twins_of_a_memory_card_are_skipped(sissr):
+    shutil.copy("board.jpg", "photos/0001.jpg")
+    write_raw("photos/day1.DNG", scene())
+    status, _, err = sissr("extract", "photos", *MEASURE, "--delta-e")
+    assert status == 0 and [row["photo"] for row in rows_of()[::6]] == PHOTOS
+    assert "0001.jpg is the calibration's board" in err and f"are from {PHOTOS[0]}" in err
+    assert sissr("reconstruct", "photos", "--calibration=rig.json", "-o=cubes")[0] == 0
+    assert len(list(Path("cubes").glob("*.hdr"))) == 3
+    assert sissr("extract", "board.jpg", *MEASURE, "--force")[0] == 0
+
+
+def test_what_may_move_the_regions_gives_a_warning(sissr):
+    write_rendered("photos/turned.jpg", scene(), orientation=3)
+    Path("points.csv").write_text("Photo,name,x,y\nday1.jpg,a,20,20\nday2.JPG,b,160,20")
+    status, _, err = sissr("extract", "photos", "--points=points.csv", "-o=s.csv")
+    assert status == 0 and "turned.jpg is turned unlike" in err and "'Photo' is ignored" in err
+
+
+@pytest.mark.slow
+def test_an_overexposed_chart_is_called_so(refusal):
+    with np.printoptions():
+        pytest.importorskip("colour_checker_detection", exc_type=ImportError)
+    write_rendered("bright.jpg", 5 * scene())
+    assert "are clipped" in refusal("reconstruct", "bright.jpg", "-o=a.npz", "--chart=auto")
+
+
 def test_names_stay_text_and_clipping_is_reported(sissr):
     write_rendered("=1+1.jpg", 9 * scene())
     status, _, err = sissr("extract", "=1+1.jpg", *MEASURE)
-    assert status == 0 and "clipped" in err and rows_of()[0]["photo"] == "'=1+1.jpg"
+    assert status == 0 and "clipped, in 'a', 'b'" in err and rows_of()[0]["photo"] == "'=1+1.jpg"
 
 
 def test_the_fit_can_be_checked(sissr, refusal):
@@ -393,6 +419,8 @@ def test_options_that_conflict_or_would_lose_a_file_are_refused(refusal, trained
     assert "--force" in refusal(*one, "--save-calibration=rig.json")
     assert "JSON" in refusal(*one, "--save-calibration=board.jpg", "--force")
     assert "--save" in refusal(*one, "--save-calibration=new.json", "--calibration=rig.json")
+    assert "only for --lab" in refusal("extract", "photos", *MEASURE, "--light=A")
+    assert "one photo of a blank" in refusal(*one, "--flat=photos")
     assert "for cubes" in refusal("extract", "photos", *MEASURE, "--band-axis=0")
     assert "nonesuch" in refusal("extract", "photos", *MEASURE, "--lab", "--light=nonesuch")
     with pytest.raises(sj.InputError, match="outside"):

@@ -1,5 +1,6 @@
 """Reads a table of spectra: their names, their wavelengths and their scale."""
 
+import itertools
 import logging
 import os
 import re
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from sissr_jax.errors import InputError
 from sissr_jax.files.tables import read_table
-from sissr_jax.files.tables.cells import to_cell
+from sissr_jax.files.tables.cells import Grid, to_cell
 from sissr_jax.files.tables.spectra_block import Block, read_block
 from sissr_jax.files.tables.wavelength_axis import Axis
 
@@ -108,9 +109,19 @@ def _as_fractions(block: Block, used: slice = slice(None)) -> SpectraTable:
 
 
 def _names(block: Block) -> list[str]:
-    """Names each spectrum by its last label, but not by a unit or by a label that all have."""
-    places = _name_places(block.axis)
-    labels = [[row[i].text for i in places if row[i].text] for row in block.rows]
+    """Names each spectrum by its labels, or else by those of its own copy of the wavelengths."""
+    places, spectra = _name_places(block.axis), set(map(id, block.rows))
+    names = _last_labels(block.rows, places)
+    if any(names) or len(names) == 1:
+        return names
+    before = [row for row, after in itertools.pairwise(block.axis.grid) if id(after) in spectra]
+    copies = [row for row in before if id(row) not in spectra]
+    return _last_labels(copies, places) if len(copies) == len(names) else names
+
+
+def _last_labels(rows: Grid, places: list[int]) -> list[str]:
+    """Returns each row's last label, but not a unit or a label that all have."""
+    labels = [[row[i].text for i in places if row[i].text] for row in rows]
     labels = [[x for x in texts if not _UNIT_ALONE.fullmatch(x)] or texts for texts in labels]
     common = set(labels[0]).intersection(*labels) if len(labels) > 1 else set()
     return [next((text for text in texts[::-1] if text not in common), "") for texts in labels]
