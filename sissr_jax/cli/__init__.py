@@ -35,6 +35,21 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
 
+class _EachWarningOnce(logging.Filter):
+    """A sweep or a report opens the same files many times."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno != logging.WARNING:
+            return True
+        is_new = record.getMessage() not in self._shown
+        self._shown.add(record.getMessage())
+        return is_new
+
+
 def run() -> NoReturn:
     """Runs the program. On Linux, it first restarts the process with huge pages enabled.
 
@@ -52,6 +67,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status."""
     logger = logging.getLogger("sissr_jax")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.handlers[0].addFilter(_EachWarningOnce())
     logger.setLevel(logging.INFO)
     # tfds and orbax warn of routine things, and log the errors that they also raise.
     logging.getLogger("absl").setLevel(logging.CRITICAL)

@@ -45,10 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    suffix = args.output.suffix.lower()
-    if suffix not in (".npz", ".onnx"):
-        raise InputError(f"Cannot export to {args.output}. Use the suffix .npz or .onnx.")
-    remark = _to_onnx(args) if suffix == ".onnx" else _to_model_file(args)
+    remark = _to_onnx(args) if args.output.suffix.lower() == ".onnx" else _to_model_file(args)
     print(f"Wrote {args.output} ({args.output.expanduser().stat().st_size / 1e6:.2f} MB). {remark}")
 
 

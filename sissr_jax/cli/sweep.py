@@ -7,7 +7,10 @@ from sissr_jax.errors import DivergenceError, InputError
 
 
 def seeds(text: str) -> list[int]:
-    return [int(word) for word in text.split(",")]
+    try:
+        return [int(word) for word in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list such as 0,1,2") from None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +49,8 @@ def run(args: argparse.Namespace) -> int:
     states = (_state(outcome.error) for outcome in outcomes)
     rows = [(*run, state) for run, state in zip(runs, states, strict=True)]
     print(text.table(("run", "scored as", "state"), rows))
-    print(f"Make the tables and figures with: sissr report {args.workdir}")
+    if not all(outcome.error for outcome in outcomes):
+        print(f"Make the tables and figures with: sissr report {args.workdir}")
     return 1 if any(outcome.error for outcome in outcomes) else 0
 
 

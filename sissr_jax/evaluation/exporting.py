@@ -125,6 +125,7 @@ def _metadata(model: Model, setup: Setup) -> dict[str, str]:
         "method": PurePath(model.config.method).name,
         "backbone": PurePath(model.config.backbone).name,
         "consistent": json.dumps(model.consistent),
+        "caveats": " ".join(model.caveats),
         "notice": model.notice,
         "sissr_version": __version__,
     }

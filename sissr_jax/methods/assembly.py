@@ -18,7 +18,7 @@ from sissr_jax.methods.regression import Linear, RootPolynomial
 from sissr_jax.methods.scale_invariant import sissr, ssr, ssr_min_max, ssr_n, ssr_n_input
 from sissr_jax.methods.sparse_coding import SparseCoding
 from sissr_jax.methods.surface import Surface
-from sissr_jax.registry import lookup
+from sissr_jax.registry import lookup, names_code
 
 WRAPPERS: dict[str, Wrapper] = {
     "ssr": ssr,
@@ -80,6 +80,18 @@ def assemble(
             "an NNX module that is built as Net(bands, rngs=rngs)."
         )
     return Network(wrap, module, convention)
+
+
+def check_switches(config: Config) -> None:
+    """Refuses a word such as `off` for a custom backbone's switch, where it would count as true."""
+    if not names_code(config.backbone):
+        return
+    parameters = _parameters(lookup("backbone", config.backbone, BACKBONES))
+    for name, value in config.options.items():
+        known = parameters.get(name)
+        is_switch = known and isinstance(known.default, bool) and "str" not in str(known.annotation)
+        if is_switch and isinstance(value, str):
+            raise InputError(f"options.{name} takes true or false, not {value!r}.")
 
 
 def _parameters(kind: Callable) -> Mapping[str, inspect.Parameter]:

@@ -19,9 +19,13 @@ _SYMBOLS = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "±": r"$\pm$",
     "†": r"$^\dagger$",
     "‡": r"$^\ddagger$",
-    "↓": r"$\downarrow$",
-    "↑": r"$\uparrow$",
 }
+_MATHEMATICS = {
+    **{"↓": "downarrow", "↑": "uparrow", "→": "to", "←": "gets", "≤": "leq", "≥": "geq"},
+    **{"≠": "neq", "≈": "approx", "∞": "infty", "∇": "nabla", "∂": "partial", "\u2113": "ell"},
+    **{"√": "surd", "✓": "surd", "✗": "times", "⊕": "oplus", "⊗": "otimes", "∘": "circ"},
+}
+_SYMBOLS |= {symbol: f"$\\{name}$" for symbol, name in _MATHEMATICS.items()} | {"\u2212": "$-$"}
 # pdfLaTeX has Greek only in mathematics, and only the letters that differ from Latin ones.
 _GREEK = re.compile("[\u03b1-\u03be\u03c0\u03c1\u03c3-\u03c9ΓΔΘΛΞΠΣΦΨΩ]")
 
@@ -39,8 +43,13 @@ def tabular(
     `alignment` has an `l` or `r` for each column. `rules` has the rows with a rule above them.
     """
 
+    tails = [max((_tail(row[i]) for row in rows), key=len, default="") for i in range(len(header))]
+
     def line(number: int, row: Sequence[str]) -> str:
         cells = [_marked(_escaped(x), (marks or {}).get((number, i))) for i, x in enumerate(row)]
+        for i, cell in enumerate(row):
+            if alignment[i] == "r" and number >= 0 and cell:
+                cells[i] += _padding(_tail(cell), tails[i])
         rule = "\\midrule\n" if number == 0 or number in rules else ""
         return rule + " & ".join(cells) + r" \\"
 
@@ -48,6 +57,16 @@ def tabular(
     lines = (line(number, row) for number, row in enumerate((header, *rows), start=-1))
     begin = rf"\begin{{tabular}}{{{alignment}}}"
     return "\n".join([*above, begin, r"\toprule", *lines, r"\bottomrule", "\\end{tabular}\n"])
+
+
+def _tail(cell: str) -> str:
+    """Returns the spread and the symbols after a value."""
+    return match[1] if (match := re.fullmatch(r"[-+]?[\d.]+( [±†‡[].*)", cell)) else ""
+
+
+def _padding(tail: str, longest: str) -> str:
+    """Returns the space after a shorter tail that lines up the values of a column."""
+    return rf"\phantom{{{_escaped(missing)}}}" if (missing := longest[len(tail) :]) else ""
 
 
 def _marked(cell: str, command: str | None) -> str:

@@ -62,7 +62,7 @@ def _spectral(
         yield Picture(
             f"bands_{suffix}",
             f"Error maps by band, {scenario}",
-            f"The scene {scene}, for the first seed. All errors share one colour scale. Grey "
+            f"The scene {scene}, for the first seed. All errors share one colour scale. Blue "
             f"pixels have no true value.{absent(list(shown))}",
             spectral_figures.band_maps(shown, names),
         )

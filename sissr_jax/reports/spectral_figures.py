@@ -39,6 +39,8 @@ def band_maps(closeups: Mapping[Series, Closeup], names: Names) -> Figure:
     on_one_scale = plotting.error_scale(errors.values())
     truth = np.asarray(first.truth)
     greys = plotting.error_scale([truth], 99.5, "gray")
+    for scale in (greys, on_one_scale):  # The usual grey would look like a true value.
+        scale["cmap"] = scale["cmap"].with_extremes(bad="lightskyblue")
     for number, row in enumerate(axes):
         block, band = divmod(number, len(first.bands))
         shown = series[block * per_block : (block + 1) * per_block]

@@ -1,5 +1,6 @@
 """The copy of its custom code that a run keeps. Nothing here executes that code."""
 
+import contextlib
 import shutil
 from pathlib import Path
 
@@ -9,9 +10,9 @@ from sissr_jax.config import CODE_FIELDS, Config
 from sissr_jax.errors import InputError
 from sissr_jax.files.atomic import replacing
 from sissr_jax.registry import names_code, split_call
-from sissr_jax.user_code import COPIES, source_files
+from sissr_jax.user_code import COPIES, code_digest, source_files
 
-_ENTRY = "entry.txt"
+_ENTRY = "entry.txt"  # It has two lines: the name within the copy, and its digest.
 
 
 def calls_of(config: Config, field: str) -> list[tuple[float, str]]:
@@ -76,12 +77,16 @@ def _copy(name: str, place: Path) -> None:
             target = partial / source.relative_to(root)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, target)
-        (partial / _ENTRY).write_text(f"{files[0].relative_to(root).as_posix()}:{member}", "utf-8")
+        entry = f"{files[0].relative_to(root).as_posix()}:{member}"
+        (partial / _ENTRY).write_text(f"{entry}\n{code_digest(name)}\n", "utf-8")
 
 
 def _stored_name(folder: Path, field: str, number: int, name: str) -> str:
-    entry = _place(folder, field, number) / _ENTRY
-    if not entry.is_file():
-        advice = how_to_trust(None, field, name)
+    place, advice = _place(folder, field, number), how_to_trust(None, field, name)
+    if not place.exists():
         raise InputError(f"{folder} has no copy of its {field}, {name}. {advice}")
-    return str(entry.parent.absolute() / entry.read_text("utf-8").strip())
+    with contextlib.suppress(InputError, OSError, ValueError):
+        entry, digest = (place / _ENTRY).read_text("utf-8").splitlines()
+        if code_digest(stored := str(place.absolute() / entry)) == digest:
+            return stored
+    raise InputError(f"{place} is damaged or has been edited since the training. {advice}")

@@ -16,6 +16,10 @@ _LONGEST_SIDE = 640  # Larger scenes are subsampled, since a printed panel shows
 _PATCHES_PER_SIDE = 16
 
 
+class ViewError(InputError):
+    """The scenes lack the band or the patch that was asked for."""
+
+
 class Closeup(NamedTuple):
     """The arrays of the figures of one scene.
 
@@ -63,10 +67,11 @@ class View:
         return bool(self.scene or self.bands or self.patch)
 
     def index_in(self, names: Sequence[str]) -> int:
-        """Returns the index of the scene, whose letter case matters only to tell names apart."""
+        """Returns the index of the scene, whose folder and case matter only to tell it apart."""
         if not self.scene or self.scene in names:
             return names.index(self.scene) if self.scene else 0
-        alike = [i for i, name in enumerate(names) if name.casefold() == self.scene.casefold()]
+        ending = f"/{self.scene.casefold()}"
+        alike = [i for i, name in enumerate(names) if f"/{name.casefold()}".endswith(ending)]
         if len(alike) != 1:
             raise unknown("scored scene", self.scene, names)
         return alike[0]
@@ -83,7 +88,7 @@ class View:
         pixels = np.stack([x[top : top + side, left : left + side] for x in (cube, estimate)])
         is_unknown = np.broadcast_to(~np.isfinite(pixels[0]) | ~scored, pixels.shape)
         if self.patch and is_unknown.all():
-            raise InputError(f"{name} has no true spectra in that patch. Choose another --patch.")
+            raise ViewError(f"{name} has no true spectra in that patch. Choose another --patch.")
         stride = math.ceil(max(cube.shape[:2]) / _LONGEST_SIDE)
         shown, estimated = cube[::stride, ::stride], estimate[::stride, ::stride]
         return Closeup(
@@ -102,7 +107,7 @@ class View:
         margin = (high - low) / max(len(wavelengths) - 1, 1) / 2
         for wanted in self.bands:
             if not low - margin <= wanted <= high + margin:
-                raise InputError(
+                raise ViewError(
                     f"There is no band at {wanted:g} nm. The scenes have {describe(wavelengths)}, "
                     "so give --bands within that range."
                 )
@@ -113,7 +118,7 @@ class View:
         (x, y, side), (height, width) = map(int, self.patch), cube.shape[:2]
         left, top = x - side // 2, y - side // 2
         if min(left, top) < 0 or left + side > width or top + side > height:
-            raise InputError(
+            raise ViewError(
                 f"The patch {x},{y},{side} reaches outside {name}, which is {width} pixels wide "
                 f"and {height} high. X,Y is its centre."
             )

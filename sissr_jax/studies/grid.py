@@ -12,12 +12,13 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from sissr_jax.backbones import BACKBONES
 from sissr_jax.code_in_memory import name_of
 from sissr_jax.config import CODE_FIELDS, Config
 from sissr_jax.config_files import Settings, build_config, find_config, parse_config
 from sissr_jax.errors import InputError
-from sissr_jax.methods import trained_as
-from sissr_jax.registry import without_folders
+from sissr_jax.methods import STANDALONE, WRAPPERS, trained_as
+from sissr_jax.registry import lookup, names_code, without_folders
 from sissr_jax.runs.run import Run
 from sissr_jax.studies.result_files import Result, note_method
 from sissr_jax.studies.results import Scorer
@@ -62,6 +63,8 @@ def plan_jobs(
         cells = [({}, given)] if seeds else []
     if not cells:
         raise InputError(f"{spec} has no grid. Pass --grid or --seeds, or define get_grid() in it.")
+    if seeds and grid is not None and any("seed" in cell for cell, _ in cells):
+        raise InputError("Both the grid and --seeds give the seeds. Remove either.")
     jobs: dict[str, Job] = {}
     for seed in [{"seed": int(seed)} for seed in seeds] or [{}]:
         for cell, chosen in cells:
@@ -123,6 +126,9 @@ def _job(module: ModuleType, chosen: dict[str, object], varied: list[str]) -> Jo
         chosen = chosen | {"method": trained_as(method)}
     config = parse_config(build_config(module, chosen))
     fields = config.flat()
+    for axis, table in {"method": WRAPPERS | STANDALONE, "backbone": BACKBONES}.items():
+        if fields[axis] != "none" and not names_code(fields[axis]):
+            lookup(axis, fields[axis], table)  # A misspelt name is refused before any training.
     words = [without_folders(fields[axis]) for axis in _AXES if fields[axis] != "none"]
     words += [f"{key}={without_folders(chosen[key])}" for key in varied]
     return Job(re.sub(r"[^\w.=+-]+", "_", "-".join(words)), config, [method])

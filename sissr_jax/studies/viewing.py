@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sissr_jax.errors import InputError, cause_of
 from sissr_jax.evaluation.scoring import EvalSetup, Predictor, Stored, Trial
-from sissr_jax.studies.closeups import Closeup, View
+from sissr_jax.studies.closeups import Closeup, View, ViewError
 from sissr_jax.studies.predictions import Entry
 from sissr_jax.studies.result_files import Result
 from sissr_jax.studies.trust import Trusted
@@ -22,12 +22,15 @@ def take_closeups(
     """
     if not view:
         return {x: Closeup(**x.analysis.closeup) for x in results if x.analysis.closeup}
-    found, errors = {}, {}
+    found, errors, mistake = {}, {}, None
     for result in results:
         try:
             found[result] = _closeup(result, view, trusted, entries)
         except Exception as error:  # A custom backbone or data set may raise anything.
             errors[result.predictions or result.run.folder] = cause_of(error)
+            mistake = str(error) if isinstance(error, ViewError) else mistake
+    if mistake and not found:
+        raise InputError(mistake)
     if not found:
         raise InputError([*errors.values()][-1] if errors else "Tables of spectra have no scenes.")
     for folder, cause in errors.items():

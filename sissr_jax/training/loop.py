@@ -23,7 +23,7 @@ from sissr_jax.errors import InputError, needing_memory
 from sissr_jax.evaluation.scoring import EvalSetup
 from sissr_jax.files.tables.camera_sets import locate
 from sissr_jax.methods import CLASSICAL, Network, Surface, assemble, trained_as
-from sissr_jax.methods.assembly import without_unused_backbone
+from sissr_jax.methods.assembly import check_switches, without_unused_backbone
 from sissr_jax.models import Model, load_model
 from sissr_jax.optics.cameras import NAMES
 from sissr_jax.registry import lookup
@@ -114,7 +114,9 @@ def _checked(config: Config) -> Config:
     name = config.camera.name
     if name not in (*NAMES, FIT) and not name.startswith("srgb:") and locate(name)[0].is_dir():
         config = config.changed({"camera.name": str(Path(name).absolute())})
-    return without_unused_backbone(config)
+    config = without_unused_backbone(config)
+    check_switches(config)
+    return config
 
 
 def _memory_remedy(config: Config, together: bool) -> str:

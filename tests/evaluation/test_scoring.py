@@ -63,7 +63,8 @@ def test_scenes_on_several_devices_get_the_same_analysis(model, tmp_path):
     collect(one)
     expected, found = (np.load(run / "results/linear.npz") for run in (one, two))
     assert {"stress/lamp", "over_exposure", "over_threshold", "estimates"} < set(expected)
-    for name in expected.keys() - {"header"}:
+    assert found["closeup/scene"] == expected["closeup/scene"]
+    for name in expected.keys() - {"header", "closeup/scene"}:
         np.testing.assert_allclose(found[name], expected[name], rtol=1e-4, err_msg=name)
 
 

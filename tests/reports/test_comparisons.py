@@ -45,7 +45,10 @@ def test_one_seed_gives_no_verdict_in_any_format(sissr, seeded, store, tmp_path)
     assert status == 0 and out.count("too few seeds") == 6 and "--seeds" in out
     assert "budget=tiny" in out.splitlines()[1]
     files = [path for path in tmp_path.glob("report/*") if path.suffix in (".csv", ".tex")]
-    for text in (out, *(path.read_text("utf-8") for path in files)):
+    texts = {path.name: path.read_text("utf-8") for path in files}
+    ranked = texts.pop("results.tex")  # A paper's table marks the best mean, and says only that.
+    assert "even if the gap may be chance" in ranked and not re.search("better|worse", ranked)
+    for text in (out, *texts.values()):
         assert not re.search(r"better|worse|\*|textbf", text.replace(str(tmp_path), ""))
     page = (tmp_path / "report/report.html").read_text("utf-8")
     assert "class=best" not in page and "worse" not in page

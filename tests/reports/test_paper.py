@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import sissr_jax as sj
 from sissr_jax.reports import latex, plotting, spectral_figures
+from sissr_jax.studies.closeups import View
 
 SCENES = np.array([0.0, 3, 9, 4, 1, 6])
 NET = "/home/net.py:Net"
@@ -59,7 +60,7 @@ def test_the_table_has_the_users_labels_and_columns_and_marks_two_rows(ablation,
         ["Method", "Loss", "Error", r"PSNR (dB) $\uparrow$", "Seeds"],
         ["Ours", "mrae", r"\textbf{14.33} $\pm$ 0.71", r"\textbf{25.67} $\pm$ 0.71", "2"],
         ["Ours", "sam", r"16.33 $\pm$ 0.71", r"23.67 $\pm$ 0.71", "2"],
-        [r"R\&D=a", "mrae", "23.83", "16.17", "1"],
+        [r"R\&D=a", "mrae", r"23.83\phantom{ $\pm$ 0.71}", r"16.17\phantom{ $\pm$ 0.71}", "1"],
         [
             r"$\lambda$=0",
             "mrae",
@@ -117,6 +118,7 @@ def test_no_text_becomes_a_command_or_a_cell(text):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on the PATH")
 def test_any_label_compiles(tmp_path):
     rows = [[r"\input{x} & 50% $#_~^<>|"], ["[1] \u03b1λωΔ \u00d7 é ± † ‡"], ["* ↓↑"]]
+    rows.append(["".join(latex._SYMBOLS) + "² — “x”"])
     table = latex.tabular(["head"], rows, "l", {(1, 0): "textbf"}, ["A comment\nof two lines."])
     start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
     (tmp_path / "a.tex").write_text(f"{start}\n{table}\\end{{document}}", "utf-8")
@@ -173,6 +175,13 @@ def test_the_figures_show_the_chosen_scene_bands_and_patch(trained, tiny, tmp_pa
         width = float(re.search(rb"/MediaBox \[ 0 0 (\S+)", content)[1]) / 72
         assert round(width, 3) in (plotting.ONE_COLUMN, plotting.TWO_COLUMNS)
         assert b"/FontFile2" in content and b"/Type3" not in content
+
+
+def test_a_scene_needs_its_folder_only_to_tell_it_apart():
+    names = ["test/Beans", "test/jelly_beans", "a/cd", "b/cd"]
+    assert [View(name).index_in(names) for name in ("beans", "B/cd")] == [0, 3]
+    with pytest.raises(sj.InputError, match="'cd'"):
+        View("cd").index_in(names)
 
 
 def test_the_default_view_needs_only_the_stored_results(trained, tmp_path, drawn, monkeypatch):

@@ -1,6 +1,7 @@
 import csv
 import json
 import logging
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -179,3 +180,24 @@ def test_the_papers_whole_grid_on_files_in_the_ntire_layout(sissr, ntire, tmp_pa
     assert max(spreads.pop("ssr")) > 1
     assert max(spreads.pop("ssr_n")) > 1
     assert max(map(max, spreads.values())) < 0.01
+
+
+def test_a_word_for_a_switch_is_refused(sissr, tmp_path):
+    net = Path(__file__).parents[2] / "docs/examples/my_net.py"
+    command = "sweep", f"--config=demo:budget=tiny,backbone={net}:Net", f"--workdir={tmp_path}"
+    status, out, err = sissr(*command, "--grid=options.attention=off,flase")
+    assert status == 1 and "true or false, not 'off'" in err and "sissr report" not in out
+    assert not list(tmp_path.glob("*/run.json"))
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--grid=method=ssr,sisr", "Unknown method 'sisr'"),
+        ("--grid=seed=0,1 --seeds=2,3", "Remove either"),
+        ("--seeds=0-2", "such as 0,1,2"),
+    ],
+)
+def test_a_mistake_in_a_grid_is_refused_before_any_training(refusal, tmp_path, options, words):
+    command = "sweep", "--config=demo:budget=tiny", f"--workdir={tmp_path}"
+    assert words in refusal(*command, *options.split()) and not list(tmp_path.iterdir())

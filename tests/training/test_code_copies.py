@@ -85,6 +85,21 @@ def test_a_copy_has_the_package_and_every_term_but_nothing_else(tmp_path):
     assert not list(run.rglob("secret.py"))
 
 
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [("blocks.py", "f = 2"), ("blocks.py", None), ("net.py", "def"), ("entry.txt", "")],
+)
+def test_a_damaged_copy_is_refused_before_it_runs(tmp_path, file, text):
+    write(tmp_path, {"net.py": "from blocks import f", "blocks.py": "f = 1"})
+    config = Config().changed({"backbone": f"{tmp_path}/net.py:f"})
+    keep_code(run := tmp_path / "run", config)
+    (path := run / "run_code/backbone" / file).unlink()
+    if text is not None:
+        path.write_text(text)
+    with pytest.raises(sj.InputError, match="damaged or has been edited"):
+        stored_text(run, config, "backbone")
+
+
 def test_a_run_of_an_earlier_release_gets_its_copy_when_it_is_repeated(tmp_path, monkeypatch):
     stored = Path(__file__).parents[1] / "stored"
     shutil.copytree(stored / "0.3.0", tmp_path / "old")
