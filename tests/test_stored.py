@@ -22,11 +22,11 @@ METHOD_OF = {"0.1.0": "sissr", "0.2.0": "sissr_plus"}
 BACKBONES = ("mst_plus_plus", "fmnet")
 NOISY = {release: {"scenario": "real", "method": method} for release, method in METHOD_OF.items()}
 NOISE_FREE = {f"{release}/noise_free": {"method": method} for release, method in METHOD_OF.items()}
-NOISE_FREE["0.3.0"] = {"method": "sissr_plus"}
+NOISE_FREE |= {release: {"method": "sissr_plus"} for release in ("0.3.0", "0.4.0")}
 OF_BACKBONES = {f"0.3.0/{name}": {"backbone": name} for name in BACKBONES}
 RUNS = NOISY | NOISE_FREE | OF_BACKBONES
 MODELS = sorted(path.relative_to(STORED).as_posix() for path in STORED.glob("**/models/*.npz"))
-QUICK_TO_RESUME = ("0.2.0", "0.3.0")
+QUICK_TO_RESUME = ("0.2.0", "0.3.0", "0.4.0")
 
 
 def stored_config(**choices):
@@ -63,6 +63,28 @@ def test_a_run_gives_the_same_spectra(folder, name):
 def test_a_model_file_gives_the_same_spectra(name):
     path = STORED / name
     assert_same_spectra(sj.load_model(path), path.parents[1], path.stem)
+
+
+def test_a_run_on_several_cameras_gives_the_same_spectra():
+    model = sj.load_model(STORED / "0.4.0/cameras/finished")
+    assert model.several_cameras
+    assert_same_spectra(model, STORED / "0.4.0/cameras", "finished")
+
+
+def test_a_runs_copy_of_its_code_gives_the_same_spectra_and_replays_a_divergence():
+    folder = STORED / "0.4.0/custom"
+    assert_same_spectra(sj.load_model(folder / "finished", stored_code=True), folder, "finished")
+    with pytest.raises(FloatingPointError, match="log"):
+        sj.replay(folder / "diverged", stored_code=True)
+
+
+@pytest.mark.parametrize(("photo", "shrink"), [("chart.png", 1), ("white.dng", 10)])
+def test_a_calibration_gives_the_same_spectra(photo, shrink):
+    path = STORED / "0.4.0/calibrations" / photo
+    points = np.array([(20, 20), (160, 20), (300, 20), (20, 220), (300, 220), (240, 120)]) // shrink
+    table = sj.extract_photos(path, points=points, calibration=path.with_suffix(".json"))
+    with np.load(path.with_name("spectra.npz")) as stored:
+        np.testing.assert_allclose(table.mean, stored[path.stem], atol=1e-4)
 
 
 def test_the_model_that_shipped_with_the_second_release_gives_the_same_spectra():
@@ -113,7 +135,7 @@ def test_an_unfinished_run_resumes_to_the_weights_that_its_release_reached(name,
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in MODELS if "0.3.0" in name])
-def test_a_tiny_training_gives_the_model_that_it_gave_in_the_last_release(name, copy_of):
+def test_a_tiny_training_gives_the_model_that_it_gave_in_the_third_release(name, copy_of):
     path = copy_of(name)
     sj.train(stored_config(method=path.stem), path.with_name("new"))
     model = sj.load_model(path.with_name("new"), checkpoint="last")

@@ -1,0 +1,3 @@
+import jax
+
+activation = jax.nn.tanh
