@@ -25,7 +25,7 @@ COMMANDS: tuple[str, ...] = ("reconstruct", "view", "demo", "train", "evaluate",
 COMMANDS += ("replay", "export", "import_")
 COMMANDS += ("info", "convert", "extract", "simulate", "fit_camera", "compare", "study")
 _TRAINING = ("train", "sweep")
-_COMPUTING = (*_TRAINING, "demo", "evaluate", "report", "reconstruct", "compare")
+_COMPUTING = (*_TRAINING, "demo", "evaluate", "report", "reconstruct", "extract", "compare")
 _LESS_MEMORY = "Use smaller images, or close other programs to free memory."
 _STOPS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 

@@ -22,12 +22,11 @@ class Lookups:
 
     def for_image(self, size: tuple[int, int], camera: Camera) -> Lut | None:
         """Returns the table that `Model.cube` uses for an image of this size, if it uses one."""
-        if size[0] * size[1] < MIN_PIXELS:
+        if size[0] * size[1] < MIN_PIXELS or camera.channels != 3:
             return None
         key = np.asarray(camera.response).tobytes()
         if key not in self._tables:
-            blank = np.broadcast_to(np.float32(0), (*size, camera.channels))
-            table = self.model._luts(blank, camera, ["spectra"]).get("spectra")
+            table = self.model.lookup_tables(camera, ["spectra"]).get("spectra")
             self._tables[key] = table and self._quick_to_compile(table, camera)
         return self._tables[key]
 

@@ -138,6 +138,10 @@ class Model:
         is_large_rgb = rgb.shape[-1] == 3 and rgb.size >= 3 * lut.MIN_PIXELS
         if not is_large_rgb or not is_concrete((rgb, camera, self.variables)):
             return {}
+        return self.lookup_tables(camera, parts)
+
+    def lookup_tables(self, camera: Camera | None, parts: Sequence[str]) -> dict[str, lut.Lut]:
+        """Returns the tables that large RGB images go through, by part, if the method has any."""
         chosen = camera or self.camera
         primaries = lut.primaries_of(np.asarray(chosen.response, np.float32))
         tabulate = functools.partial(self.method.tabulate, self.variables, camera=chosen)
