@@ -73,8 +73,10 @@ def literal(text: str) -> str:
 
 
 def wrapped(text: str, inches: float) -> str:
-    """Breaks text into lines of about that width."""
-    return textwrap.fill(text, max(int(inches / _LETTER_WIDTH), 8))
+    """Breaks text into lines of about that width. A word that nearly fits stays whole."""
+    width = max(int(inches / _LETTER_WIDTH), 8)
+    longest = max(map(len, text.split()), default=0)
+    return textwrap.fill(text, longest if width < longest <= 1.25 * width else width)
 
 
 def show(ax: Axes, image: ArrayLike, title: str, **options: Any) -> AxesImage:

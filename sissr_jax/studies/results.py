@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import errno
+import gc
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -43,6 +44,7 @@ class Scorer:
     def __init__(self, split: str = "test") -> None:
         self.split = split
         self._compiled: dict[str, tuple[Predictor, int]] = {}
+        self._backbone = ""
 
     @needing_memory("Score smaller scenes, or free memory that other programs hold.")
     def result(
@@ -93,8 +95,9 @@ class Scorer:
         camera = [np.asarray(part).tolist() for part in setup.dataset.camera]
         key = repr((camera, dataclasses.replace(model.config, seed=0), model.provenance.code))
         if key not in self._compiled:
-            if len(self._compiled) == _KEPT_PROGRAMS:
-                del self._compiled[next(iter(self._compiled))]
+            if model.config.backbone != self._backbone or len(self._compiled) == _KEPT_PROGRAMS:
+                self._compiled, self._backbone = {}, model.config.backbone
+                gc.collect()  # Programs are large, and are held by reference cycles.
             macs = multiply_accumulates(model.apply, model.variables, SIDE, model.camera.channels)
             self._compiled[key] = setup.compile(model.method), macs
         return self._compiled[key]
