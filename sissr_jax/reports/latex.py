@@ -43,13 +43,14 @@ def tabular(
     `alignment` has an `l` or `r` for each column. `rules` has the rows with a rule above them.
     """
 
-    tails = [max((_tail(row[i]) for row in rows), key=len, default="") for i in range(len(header))]
+    columns = (zip(*map(_tails, cells), strict=True) for cells in zip(*rows, strict=True))
+    longest = [[max(tails, key=len) for tails in column] for column in columns]
 
     def line(number: int, row: Sequence[str]) -> str:
         cells = [_marked(_escaped(x), (marks or {}).get((number, i))) for i, x in enumerate(row)]
         for i, cell in enumerate(row):
             if alignment[i] == "r" and number >= 0 and cell:
-                cells[i] += _padding(_tail(cell), tails[i])
+                cells[i] += _padding(cell, longest[i])
         rule = "\\midrule\n" if number == 0 or number in rules else ""
         return rule + " & ".join(cells) + r" \\"
 
@@ -59,14 +60,17 @@ def tabular(
     return "\n".join([*above, begin, r"\toprule", *lines, r"\bottomrule", "\\end{tabular}\n"])
 
 
-def _tail(cell: str) -> str:
+def _tails(cell: str) -> tuple[str, ...]:
     """Returns the spread and the symbols after a value."""
-    return match[1] if (match := re.fullmatch(r"[-+]?[\d.]+( [±†‡[].*)", cell)) else ""
+    match = re.fullmatch(r"[-+]?[\d.]+( [±[][^†‡]*[^†‡ ])?((?: [†‡])*)", cell)
+    return match.groups("") if match else ("", "")
 
 
-def _padding(tail: str, longest: str) -> str:
-    """Returns the space after a shorter tail that lines up the values of a column."""
-    return rf"\phantom{{{_escaped(missing)}}}" if (missing := longest[len(tail) :]) else ""
+def _padding(cell: str, longest: Sequence[str]) -> str:
+    """Returns the space after a cell that lines up the values of its column."""
+    missing = "".join(most[len(own) :] for own, most in zip(_tails(cell), longest, strict=True))
+    missing = re.sub("[†‡]", "0", missing)  # It is as wide, and is not mistaken for a mark.
+    return rf"\phantom{{{_escaped(missing)}}}" if missing else ""
 
 
 def _marked(cell: str, command: str | None) -> str:

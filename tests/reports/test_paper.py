@@ -108,6 +108,11 @@ def test_a_mistake_is_refused_and_writes_nothing(ablation, refusal, option, word
     assert not (ablation / "report").exists()
 
 
+def test_the_means_of_a_column_line_up():
+    table = latex.tabular(["head"], [["1.0 ± 0.25"], ["2.0 †"], ["3.0 ± 10.25 †"]], "r")
+    assert re.findall(r"\\phantom\{(.*)\}", table) == ["5 0", r" $\pm$ 10.25"]
+
+
 @given(st.text(st.characters(codec="ascii", exclude_categories=["Cc"])))
 def test_no_text_becomes_a_command_or_a_cell(text):
     line = latex.tabular(["head"], [[text]], "l").splitlines()[4].removesuffix(r" \\")
