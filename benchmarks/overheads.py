@@ -15,7 +15,7 @@ from unittest import mock
 import jax
 import numpy as np
 
-from sissr_jax import backbones, load_camera, losses, methods
+from sissr_jax import backbones, compiler_options, load_camera, losses, methods
 from sissr_jax.config import TrainConfig
 from sissr_jax.config_files import load_config
 from sissr_jax.training.loop import train
@@ -40,7 +40,8 @@ def bare_update(method: str) -> Callable[[], Any]:
     batch = losses.Batch(rgb, spectra, camera, level=network.level(rgb, camera))  # type: ignore[arg-type]
     optimizer = make_optimizer(TrainConfig(steps=1000))
     update = make_update(network.predict, losses.for_training("mrae"), optimizer)
-    update = jax.jit(update, donate_argnums=0)
+    options = compiler_options.for_training(network.cuda_options)  # As the trainer compiles it.
+    update = jax.jit(update, donate_argnums=0, compiler_options=options)
     variables = jax.jit(network.init)(jax.random.key(0), rgb, camera)
     state = TrainState(variables, optimizer.init(variables["params"]))
 
