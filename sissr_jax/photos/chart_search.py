@@ -35,6 +35,12 @@ _MIN_SQUARES = 8
 _REACH = 5  # A lattice extends this many cells from its first square.
 _MIN_LIKENESS, _MAX_FITS = 0.5, 6
 _MAX_MISPLACED = 4  # A proposal must fit more closely than corners that a user gives.
+_AROUND = np.array(
+    [(x, y) for x in range(-1, 7) for y in range(-1, 5) if x in (-1, 6) or y in (-1, 4)], float
+)
+_MAX_AROUND = 12  # Of those 24 cells.
+_SAME_GRID = 0.06  # In pitches. A printed grid goes on this exactly, and a tiled background seldom.
+
 _BLOCKS = [CELLS @ np.linalg.matrix_power(np.array([[0, 1], [-1, 0]]), turns) for turns in range(4)]
 
 
@@ -54,6 +60,7 @@ def find_chart(
     )
     for squares in _squares_at_each_zoom(rgb):
         proposals = [x for x in _proposals(squares) if is_in_frame(x, *rgb.shape[:2])]
+        proposals = [x for x in proposals if not _is_in_larger_chart(x, squares)]
         likeness = np.array([_likeness(rgb, corners, expected) for corners in proposals])
         charts = []
         for best in np.argsort(-likeness)[: min(np.sum(likeness > _MIN_LIKENESS), _MAX_FITS)]:
@@ -69,6 +76,14 @@ def find_chart(
 def _misfit(chart: Chart) -> float:
     """Sums the patches' errors. Unused patches count as outliers, so a shifted grid cannot win."""
     return float(np.minimum(chart.misses, FAR_OFF).sum() + FAR_OFF * np.sum(~chart.used))
+
+
+def _is_in_larger_chart(corners: np.ndarray, squares: np.ndarray) -> bool:
+    """Returns whether the grid goes on around a proposal, as in the middle of a Digital SG."""
+    places = in_perspective(_AROUND, CELLS[CORNERS], corners)
+    distances = np.linalg.norm(places[:, None] - squares.mean(axis=1), axis=-1).min(axis=1)
+    pitch = np.linalg.norm(corners[1] - corners[0]) / 5
+    return bool(np.count_nonzero(distances < _SAME_GRID * pitch) > _MAX_AROUND)
 
 
 def _likeness(rgb: np.ndarray, corners: np.ndarray, expected: np.ndarray) -> float:

@@ -35,6 +35,12 @@ def read_tree(folder: Path) -> dict:
     return tree
 
 
+class _Manager(ocp.CheckpointManager):
+    def reached_preemption(self, step: int) -> bool:
+        """The trainer handles SIGTERM, so JAX's preemption service, which orbax asks, is off."""
+        return False
+
+
 @contextlib.contextmanager
 def tree_saver(folder: Path) -> Iterator[Callable[[int, Mapping], None]]:
     """Yields `save(step, tree)`, which works in the background. Exiting waits for it to finish."""
@@ -45,7 +51,7 @@ def tree_saver(folder: Path) -> Iterator[Callable[[int, Mapping], None]]:
         with writing(folder):
             folder.mkdir(exist_ok=True)
             alias = stack.enter_context(_plain_name(folder))
-            manager = ocp.CheckpointManager(alias, options=options)
+            manager = _Manager(alias, options=options)
 
         def save(step: int, tree: Mapping) -> None:
             # Host arrays carry no device layout, so they restore on any machine.
