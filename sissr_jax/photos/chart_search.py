@@ -60,7 +60,6 @@ def find_chart(
     )
     for squares in _squares_at_each_zoom(rgb):
         proposals = [x for x in _proposals(squares) if is_in_frame(x, *rgb.shape[:2])]
-        proposals = [x for x in proposals if not _is_in_larger_chart(x, squares)]
         likeness = np.array([_likeness(rgb, corners, expected) for corners in proposals])
         charts = []
         for best in np.argsort(-likeness)[: min(np.sum(likeness > _MIN_LIKENESS), _MAX_FITS)]:
@@ -68,7 +67,8 @@ def find_chart(
                 charts.append(read_chart(rgb, clipped, proposals[best], camera, spectra, field))
             except InputError as error:
                 failure = error if isinstance(error, ClippedChartError) else failure
-        if charts := [chart for chart in charts if chart.misplaced <= _MAX_MISPLACED]:
+        charts = [chart for chart in charts if chart.misplaced <= _MAX_MISPLACED]
+        if charts := [x for x in charts if not _is_in_larger_chart(x.corners, squares)]:
             return min(charts, key=_misfit)
     raise failure
 
@@ -80,10 +80,18 @@ def _misfit(chart: Chart) -> float:
 
 def _is_in_larger_chart(corners: np.ndarray, squares: np.ndarray) -> bool:
     """Returns whether the grid goes on around a proposal, as in the middle of a Digital SG."""
-    places = in_perspective(_AROUND, CELLS[CORNERS], corners)
-    distances = np.linalg.norm(places[:, None] - squares.mean(axis=1), axis=-1).min(axis=1)
-    pitch = np.linalg.norm(corners[1] - corners[0]) / 5
-    return bool(np.count_nonzero(distances < _SAME_GRID * pitch) > _MAX_AROUND)
+    centres, pitch = squares.mean(axis=1), np.linalg.norm(corners[1] - corners[0]) / 5
+
+    def distances(places: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(places[:, None] - centres, axis=-1) / pitch
+
+    # The corners are rough, so the grid is fitted again to the squares at the patches.
+    inside = distances(in_perspective(CELLS, CELLS[CORNERS], corners))
+    seen = inside.min(axis=1) < 0.3
+    if seen.sum() < _MIN_SQUARES:
+        return False
+    around = in_perspective(_AROUND, CELLS[seen], centres[inside.argmin(axis=1)[seen]])
+    return bool(np.count_nonzero(distances(around).min(axis=1) < _SAME_GRID) > _MAX_AROUND)
 
 
 def _likeness(rgb: np.ndarray, corners: np.ndarray, expected: np.ndarray) -> float:
